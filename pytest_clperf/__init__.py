@@ -1,0 +1,34 @@
+"""Time OpenCL kernels in pytest, and fail the run when they are too slow.
+
+The names below load on first use, because this package is imported by every pytest run.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pytest_clperf.core.errors import BuildError, ClperfError, MeasurementError, SettingError
+    from pytest_clperf.core.timing import Comparison, KernelTiming, Metric, Timing, Verdict
+    from pytest_clperf.session.timer import Timer
+
+__all__ = [
+    "BuildError",
+    "ClperfError",
+    "Comparison",
+    "KernelTiming",
+    "MeasurementError",
+    "Metric",
+    "SettingError",
+    "Timer",
+    "Timing",
+    "Verdict",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name in __all__:
+        for home in ("core.errors", "core.timing", "session.timer"):
+            module = import_module(f"{__name__}.{home}")
+            if hasattr(module, name):
+                return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

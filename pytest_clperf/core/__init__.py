@@ -1,0 +1,1 @@
+"""Records, settings, quantities and statistics: what every other layer shares."""

@@ -1,0 +1,1 @@
+"""Limits and verdicts, as pure functions of numbers."""

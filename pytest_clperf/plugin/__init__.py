@@ -1,0 +1,1 @@
+"""pytest's edge."""

@@ -1,0 +1,1 @@
+"""The timer, and everything that decides to measure again."""
