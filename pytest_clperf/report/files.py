@@ -1,0 +1,42 @@
+"""Reports as files: the ending of the path picks the format."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from pytest_clperf.core.errors import SettingError
+from pytest_clperf.core.records import Run
+from pytest_clperf.report.csv import csv_table
+from pytest_clperf.report.extras import require_extra
+from pytest_clperf.report.html import report_page
+from pytest_clperf.report.markdown import markdown_summary
+from pytest_clperf.store.files import check_writable, write_whole
+
+_Format = Callable[[Run, Sequence[str]], Iterable[str]]
+_FORMATS: dict[str, _Format] = {
+    ".html": report_page,
+    ".md": markdown_summary,
+    ".csv": lambda run, _notes: csv_table(run),
+}
+
+
+def check_report_path(path: Path, flag: str = "--cl-report") -> None:
+    """Raise now whatever would keep `write_report` from writing `path` later."""
+    if _format(path, flag) is report_page:
+        require_extra("report", f"{flag}: an HTML report")
+    check_writable(path)
+
+
+def write_report(path: Path, run: Run, notes: Sequence[str] = ()) -> None:
+    """`notes` are sentences about the whole run. CSV has no place for them."""
+    write_whole(path, _format(path, "report")(run, notes))
+
+
+def _format(path: Path, flag: str) -> _Format:
+    if (chosen := _FORMATS.get(path.suffix.lower())) is None:
+        raise SettingError(
+            f"{flag}: cannot tell the format of {path} from its ending. "
+            "End the name in .html, .md or .csv."
+        )
+    return chosen

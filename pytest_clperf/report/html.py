@@ -1,0 +1,34 @@
+"""The page of one run: verdicts first, then where each measurement's time went."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from pytest_clperf.core.records import Run
+from pytest_clperf.report import breakdown, page
+from pytest_clperf.report import rows as listing
+from pytest_clperf.report.roofline import roofline_plots
+from pytest_clperf.report.sample_plots import sample_plots
+from pytest_clperf.report.scaling import scaling_plots
+
+_MOST_OPEN = 3
+
+
+def report_page(run: Run, notes: Sequence[str]) -> Iterator[str]:
+    rows = listing.rows_of(run)
+    failing = sum(row.status in listing.FAILING for row in rows)
+    return page.render(
+        "report.html",
+        run=run,
+        notes=notes,
+        rows=rows,
+        opened=min(failing, _MOST_OPEN) or int(len(rows) == 1),
+        counts=listing.tally(rows),
+        marks=listing.MARKS,
+        baselines=listing.baselines(run),
+        devices=listing.device_names(record.device for record in run.records),
+        scaling=scaling_plots(rows),
+        rooflines=roofline_plots(rows),
+        sample_plots=sample_plots,
+        breakdown=breakdown,
+    )

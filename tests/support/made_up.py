@@ -1,0 +1,137 @@
+"""Made-up records, runs and saved files, with every number under the caller's control."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import random
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+from typing import Any
+
+from pytest_clperf.core import stats
+from pytest_clperf.core.records import (
+    TIME_METRICS,
+    Commit,
+    DeviceInfo,
+    Draw,
+    Judgement,
+    KernelSummary,
+    Record,
+    Run,
+    Summary,
+    Word,
+)
+from pytest_clperf.store.runs import record_to_json
+
+GPU = DeviceInfo("Acme G1", "Acme OpenCL", "550.1", "gpu", "Acme OpenCL / Acme G1", "acme-g1")
+CPU = DeviceInfo("Acme C8", "Acme OpenCL", "3.1", "cpu", "Acme OpenCL / Acme C8", "acme-c8")
+HOSTILE = "</script><script>window.hacked=1</script><img src=x>|`$x^$ &amp; @all\n\x1b[2J"
+_START = datetime(2026, 1, 1, tzinfo=timezone.utc)
+
+
+def summary(median: float) -> Summary:
+    shares = (0.98, 1, 1.01, 1.1, 1.04, 0.02)
+    return Summary(*(stats.rounded(median * share) for share in shares), 200)
+
+
+def samples(median: float, count: int = 64) -> tuple[float, ...]:
+    noise = random.Random(repr(median))
+    return tuple(stats.rounded(median * noise.lognormvariate(0, 0.015)) for _ in range(count))
+
+
+def draw(level: float, metric: str = "device_time", throttled: bool = False) -> Draw:
+    return Draw({metric: (level, level * 1.02)}, 200, throttled=throttled)
+
+
+def record(test: str = "test_k.py::test_k", time: float = 100e-6, **fields: Any) -> Record:
+    """One kernel that takes `time`, launched in 20 µs."""
+    medians = {
+        **dict.fromkeys(("device_time", "kernel_time", "span"), time),
+        "host_time": time + 20e-6,
+        "enqueue_time": 8e-6,
+        "launch_overhead": 20e-6,
+        "queue_delay": 12e-6,
+    }
+    usual = {
+        "device": GPU,
+        "headline": "device_time",
+        "metrics": {name: summary(median) for name, median in medians.items()},
+        "absent": {"transfer_time": "the call makes no transfer"},
+        "launches": 1,
+        "kernels": {"k": KernelSummary(1, time)},
+        "samples": samples(time),
+        "warmup": tuple(stats.rounded(time * (1 + 0.4 / call**2)) for call in range(1, 9)),
+        "draws": (draw(time),),
+        "outcome": "passed",
+    }
+    return Record(test=test, **(usual | fields))
+
+
+def host_only(test: str = "test_k.py::test_host", time: float = 100e-6) -> Record:
+    metrics = {"host_time": summary(time), "enqueue_time": summary(time / 10)}
+    return record(
+        test,
+        time,
+        headline="host_time",
+        capture="host",
+        metrics=metrics,
+        absent={name: "the queue has no profiling" for name in TIME_METRICS if name not in metrics},
+        kernels={"k": KernelSummary(1)},
+        draws=(draw(time, "host_time"),),
+    )
+
+
+def judged(test: str, verdict: Word, change: float = 0.0, **fields: Any) -> Record:
+    """A record compared with a baseline of 100 µs."""
+    old, new = 100e-6, 100e-6 * (1 + change)
+    comparison = Judgement(verdict, f"the reason for {verdict}", baseline="run 0001")
+    if verdict not in ("new", "incomparable"):
+        numbers = {"change": change, "low": change - 0.01, "high": change + 0.01, "limit": 0.1}
+        comparison = dataclasses.replace(
+            comparison, metric="device_time", old=old, new=new, old_samples=samples(old), **numbers
+        )
+    return record(test, new, comparison=comparison, **fields)
+
+
+def run(*records: Record) -> Run:
+    return Run("this run", _START.isoformat(), Commit(commit_id(0), "main"), records)
+
+
+def commit_id(number: int) -> str:
+    return hashlib.sha1(str(number).encode()).hexdigest()
+
+
+def save(storage: Path, number: int, records: Iterable[Record], folder: str = "Linux") -> Path:
+    """Write run `number` as pytest-benchmark would, one hour after the run before it."""
+    entries = [
+        {
+            "name": each.label,
+            "fullname": each.label,
+            "stats": dataclasses.asdict(each.metrics[each.headline]),
+            "extra_info": {"clperf": record_to_json(each)},
+        }
+        for each in records
+    ]
+    document = {
+        "datetime": (_START + timedelta(hours=number)).isoformat(),
+        "commit_info": {"id": commit_id(number), "branch": "main", "dirty": False},
+        "benchmarks": entries,
+    }
+    path = storage / folder / f"{number:04}_run.json"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(document), encoding="utf-8")
+    return path
+
+
+def noisy(levels: Sequence[float], noise: float, seed: int, busy: float = 0.0) -> list[float]:
+    """`levels` with noise. A share `busy` of the runs is also 30 to 100% slow."""
+    chance = random.Random(seed)
+    return [
+        level
+        * chance.lognormvariate(0, noise)
+        * (chance.uniform(1.3, 2.0) if chance.random() < busy else 1.0)
+        for level in levels
+    ]
