@@ -1,0 +1,72 @@
+"""`clperf history`: each measurement across the saved runs."""
+
+from __future__ import annotations
+
+import argparse
+import shutil
+import sys
+from pathlib import Path
+
+from pytest_clperf.core.errors import SettingError, StoreError
+from pytest_clperf.core.text import printable
+from pytest_clperf.judge.changepoints import find_trend
+from pytest_clperf.report.extras import require_extra
+from pytest_clperf.report.files import check_report_path
+from pytest_clperf.report.history_html import history_page
+from pytest_clperf.report.history_terminal import history_lines
+from pytest_clperf.store.files import write_whole
+from pytest_clperf.store.history import load_history
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-k",
+        dest="keyword",
+        default="",
+        metavar="TEXT",
+        help="only measurements whose test id or name holds TEXT",
+    )
+    parser.add_argument(
+        "--device",
+        default="",
+        metavar="TEXT",
+        help="only devices whose name, platform, slug or kind holds TEXT",
+    )
+    parser.add_argument(
+        "--report",
+        "--html",
+        type=Path,
+        metavar="PATH.html",
+        help="also write the history, with a plot of each measurement, as one HTML file",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    require_extra("history", "clperf history")
+    if args.report:
+        if args.report.suffix.lower() != ".html":
+            raise SettingError(f"--report: {args.report} must end in .html: history is a web page.")
+        check_report_path(args.report, "--report")
+    history = load_history(args.storage, args.keyword, args.device)
+    for problem in history.passed_over:
+        print(f"passed over: {printable(problem)}", file=sys.stderr)
+    if not history.tracks:
+        raise StoreError(_nothing_found(args))
+    trends = [(track, find_trend(track.values)) for track in history.tracks]
+    encoding = sys.stdout.encoding or "utf-8"
+    for line in history_lines(trends, shutil.get_terminal_size().columns, encoding):
+        print(line)
+    if args.report:
+        write_whole(args.report, history_page(trends, history.passed_over))
+        print(f"wrote {printable(str(args.report))}")
+    return 0
+
+
+def _nothing_found(args: argparse.Namespace) -> str:
+    given = {"-k": args.keyword, "--device": args.device}
+    if filters := " and ".join(f"{flag} {text!r}" for flag, text in given.items() if text):
+        return f"no measurement in {args.storage} matches {filters}. Shorten or drop the filter."
+    return (
+        f"{args.storage} holds no saved measurement. Save runs with "
+        "`pytest --benchmark-autosave`, or name their folder with --storage."
+    )

@@ -1,0 +1,83 @@
+"""Tracks, as read from saved runs."""
+
+import json
+from dataclasses import replace
+
+import made_up
+import pytest
+
+from pytest_clperf.store.history import load_history
+
+
+def test_runs_are_in_order_of_time_across_folders(tmp_path):
+    for number, folder in ((1, "b"), (2, "a"), (3, "b")):
+        made_up.save(tmp_path, number, [made_up.record(time=number * 1e-3)], folder)
+    (track,) = load_history(tmp_path).tracks
+    assert track.values == (1e-3, 2e-3, 3e-3)
+    assert [run.commit.id for run in track.runs] == [made_up.commit_id(n) for n in (1, 2, 3)]
+
+
+def test_a_value_is_the_median_of_the_draws_that_were_not_throttled(tmp_path):
+    throttled = made_up.draw(50.0, throttled=True)
+    draws = (*map(made_up.draw, (1.0, 2.0, 9.0)), throttled)
+    made_up.save(tmp_path, 1, [made_up.record(draws=draws)])
+    made_up.save(tmp_path, 2, [made_up.record(draws=(throttled,))])
+    assert load_history(tmp_path).tracks[0].values == (2.0,)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        made_up.record("t", device=made_up.CPU),
+        made_up.record("t", name="second"),
+        made_up.record("t", unnamed=2),
+        made_up.record("t", settings={"cache": "cold"}),
+        made_up.record("t", capture="bracket"),
+        made_up.host_only("t"),
+    ],
+)
+def test_unlike_measurements_never_share_a_track(tmp_path, other):
+    made_up.save(tmp_path, 1, [made_up.record("t")])
+    made_up.save(tmp_path, 2, [other])
+    assert [len(track.values) for track in load_history(tmp_path).tracks] == [1, 1]
+
+
+def test_a_driver_update_continues_the_track(tmp_path):
+    made_up.save(tmp_path, 1, [made_up.record()])
+    made_up.save(tmp_path, 2, [made_up.record(device=replace(made_up.GPU, driver="600"))])
+    (track,) = load_history(tmp_path).tracks
+    assert (len(track.values), track.device.driver) == (2, "600")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"test": 7},
+        {"device": None},
+        {"settings": []},
+        {"draws": None},
+        {"draws": [{"levels": {"device_time": ["soon", 1]}}]},
+        {"draws": [{"levels": {"device_time": [float("nan"), 1]}}]},
+        {"format": 99},
+    ],
+)
+def test_a_damaged_file_is_named_and_none_of_it_is_used(tmp_path, damage):
+    records = [made_up.record("a"), made_up.record("b")]
+    made_up.save(tmp_path, 1, records)
+    path = made_up.save(tmp_path, 2, records)
+    document = json.loads(path.read_text())
+    document["benchmarks"][1]["extra_info"]["clperf"] |= damage
+    path.write_text(json.dumps(document))
+    found = load_history(tmp_path)
+    (problem,) = found.passed_over
+    assert path.name in problem
+    assert [len(track.values) for track in found.tracks] == [1, 1]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_that_an_editor_saved_reads_the_same(tmp_path, encoding):
+    path = made_up.save(tmp_path, 1, [made_up.record(), made_up.host_only()])
+    plain = load_history(tmp_path)
+    path.write_text(path.read_text(), encoding=encoding)
+    assert len(plain.tracks) == 2
+    assert load_history(tmp_path) == plain
