@@ -1,6 +1,8 @@
 """Time OpenCL kernels in pytest, and fail the run when they are too slow.
 
 The names below load on first use, because this package is imported by every pytest run.
+
+PYTEST_DONT_REWRITE
 """
 
 from importlib import import_module

@@ -25,6 +25,11 @@ def saved_files(storage: Path) -> list[Path]:
     return sorted([*storage.glob(pattern), *storage.glob(f"*/{pattern}")])
 
 
+def number_of(path: Path) -> int | None:
+    digits = path.name.partition("_")[0]
+    return int(digits) if digits.isdecimal() else None
+
+
 def read_run(path: Path) -> Run:
     """The run in `path`. One of plain `benchmark` tests alone has no records."""
     document = read_document(path)

@@ -1,0 +1,70 @@
+"""Absolute limits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from pytest_clperf.core import quantities
+from pytest_clperf.core.records import Check, Record
+from pytest_clperf.core.settings import Budget
+
+_RATES = {"min_bandwidth": ("bytes", "B"), "min_flop_rate": ("flops", "FLOP")}
+
+
+def check(budget: Budget, record: Record) -> Check:
+    value, what, show = _reading(budget, record)
+    limit = f"{budget.name} = {show(budget.bound)}"
+    if isinstance(value, str):
+        return Check(budget.name, "unmeasured", f"{limit} cannot be checked: {value}")
+    is_minimum = budget.keyword in _RATES
+    if value >= budget.bound if is_minimum else value <= budget.bound:
+        return Check(budget.name, "held", f"{what} {show(value)}, within {limit}")
+    message = f"{what} {show(value)}, {'under' if is_minimum else 'over'} the limit {limit}"
+    if record.capture == "bracket" and budget.keyword in ("max_device_time", *_RATES):
+        message += " (from a bracket, which includes the host's gaps)"
+    return Check(budget.name, "broken", message)
+
+
+def needs_confirming(first: Check) -> bool:
+    """A count of launches is exact. Every other reading can be noise."""
+    return first.state == "broken" and first.keyword != "max_launches"
+
+
+def confirm(first: Check, again: Sequence[Check], throttled: bool) -> Check:
+    """A broken limit stays broken only if every process that measured it again agrees."""
+    if held := next((each for each in again if each.state in ("held", "inconclusive")), None):
+        message = f"{first.message}; but in a fresh process {held.message}"
+        return Check(first.keyword, "inconclusive", message)
+    if throttled:
+        return Check(first.keyword, "inconclusive", f"{first.message}; but the GPU was throttled")
+    if not again:
+        return first
+    confirmed = quantities.format_tally(len(again), "fresh process")
+    return replace(first, message=f"{first.message} (confirmed in {confirmed})")
+
+
+def _reading(budget: Budget, record: Record) -> tuple[float | str, str, Callable[[float], str]]:
+    """The value or the reason for its absence, what to call it, and how to print it."""
+    stat = budget.stat
+    if budget.keyword == "max_launches":
+        count = record.absent.get("launches", "") if record.launches is None else record.launches
+        return count, "launches per call:", quantities.format_count
+    if budget.counter is not None:
+        summary = record.counters.get(budget.counter)
+        reading = getattr(summary, stat) if summary else "no counters= reads that counter"
+        return reading, f"counter {budget.counter} ({stat}) is", quantities.format_count
+    metric = "device_time" if budget.keyword in _RATES else budget.keyword.removeprefix("max_")
+    summary = record.metrics.get(metric)
+    time = getattr(summary, stat) if summary else f"no {metric}: {record.absent[metric]}"
+    if budget.keyword not in _RATES:
+        return time, f"{metric} ({stat}) is", quantities.format_duration
+    work, unit = _RATES[budget.keyword]
+    if work not in record.rates:
+        time = f"the work is not declared. Pass {work}= to measure() or to the marker"
+    return (
+        time if isinstance(time, str) else record.rates[work].work / time,
+        f"{budget.keyword.removeprefix('min_')} (at the {stat} time) is",
+        partial(quantities.format_rate, unit=unit),
+    )
