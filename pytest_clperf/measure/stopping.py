@@ -1,0 +1,58 @@
+"""When warm-up is over, and when there are samples enough."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pytest_clperf.core import stats
+
+LEAST_WARMUP = 3
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How long to measure. Times are wall-clock seconds."""
+
+    warmup: int | None = None
+    rounds: int | None = None
+    precision: float = 0.005
+    """Stop once the median's 95% interval is this narrow, on either side."""
+    budget: float = 0.1
+    least_time: float = 0.012
+    least_rounds: int = 10
+    most_rounds: int = 1000
+    warmup_budget: float = 1.0
+
+
+def is_warm(times: Sequence[float], elapsed: float, plan: Plan) -> bool:
+    """`times` holds every call so far; the first is the cold one, and is left out of the trend."""
+    if plan.warmup is not None:
+        return len(times) >= plan.warmup
+    if len(times) < LEAST_WARMUP:
+        return False
+    if elapsed >= plan.warmup_budget or len(times) >= plan.most_rounds:
+        return True
+    window = max(3, len(times) // 3)
+    if len(times) <= 2 * window:
+        return False
+    before, lately = stats.median(times[-2 * window : -window]), times[-window:]
+    shift = stats.median(lately) - before
+    one_way = sum((time - before) * shift > 0 for time in lately) >= 0.9 * window
+    return not (one_way and abs(shift) > 0.01 * before)
+
+
+def is_enough(times: Sequence[float], count: int, elapsed: float, plan: Plan) -> bool:
+    """`times` are the sound ones of `count` timed calls."""
+    if plan.rounds is not None:
+        return count >= plan.rounds
+    if count >= plan.most_rounds:
+        return True
+    if count < plan.least_rounds:  # a slow call settles for fewer
+        return count >= 5 and elapsed >= 10 * plan.budget
+    if elapsed >= plan.budget:
+        return True
+    if elapsed < plan.least_time or len(times) < plan.least_rounds:
+        return False
+    low, high = stats.median_interval(times)
+    return high - low <= plan.precision * (low + high)

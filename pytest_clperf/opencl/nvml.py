@@ -1,0 +1,54 @@
+"""Read an NVIDIA GPU's clocks, where the `nvidia` extra is installed. Nothing is ever set."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pytest_clperf.opencl.devices import pci_address
+
+INSTALL = 'clocks and throttling were not read: install the extra "pytest-clperf[nvidia]"'
+
+# NVML's bits for the power cap, and for slowdown by hardware, heat and the power brake.
+_THROTTLE_REASONS = 0x04 | 0x08 | 0x20 | 0x40 | 0x80
+_NOTICEABLE = 0.98
+
+
+class Clocks:
+    def __init__(self, device: Any) -> None:
+        self.why_absent: str | None = None
+        self._handle: Any = None
+        if "NVIDIA" not in device.platform.name:
+            return
+        try:
+            import pynvml
+        except ImportError:
+            self.why_absent = INSTALL
+            return
+        self._nvml = pynvml
+        try:
+            pynvml.nvmlInit()
+            handle = pynvml.nvmlDeviceGetHandleByPciBusId(pci_address(device) or "")
+            self._top = int(pynvml.nvmlDeviceGetMaxClockInfo(handle, pynvml.NVML_CLOCK_SM))
+            self._handle = handle
+        except pynvml.NVMLError as error:
+            self.why_absent = f"clocks and throttling were not read: NVML says {error}"
+
+    def read(self) -> dict[str, int]:
+        """Empty where the clocks cannot be read."""
+        if self._handle is None:
+            return {}
+        nvml, handle = self._nvml, self._handle
+        try:
+            reasons = int(nvml.nvmlDeviceGetCurrentClocksThrottleReasons(handle))
+            core = int(nvml.nvmlDeviceGetClockInfo(handle, nvml.NVML_CLOCK_SM))
+            memory = int(nvml.nvmlDeviceGetClockInfo(handle, nvml.NVML_CLOCK_MEM))
+        except nvml.NVMLError as error:
+            self.why_absent = f"clocks and throttling were not read: NVML says {error}"
+            return {}
+        return {"sm_mhz": core, "max_sm_mhz": self._top, "memory_mhz": memory, "reasons": reasons}
+
+
+def is_throttled(clocks: dict[str, int]) -> bool:
+    if not clocks.get("reasons", 0) & _THROTTLE_REASONS:
+        return False
+    return clocks["sm_mhz"] < _NOTICEABLE * clocks["max_sm_mhz"]
