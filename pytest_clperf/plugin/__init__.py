@@ -1,1 +1,35 @@
-"""pytest's edge."""
+"""The pytest plugin. Every run loads this module, so it and its imports stay small.
+
+PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+import pytest
+
+from pytest_clperf.plugin import hookspecs
+from pytest_clperf.plugin.entry import ENTRY, Entry
+from pytest_clperf.plugin.fixtures import (
+    _clperf_slug,
+    cl_context,
+    cl_device,
+    cl_queue,
+    cl_timer,
+)
+from pytest_clperf.plugin.flags import pytest_addoption
+
+__all__ = ["_clperf_slug", "cl_context", "cl_device", "cl_queue", "cl_timer", "pytest_addoption"]
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hookspecs)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "clperf(**limits): limits and options for cl_timer's measurements, such as "
+        "max_device_time='2ms', max_regression='5%', stat='p95', device='gpu'.",
+    )
+    config.stash[ENTRY] = Entry(config)
+    config.pluginmanager.register(config.stash[ENTRY], "clperf-entry")

@@ -1,0 +1,3 @@
+"""The suite runs pytest inside pytest."""
+
+pytest_plugins = ["pytester"]

@@ -1,0 +1,30 @@
+"""`clperf devices`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from dataclasses import asdict
+
+from pytest_clperf.core.selection import NO_RUNTIME
+from pytest_clperf.core.text import printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print a list, one object per device")
+
+
+def run(args: argparse.Namespace) -> int:
+    from pytest_clperf.opencl.devices import discover
+
+    listed = list(discover().values())
+    if args.json:
+        print(json.dumps([{"index": each.index, **asdict(each.info)} for each in listed], indent=2))
+        return 0
+    for each in listed:
+        info = each.info
+        print(f"{each.index}  {info.kind}  {info.slug}")
+        print(printable(f"     {info.name} ({info.platform}, driver {info.driver})"))
+    if not listed:
+        print(NO_RUNTIME)
+    return 0

@@ -1,0 +1,157 @@
+"""`clperf doctor`: examine each device in a process of its own, since a runtime may abort."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pytest_clperf.core import codec, selection
+from pytest_clperf.core.quantities import format_duration, format_percent
+from pytest_clperf.core.records import DeviceInfo, Draw
+from pytest_clperf.core.text import printable
+from pytest_clperf.judge.saved import resolvable
+
+_PROCESSES = 5
+_PATIENCE = 120
+_NOISY = 0.03
+_LINKER = (
+    "PoCL links every kernel with the system's `ld`: install a linker and libc's development "
+    "files (apt install binutils libc6-dev gcc)"
+)
+Finding = tuple[str, str, str]
+"""`ok`, `warning` or `problem`; the topic; and the text, with a remedy unless all is well."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device",
+        "--cl-device",
+        action="append",
+        metavar="SEL",
+        help="the devices to examine, as pytest's --cl-device names them (default: all)",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    facts, death = _examine("list")
+    if not facts.get("devices"):
+        cause = f"the runtime {death}: reinstall its driver" if death else selection.NO_RUNTIME
+        return _show([("problem", "runtime", cause)])
+    listed = [
+        selection.Listed(codec.decode(DeviceInfo, info), tuple(map(tuple, places)))
+        for info, places in facts["devices"]
+    ]
+    status = 0
+    for device in selection.select(args.device or ["all"], listed, "--device"):
+        print(printable(f"{device.index}  {device.info.slug}  ({device.info.name})"), flush=True)
+        status |= _show(_findings(device.info))
+    return status
+
+
+def _show(findings: Iterator[Finding] | Sequence[Finding]) -> int:
+    width, status = shutil.get_terminal_size().columns, 0
+    for level, topic, text in findings:
+        head = f"  {level:8}{topic:13}"
+        indents = {"initial_indent": head, "subsequent_indent": " " * len(head)}
+        print("\n".join(textwrap.wrap(printable(text), max(width, 50), **indents)), flush=True)  # type: ignore[arg-type]
+        status |= level == "problem"
+    return status
+
+
+def _findings(info: DeviceInfo) -> Iterator[Finding]:
+    yield "ok", "runtime", f"{info.platform}, driver {info.driver}"
+    is_pocl = info.slug.startswith("pocl")
+    # A warm kernel cache would hide a missing linker.
+    with tempfile.TemporaryDirectory(prefix="clperf-") as cache:
+        facts, death = _examine(info.slug, POCL_CACHE_DIR=cache, PYOPENCL_NO_CACHE="1")
+    if "build" not in facts:
+        remedy = _LINKER if is_pocl else "Update or reinstall the driver"
+        yield "problem", "build", f"building and running a kernel {death}. {remedy}"
+        return
+    if facts["build"]:
+        level = "problem" if facts["has_compiler"] else "warning"
+        remedy = _LINKER if is_pocl else "Pass cl_timer.build() a device binary"
+        yield level, "build", f"{facts['build']}. {remedy}"
+    else:
+        yield "ok", "build", "a kernel builds, links and runs"
+    if death:
+        yield "problem", "timing", f"timing a kernel {death}. Update or reinstall the driver"
+        return
+    if facts["clock"]:
+        yield (
+            "warning",
+            "clock",
+            (
+                f"{facts['clock']}, so only host times are measured. Use max_host_time, or update "
+                "the driver"
+            ),
+        )
+    else:
+        yield "ok", "clock", "timestamps advance, and agree with the wall clock"
+    if facts["tick"]:
+        real, claimed = format_duration(facts["tick"]), format_duration(facts["claimed_tick"])
+        yield "ok", "tick", f"{real} (the driver claims {claimed})"
+    if facts["floor"]:
+        times = ", ".join(
+            f"{name} {format_duration(time)}" for name, time in facts["floor"].items()
+        )
+        yield "ok", "launch floor", f"an empty kernel has {times}"
+    if info.kind == "simulator":
+        yield "warning", "simulator", "its times say nothing about hardware. Gate on a real device"
+    elif facts["draws"]:
+        yield from _noise(info, facts)
+
+
+def _noise(info: DeviceInfo, first: dict[str, Any]) -> Iterator[Finding]:
+    processes = [first, *(_examine(info.slug)[0] for _ in range(_PROCESSES - 1))]
+    changes, noise = [], 0.0
+    for workload in first["draws"]:
+        found = (facts["draws"][workload] for facts in processes if "draws" in facts)
+        draws = [codec.decode(Draw, each) for each in found]
+        medians = [draw.levels["time"][1] for draw in draws]
+        noise = max(noise, math.log(max(medians) / min(medians)) / 2)
+        changes.append(f"{format_percent(resolvable(draws, 'time'))} if {workload}-bound")
+    remedy = ". Stop other work on the machine, or compare with --cl-against"
+    level, remedy = ("warning", remedy) if noise > _NOISY else ("ok", "")
+    yield level, "noise", f"medians differ by ±{format_percent(noise)} between processes{remedy}"
+    yield (
+        "ok",
+        "resolves",
+        (
+            f"against a saved run, about {', '.join(changes)}. Set max_regression above "
+            "that; --cl-against resolves less"
+        ),
+    )
+
+
+def _examine(what: str, **environment: str) -> tuple[dict[str, Any], str | None]:
+    """What a fresh process found out, and how it died, if it did."""
+    command = [sys.executable, "-m", "pytest_clperf.session.examine", what]
+    try:
+        done = subprocess.run(
+            command,
+            env=os.environ | environment,
+            capture_output=True,
+            timeout=_PATIENCE,
+            check=False,
+        )
+        output, status = done.stdout, done.returncode
+        said = " ".join(done.stderr.decode(errors="replace").strip().splitlines()[-1:])
+        how = f"killed the process with signal {-status}" if status < 0 else "failed"
+        death = f"{how} ({said or 'no message'})" if status else None
+    except subprocess.TimeoutExpired as timeout:
+        output, death = timeout.stdout or b"", f"hung for {_PATIENCE} s"
+    facts: dict[str, Any] = {}
+    for line in output.decode(errors="replace").splitlines():
+        if line.startswith("clperf "):
+            facts |= json.loads(line.removeprefix("clperf "))
+    return facts, death
