@@ -1,0 +1,2 @@
+/* The side of a square work-group. */
+#define TILE 16
