@@ -1,0 +1,61 @@
+"""How often --cl-against errs. Each run compares a folder of workloads with another."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import common
+
+# (busy, work)
+ROWS = {
+    "cpu": [(False, 1), (True, 1), (False, 1.1), (True, 1.2)],
+    "gpu": [(False, 1), (False, 1.01)],
+}
+LIMIT = {"cpu": "5%", "gpu": "0.5%"}
+SIZE = {"cpu": 1, "gpu": 1.5}
+VERDICTS = {"cpu": 100, "gpu": 40}
+COUNT = 12
+
+
+def trial(device: str, busy: bool, work: float) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as scratch, common.neighbour(busy):
+        old, new = (
+            common.project(Path(scratch, name), "workloads", count=COUNT, work=w, size=SIZE[device])
+            for name, w in (("old", 1), ("new", work))
+        )
+        began = time.monotonic()
+        flags = (
+            f"--cl-device={device}",
+            f"--cl-against={old}",
+            f"--cl-max-regression={LIMIT[device]}",
+        )
+        common.run_pytest(new, *flags, "--junitxml=junit.xml", check=False)
+        return {"tests": common.verdicts(new / "junit.xml"), "seconds": time.monotonic() - began}
+
+
+def main() -> None:
+    parser = common.arguments(__doc__)
+    parser.add_argument("--share", type=float, default=1, help="the part of each row to run")
+    args = parser.parse_args()
+    log, rows = common.Log(args.results / f"against-{args.device}.jsonl"), []
+    for busy, work in ROWS[args.device]:
+        name = f"{'busy' if busy else 'idle'}, {'identical' if work == 1 else f'+{work - 1:.0%}'}"
+        trials = [
+            log.once(f"{name} {number}", partial(trial, args.device, busy, work))
+            for number in range(math.ceil(VERDICTS[args.device] * args.share / COUNT))
+        ]
+        words = [test["verdict"] for each in trials for test in each["tests"]]
+        seconds = sum(each["seconds"] for each in trials) / len(words)
+        rows.append([name, *common.shares(words), f"{seconds:.1f} s"])
+    print(f"{args.device}, limit {LIMIT[args.device]}")
+    header = ["case", "verdicts", "slower", "ok", "faster", "inconclusive", "time, each"]
+    common.print_table(header, rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,120 @@
+"""What the benchmark commands share: scratch projects, a resumable log, and a busy neighbour."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import xml.etree.ElementTree as ET
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+SUITES = Path(__file__).with_name("suites")
+
+_BURSTS = """
+import random, time
+while True:
+    until = time.monotonic() + random.uniform(0.2, 3)
+    while time.monotonic() < until:
+        pass
+    time.sleep(random.uniform(0.2, 3))
+"""
+
+
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument(
+        "--results",
+        type=Path,
+        default=Path(__file__).with_name("results"),
+        help="where finished steps are kept; run again to resume, delete it to start over",
+    )
+    return parser
+
+
+def project(folder: Path, suite: str, **knobs: object) -> Path:
+    """A copy of one of suites/, with the values that it reads from knobs.json."""
+    folder.mkdir(parents=True, exist_ok=True)
+    shutil.copy(SUITES / f"{suite}.py", folder / f"test_{suite}.py")
+    (folder / "pytest.ini").write_text("[pytest]\n")
+    (folder / "knobs.json").write_text(json.dumps(knobs))
+    return folder
+
+
+def run_pytest(folder: Path, *flags: str, check: bool = True) -> str:
+    quiet = ("-q", "-p", "no:randomly", "-p", "no:hypothesispytest", "-p", "no:cacheprovider")
+    command = [sys.executable, "-m", "pytest", *quiet, *flags]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    if done.returncode not in ((0,) if check else (0, 1)):
+        sys.exit(f"{' '.join(command)} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done.stdout + done.stderr
+
+
+def figures(output: str) -> list[dict[str, Any]]:
+    """What a suite printed, one `figures {...}` line at a time."""
+    marked = (line.partition("figures ")[2] for line in output.splitlines())
+    return [json.loads(text) for text in marked if text.startswith("{")]
+
+
+def verdicts(junit: Path) -> list[dict[str, str]]:
+    """Each test's name and clperf properties."""
+    return [
+        {"test": case.attrib["name"]}
+        | {
+            p.attrib["name"].removeprefix("clperf_"): p.attrib["value"]
+            for p in case.iter("property")
+        }
+        for case in ET.parse(junit).iter("testcase")
+    ]
+
+
+class Log:
+    """Results by key, kept on disk as they come."""
+
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._path = path
+        lines = path.read_text().splitlines() if path.exists() else []
+        self._done = dict(map(json.loads, lines))
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._done
+
+    def once(self, key: str, work: Callable[[], Any]) -> Any:
+        if key not in self._done:
+            self._done[key] = work()
+            with self._path.open("a") as file:
+                file.write(json.dumps([key, self._done[key]]) + "\n")
+        return self._done[key]
+
+
+@contextlib.contextmanager
+def neighbour(busy: bool) -> Iterator[None]:
+    """A process that computes in bursts of 0.2 to 3 s, with pauses as long."""
+    process = subprocess.Popen([sys.executable, "-c", _BURSTS]) if busy else None
+    try:
+        yield
+    finally:
+        if process:
+            process.kill()
+            process.wait()
+
+
+def shares(words: Sequence[str]) -> list[str]:
+    """The count, then the share of each verdict."""
+    kinds = ("slower", "ok", "faster", "inconclusive")
+    if strays := set(words) - set(kinds):
+        sys.exit(f"verdicts that no row expects: {strays}")
+    return [str(len(words)), *(f"{words.count(kind) / len(words):.1%}" for kind in kinds)]
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |")
+    print(f"({os.cpu_count()} cores)\n", flush=True)

@@ -1,0 +1,82 @@
+"""What the timer itself costs. overhead.py runs these one at a time."""
+
+import ctypes
+import gc
+import json
+import random
+import resource
+import statistics
+import time
+from pathlib import Path
+
+import pyopencl as cl
+import pytest
+
+KNOBS = json.loads(Path(__file__).with_name("knobs.json").read_text())
+ROUNDS = 200
+
+
+def tell(**figures):
+    print("\nfigures", json.dumps(figures))
+
+
+@pytest.fixture(scope="module")
+def empty(cl_context):
+    return cl.Program(cl_context, "kernel void empty() {}").build().empty
+
+
+def c_loop(queue, kernel):
+    loader, seconds = ctypes.CDLL(cl._cl.__file__), (ctypes.c_double * ROUNDS)()
+    functions = loader.clEnqueueNDRangeKernel, loader.clFinish, loader.clReleaseEvent
+    handles = map(ctypes.c_void_p, (queue.int_ptr, kernel.int_ptr))
+    assert ctypes.CDLL(KNOBS["library"]).launch_loop(*functions, *handles, ROUNDS, seconds) == 0
+    return statistics.median(seconds)
+
+
+def test_host_time(cl_timer, empty):
+    queue = cl_timer.queue
+
+    def bare():
+        times = []
+        for _ in range(ROUNDS):
+            began = time.perf_counter()
+            event = empty(queue, (1,), (1,))
+            event.wait()
+            times.append(time.perf_counter() - began)
+            del event
+        return statistics.median(times)
+
+    def timed():
+        timing = cl_timer.measure(lambda: empty(queue, (1,), (1,)), rounds=ROUNDS)
+        return timing.host_time.median
+
+    loops = {"bare": bare, "clperf": timed, "c": lambda: c_loop(queue, empty)}
+    for _ in range(100):
+        tell(**{name: loops[name]() for name in random.sample(list(loops), 3)})
+
+
+@pytest.mark.parametrize("number", range(KNOBS.get("count", 1)))
+def test_many(cl_timer, empty, number):
+    cl_timer(empty, cl_timer.queue, (1,), (1,))
+
+
+def test_long(cl_timer, empty):
+    def call():
+        for _ in range(KNOBS["launches"]):
+            empty(cl_timer.queue, (1,), (1,))
+
+    cl_timer.measure(call, warmup=1, rounds=1)
+    before, began = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
+    references = cl_timer.context.reference_count, cl_timer.queue.reference_count
+    timing = cl_timer.measure(call, warmup=1, rounds=KNOBS["rounds"])
+    seconds = time.perf_counter() - began
+    assert timing.launches == KNOBS["launches"]
+    held = (o for holder in gc.get_objects() for o in gc.get_referents(holder))
+    tell(
+        seconds=seconds,
+        events=sum(isinstance(each, cl.Event) for each in held),
+        references=cl_timer.context.reference_count
+        + cl_timer.queue.reference_count
+        - sum(references),
+        megabytes=(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024,
+    )
