@@ -17,8 +17,9 @@ from typing import Any
 SUITES = Path(__file__).with_name("suites")
 
 _BURSTS = """
-import random, time
-while True:
+import os, random, time
+parent = os.getppid()
+while os.getppid() == parent:
     until = time.monotonic() + random.uniform(0.2, 3)
     while time.monotonic() < until:
         pass

@@ -15,7 +15,8 @@ import common
 
 from pytest_clperf.core.records import Record
 from pytest_clperf.judge.regression import Baseline, Entry
-from pytest_clperf.session.confirm import MOST_PROCESSES, Doubts, confirm
+from pytest_clperf.judge.saved import MOST_PROCESSES
+from pytest_clperf.session.confirm import Doubts, confirm
 from pytest_clperf.session.workers import Reply
 from pytest_clperf.store.runs import read_run
 

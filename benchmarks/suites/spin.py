@@ -1,4 +1,4 @@
-"""A kernel that spins on %globaltimer has a known duration. Each tool's tests print what it read."""
+"""A kernel that spins on %globaltimer has a known duration. Each test prints what it read."""
 
 import json
 import time

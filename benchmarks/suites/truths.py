@@ -80,7 +80,8 @@ def test_overlap(cl_timer, nvidia, queues):
     second = cl.CommandQueue(first.context, properties=first.properties) if queues == 2 else first
     spin.set_scalar_arg_dtypes([np.uint64])
     t = cl_timer(lambda: [spin(queue, (1,), (1,), 1_000_000) for queue in (first, second)])
-    times = f"kernel_time {t.kernel_time.median * 1e3:.3f} ms, device_time {t.device_time.median * 1e3:.3f} ms"
+    summed, united = t.kernel_time.median * 1e3, t.device_time.median * 1e3
+    times = f"kernel_time {summed:.3f} ms, device_time {united:.3f} ms"
     tell(f"two 1 ms kernels on {queues} queue(s)", f"{times}, overlap {t.overlap:.2f}")
 
 

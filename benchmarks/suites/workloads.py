@@ -1,4 +1,4 @@
-"""Compute-bound, memory-bound and multi-kernel workloads. The knob `work` scales their real work."""
+"""Compute-bound, memory-bound and multi-kernel workloads. The knob `work` scales their work."""
 
 import json
 from pathlib import Path

@@ -5,15 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from pytest_clperf.core import stats
 from pytest_clperf.core.quantities import format_percent
 from pytest_clperf.core.records import Judgement, Word
 
 TAIL = 0.01
 """The chance, at one look, that the true change lies beyond one end of the interval."""
-
-SUITE_TAIL = 0.002
-"""The chance, at one look, that any unchanged measurement of a suite is taken to have changed."""
 
 
 @dataclass(frozen=True)
@@ -25,12 +21,6 @@ class Estimate:
     high: float
     has_changed: bool
     """The evidence excludes "no change", even allowing for the size of the suite."""
-
-
-def t_estimate(change: float, error: float, freedom: float, suite: int) -> Estimate:
-    reach = stats.t_critical(TAIL, freedom) * error
-    proof = stats.t_critical(SUITE_TAIL / max(suite, 1), freedom) * error
-    return Estimate(change, change - reach, change + reach, abs(change) > proof)
 
 
 def decide(

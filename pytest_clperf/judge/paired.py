@@ -9,13 +9,16 @@ from dataclasses import dataclass, replace
 from pytest_clperf.core import stats
 from pytest_clperf.core.quantities import format_tally
 from pytest_clperf.core.records import Judgement
-from pytest_clperf.judge.estimate import Estimate, decide, t_estimate
+from pytest_clperf.judge.estimate import TAIL, Estimate, decide
 
 Blocks = Sequence[Sequence[float]]
 
 LOOKS = (3, 4, 5, 6, 8, 10, 12, 15, 18, 22, 27, 33, 40)
 """The numbers of pairs at which a verdict may be drawn. Each look is a chance to err, so they
-thin out: at `estimate.TAIL` apiece they add up to under 7% for a change right at the limit."""
+thin out: at `TAIL` apiece they add up to under 7% for a change right at the limit."""
+
+_SUITE_TAIL = 0.005
+"""The chance, at one look, that any unchanged measurement of a suite is taken to have changed."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,10 @@ def _robust_estimate(changes: Sequence[float], least_scatter: float, suite: int)
     winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut
     error = math.sqrt(stats.squared_deviations(winsorized) / (len(kept) * (len(kept) - 1)))
     error = max(error, least_scatter / math.sqrt(count))
-    return t_estimate(sum(kept) / len(kept), error, len(kept) - 1, suite)
+    change, freedom = sum(kept) / len(kept), len(kept) - 1
+    reach = stats.t_critical(TAIL, freedom) * error
+    proof = stats.t_critical(_SUITE_TAIL / max(suite, 1), freedom) * error
+    return Estimate(change, change - reach, change + reach, abs(change) > proof)
 
 
 def compare_blocks(

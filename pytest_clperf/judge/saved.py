@@ -1,6 +1,7 @@
 """The verdict against a saved run, where the process is the independent unit.
 
-docs/verdicts.md explains the rule; benchmarks/baseline_rates.py measures how often it errs.
+docs/verdicts.md explains the rule. Its constants were tuned with benchmarks/replay.py, and
+benchmarks/baseline_rates.py measures how often it errs.
 """
 
 from __future__ import annotations
@@ -12,15 +13,23 @@ from dataclasses import replace
 from pytest_clperf.core import stats
 from pytest_clperf.core.quantities import format_change, format_tally
 from pytest_clperf.core.records import Draw, Judgement
-from pytest_clperf.judge.estimate import Estimate, decide, t_estimate
+from pytest_clperf.judge.estimate import TAIL, Estimate, decide
+from pytest_clperf.judge.machine import machine_change
 
+MOST_PROCESSES = 8
+"""For one verdict, counting the first."""
+
+_LEAST_TO_FAIL = 3
 _DISTURBED = math.log(1.25)
 """A process this much slower than its side's best met a disturbance, and is left out."""
 
 _PRIOR_FREEDOM = 4
-_LEAST_SCATTER = 0.002
-_OK_TAIL = 0.05
-_LEAST_TO_FAIL = 3
+_LEAST_SCATTER, _NOISY_SCATTER = 0.002, 0.03
+_BEYOND_NOISE = math.log(2.5)
+_SHARED_BY_A_RUN = 0.5
+"""Processes of one run meet the same minute, so this share of their scatter never averages out."""
+
+_OK_TAIL, _SUITE_TAIL = 0.1, 0.02
 
 
 def compare_draws(
@@ -33,35 +42,43 @@ def compare_draws(
     prior = (before.prior**2 + after.prior**2) / 2
     scatter = math.sqrt((_PRIOR_FREEDOM * prior + before.squares + after.squares) / freedom)
     error = scatter * math.sqrt(1 / len(before.logs) + 1 / len(after.logs))
+    run_error = math.hypot(error, _SHARED_BY_A_RUN * scatter)
+    machine = machine_change(before.calm, after.calm, metric)
 
-    # The machine's own change is set against the claim: a slower machine excuses a slowdown in
-    # full, and a machine that is clearly faster may be hiding one.
-    slowed, sped = _machine_change(old, new)
-    proof = t_estimate(max(change - slowed, 0) if change > 0 else change, error, freedom, suite)
-    reach = proof.high - proof.change
-    low = min(change - reach, min(after.logs) - before.level) - slowed
-    high = change + stats.t_critical(_OK_TAIL, freedom) * error + sped
-    confirmed = len(new) >= _LEAST_TO_FAIL or change < 0
+    # Not even the best new process may be within the limit, whatever the machine can excuse.
+    low = min(change - stats.t_critical(TAIL, freedom) * run_error, after.best - before.level)
+    low -= machine.excuse
+    high = change + stats.t_critical(_OK_TAIL, freedom) * error + machine.head_start
+    unexplained = change - machine.excuse if change > 0 else -change - machine.head_start
+    proven = unexplained > stats.t_critical(_SUITE_TAIL / max(suite, 2), freedom) * run_error
+    # Noise comes in spells. Where there is much of it, only a slowdown that lasts is believed.
+    in_doubt = scatter > _NOISY_SCATTER and low < _BEYOND_NOISE
+    needed = MOST_PROCESSES if in_doubt else _LEAST_TO_FAIL
+    confirmed = change < 0 or len(new) >= needed
+
     evidence = f"{format_tally(len(new), 'process')} against {len(old)}"
-    if slowed > 0.05 or sped > 0.05:
-        machine = math.expm1(slowed if slowed > sped else -sped)
-        evidence += f"; the reference kernels changed by {format_change(machine)}"
-    judgement = decide(
-        Estimate(change, low, high, proof.has_changed and confirmed),
-        metric=metric,
-        old=math.exp(before.level),
-        limit=limit,
-        floor=floor,
-        evidence=evidence,
-    )
-    if judgement.verdict == "inconclusive" and low > math.log1p(limit) and not confirmed:
-        reason = f"it looks slower, but fewer than {_LEAST_TO_FAIL} processes saw it ({evidence})"
-        return replace(judgement, reason=reason)
-    typical = min(d.levels[metric][1] for d in new) - max(d.levels[metric][1] for d in old)
-    if judgement.verdict in ("ok", "faster") and typical > max(limit * before.typical, floor):
-        reason = f"the quickest calls are no slower, but the median call is ({evidence})"
-        return replace(judgement, verdict="inconclusive", reason=reason)
-    return judgement
+    if abs(machine.expected) > 0.05:
+        evidence += (
+            f"; the reference kernels changed by {format_change(math.expm1(machine.expected))}"
+        )
+
+    def verdict(estimate: Estimate, evidence: str) -> Judgement:
+        old = math.exp(before.level)
+        return decide(estimate, metric=metric, old=old, limit=limit, floor=floor, evidence=evidence)
+
+    found = verdict(Estimate(change, low, high, proven and confirmed), evidence)
+    if found.verdict == "inconclusive" and low > math.log1p(limit) and not confirmed:
+        reason = f"it looks slower, but fewer than {needed} processes saw it ({evidence})"
+        return replace(found, reason=reason)
+    if found.verdict == "inconclusive" and len(new) > 1:
+        net = Estimate(change - machine.credit, low - machine.credit, high - machine.credit, False)
+        allowed = verdict(net, f"{evidence}; the change is net of the machine's")
+        found = replace(allowed, new=found.new) if allowed.verdict == "ok" else found
+    typical = min(d.levels[metric][1] for d in new) - before.typical
+    if found.verdict in ("ok", "faster") and typical > max(limit * before.typical, floor):
+        reason = f"the quickest calls are within the limit, but the median call is not ({evidence})"
+        return replace(found, verdict="inconclusive", reason=reason)
+    return found
 
 
 def level_error(draws: Sequence[Draw], metric: str) -> float:
@@ -73,8 +90,8 @@ def level_error(draws: Sequence[Draw], metric: str) -> float:
 
 def resolvable(draws: Sequence[Draw], metric: str) -> float:
     """About the smallest change that a comparison of two such runs can tell from none."""
-    error = level_error(draws, metric) * math.sqrt(2)
-    return math.expm1(t_estimate(0, error, _PRIOR_FREEDOM + 2 * (len(draws) - 1), 1).high)
+    error = level_error(draws, metric) * math.sqrt(2 + _SHARED_BY_A_RUN**2 * len(draws))
+    return math.expm1(stats.t_critical(TAIL, _PRIOR_FREEDOM + 2 * (len(draws) - 1)) * error)
 
 
 class _Side:
@@ -82,7 +99,9 @@ class _Side:
 
     def __init__(self, draws: Sequence[Draw], metric: str) -> None:
         levels = [draw.levels[metric] for draw in draws]
-        self.logs = _undisturbed([quiet for quiet, _ in levels])
+        self.best = math.log(min(quiet for quiet, _ in levels))
+        self.calm = [d for d in draws if math.log(d.levels[metric][0]) <= self.best + _DISTURBED]
+        self.logs = [math.log(draw.levels[metric][0]) for draw in self.calm]
         self.level = sum(self.logs) / len(self.logs)
         self.squares = stats.squared_deviations(self.logs)
         self.freedom = len(self.logs) - 1
@@ -91,24 +110,3 @@ class _Side:
         # foretells it, and stands in for that many more.
         within = min(math.log(median / quiet) for quiet, median in levels)
         self.prior = max(_LEAST_SCATTER, within / 2)
-
-
-def _undisturbed(levels: Sequence[float]) -> list[float]:
-    logs = sorted(map(math.log, levels))
-    return [value for value in logs if value <= logs[0] + _DISTURBED]
-
-
-def _machine_change(old: Sequence[Draw], new: Sequence[Draw]) -> tuple[float, float]:
-    """How much slower the machine may have become, and how much faster it clearly has."""
-    slowed = sped = 0.0
-    for name in {name for draw in old for name in draw.references}:
-        sides = [
-            [draw.references[name] for draw in draws if draw.references.get(name, 0) > 0]
-            for draws in (old, new)
-        ]
-        if not all(sides):
-            continue
-        before, after = map(_undisturbed, sides)
-        slowed = max(slowed, sum(after) / len(after) - sum(before) / len(before))
-        sped = max(sped, before[0] - after[-1] - (before[-1] - before[0]) / 2)
-    return slowed, sped

@@ -20,23 +20,25 @@ _GARBAGE = 5_000
 _INTERLUDES = 3
 
 
-class Undisturbed:
-    """Keeps the garbage collector, coverage and profilers out of the samples."""
+def undisturbed(work: Callable[[], object]) -> None:
+    """Run `work` without the garbage collector, coverage or a profiler.
 
-    def __enter__(self) -> None:
-        self._collecting = gc.isenabled()
-        self._trace: Any = sys.gettrace()
-        self._profile: Any = sys.getprofile()
-        gc.disable()
-        sys.settrace(None)
-        if callable(self._profile):  # cProfile's hook cannot be put back from Python
-            sys.setprofile(None)
-
-    def __exit__(self, *exception: object) -> None:
-        if callable(self._profile):
-            sys.setprofile(self._profile)
-        sys.settrace(self._trace)
-        if self._collecting:
+    Not a context manager: coverage loses its place unless one frame both stops and restarts it.
+    """
+    collecting = gc.isenabled()
+    trace: Any = sys.gettrace()
+    profile: Any = sys.getprofile()
+    gc.disable()
+    sys.settrace(None)
+    if callable(profile):  # cProfile's hook cannot be put back from Python
+        sys.setprofile(None)
+    try:
+        work()
+    finally:
+        if callable(profile):
+            sys.setprofile(profile)
+        sys.settrace(trace)
+        if collecting:
             gc.enable()
 
 
@@ -56,13 +58,16 @@ class Sampler:
         """The first call runs under the test's tracing, so that coverage sees the callable."""
         if self.plan.warmup == 0:
             return
-        call = self._call(careful=True)
-        began = call.done
-        self._note_warmup(call)
-        with Undisturbed():
-            while not stopping.is_warm(self.warmup, (call.done - began) / 1e9, self.plan):
+        first = self._call(careful=True)
+        self._note_warmup(first)
+
+        def rest() -> None:
+            call = first
+            while not stopping.is_warm(self.warmup, (call.done - first.done) / 1e9, self.plan):
                 call = self._call(careful=len(self.warmup) < _CAREFUL_CALLS)
                 self._note_warmup(call)
+
+        undisturbed(rest)
         self.series = Series(self.subject.capture)
 
     def _note_warmup(self, call: Call) -> None:
@@ -73,29 +78,33 @@ class Sampler:
 
     def sample(self, interlude: Callable[[], None] | None = None) -> None:
         """Sample until the plan is met. `interlude` runs a few times in between, untimed."""
-        plan, elapsed, pauses = self.plan, 0.0, 0
-        with Undisturbed():
-            while not self.in_vain:
-                count = self.series.count
-                if plan.rounds is not None:
-                    self._take(plan.rounds - count)
-                    return
-                elapsed += self._take(min(1 + count // 6, plan.most_rounds - count))
-                if stopping.is_enough(self.series.headline(), self.series.count, elapsed, plan):
-                    return
-                if interlude and pauses < _INTERLUDES and elapsed > plan.budget * (pauses + 1) / 4:
-                    pauses += 1
-                    interlude()
-                    self._rewarm(3)
+        undisturbed(lambda: self._sample(interlude))
 
     def block(self, calls: int) -> None:
         """A short turn on a device that something else has just used."""
-        with Undisturbed():
-            if self.plan.rounds is None:
-                self._rewarm(2)
-            else:
-                calls = min(calls, self.plan.rounds - self.series.count)
-            self._take(calls)
+        undisturbed(lambda: self._block(calls))
+
+    def _sample(self, interlude: Callable[[], None] | None) -> None:
+        plan, elapsed, pauses = self.plan, 0.0, 0
+        if plan.rounds is not None:
+            self._take(plan.rounds - self.series.count)
+            return
+        while not self.in_vain:
+            count = self.series.count
+            elapsed += self._take(min(1 + count // 6, plan.most_rounds - count))
+            if stopping.is_enough(self.series.headline(), self.series.count, elapsed, plan):
+                return
+            if interlude and pauses < _INTERLUDES and elapsed > plan.budget * (pauses + 1) / 4:
+                pauses += 1
+                interlude()
+                self._rewarm(3)
+
+    def _block(self, calls: int) -> None:
+        if self.plan.rounds is None:
+            self._rewarm(2)
+        else:
+            calls = min(calls, self.plan.rounds - self.series.count)
+        self._take(calls)
 
     def _rewarm(self, calls: int) -> None:
         """Refill the caches. A long call does so within a sliver of its own time."""

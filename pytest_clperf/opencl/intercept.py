@@ -46,8 +46,8 @@ class Interceptor:
             if id(value) in by_identity:
                 self._globals[alias] = self._wrappers[by_identity[id(value)]]
                 self._undo.callback(self._globals.__setitem__, alias, value)
-        unmap = self._transfer(vars(cl.MemoryMap)["release"], "unmap")
-        self._undo.enter_context(_patched(cl.MemoryMap, "release", unmap))
+        unmap = self._transfer(vars(_cl.MemoryMap)["release"], "unmap")
+        self._undo.enter_context(_patched(_cl.MemoryMap, "release", unmap))
 
     def __exit__(self, *exception: object) -> None:
         self._undo.close()
@@ -113,8 +113,8 @@ class Scout:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        handle = vars(cl.CommandQueue)["int_ptr"]
-        set_arguments = vars(cl.Kernel)["_set_arg_multi"]
+        handle = vars(_cl.CommandQueue)["int_ptr"]
+        set_arguments = vars(_cl.Kernel)["_set_arg_multi"]
 
         def read_handle(queue: cl.CommandQueue) -> Any:
             reader = sys._getframe(1).f_globals.get("__name__", "")
@@ -127,8 +127,8 @@ class Scout:
             return set_arguments(kernel, arguments)
 
         with (
-            _patched(cl.CommandQueue, "int_ptr", property(read_handle)),
-            _patched(cl.Kernel, "_set_arg_multi", count_scalars),
+            _patched(_cl.CommandQueue, "int_ptr", property(read_handle)),
+            _patched(_cl.Kernel, "_set_arg_multi", count_scalars),
         ):
             yield
 

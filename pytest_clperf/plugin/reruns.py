@@ -21,7 +21,6 @@ from pytest_clperf.session.isolation import Isolation
 from pytest_clperf.session.workers import Message, Pool, Recipe, Reply
 
 _NOT_INHERITED = ("PYTEST_XDIST_", "PYTEST_CURRENT_TEST", "COV_CORE_", "COVERAGE_PROCESS_")
-_KEPT_ON_A_CPU = 16
 _FIRST_PROGRESS, _PROGRESS_EVERY = 5.0, 10.0
 
 
@@ -119,9 +118,10 @@ class Reruns:
         if cancel := getattr(self._config.hook, "pytest_timeout_cancel_timer", None):
             cancel(item=item)
         patience = self._options.timeout + 10 + 10 * (time.monotonic() - trial.began)
-        # Each worker holds a context, which on a GPU takes some hundreds of megabytes.
+        # An idle worker holds some hundreds of megabytes on a GPU, and a hundred on a CPU.
         gigabytes = station.queue.device.global_mem_size >> 30
-        keep = _KEPT_ON_A_CPU if station.info.kind == "cpu" else min(max(gigabytes // 2, 2), 16)
+        is_cpu = station.info.kind == "cpu"
+        keep = min(max(4 * gigabytes, 8), 64) if is_cpu else min(max(gigabytes // 2, 2), 16)
         drawing = self._doubts.saving or self._doubts.baseline is not None
         common = {"run": item.nodeid, "peaks": station.peaks}
 

@@ -8,11 +8,8 @@ from dataclasses import dataclass, field, replace
 from pytest_clperf.core.records import Check, Record
 from pytest_clperf.judge import budgets
 from pytest_clperf.judge.regression import Baseline, usable_draws
-from pytest_clperf.judge.saved import level_error
+from pytest_clperf.judge.saved import MOST_PROCESSES, level_error
 from pytest_clperf.session.workers import Message, Reply, WorkerError
-
-MOST_PROCESSES = 8
-"""For one verdict, counting the first."""
 
 _TO_CONFIRM_A_LIMIT = 3
 _LEAST_SAVED, _MOST_SAVED, _SAVED_ERROR = 3, 6, 0.01

@@ -1,0 +1,42 @@
+"""A device with known timestamps."""
+
+from pytest_clperf.core.calls import Call, Command
+from pytest_clperf.measure.sampler import Sampler
+from pytest_clperf.measure.stopping import Plan
+
+ORIGIN = 7_000_000_000_000
+"""The device's clock does not start where the host's does."""
+
+
+class Scripted:
+    """Each call queues a kernel, submits it after 2 µs, starts it after 5 µs, and returns 10 µs
+    after its end. `duration(n)` is the n-th call's in ns; `lie(n, command)` may falsify it."""
+
+    capture = "events"
+
+    def __init__(self, duration=lambda n: 100_000, lie=lambda n, command: command):
+        self.duration, self.lie, self.calls, self.now = duration, lie, 0, 1_000
+
+    def call(self, careful=False):
+        begin, length = self.now, round(self.duration(self.calls))
+        queued = ORIGIN + begin
+        stamps = queued, queued + 2_000, queued + 5_000, queued + 5_000 + length
+        command = self.lie(self.calls, Command("kernel", "k", 0, *stamps))
+        done = begin + length + 15_000
+        self.calls, self.now = self.calls + 1, done + 4_000
+        return Call(begin, begin + 3_000, done, 6_000, [command])
+
+    def counters(self):
+        return {"number": self.calls}
+
+
+def measure(device, **plan):
+    sampler = Sampler(device, Plan(**plan))
+    sampler.warm_up()
+    sampler.sample()
+    return sampler
+
+
+def stamps(command, change):
+    fields = ("queued", "submit", "start", "end")
+    return command._replace(**{name: round(change(getattr(command, name))) for name in fields})
