@@ -19,7 +19,7 @@ ROWS = {
 LIMIT = {"cpu": "5%", "gpu": "0.5%"}
 SIZE = {"cpu": 1, "gpu": 1.5}
 VERDICTS = {"cpu": 100, "gpu": 40}
-COUNT = 12
+COUNT = 10
 
 
 def trial(device: str, busy: bool, work: float) -> dict[str, Any]:
@@ -49,12 +49,13 @@ def main() -> None:
             log.once(f"{name} {number}", partial(trial, args.device, busy, work))
             for number in range(math.ceil(VERDICTS[args.device] * args.share / COUNT))
         ]
-        words = [test["verdict"] for each in trials for test in each["tests"]]
+        tests = [test for each in trials for test in each["tests"]]
+        words = [test["verdict"] for test in tests]
         seconds = sum(each["seconds"] for each in trials) / len(words)
-        rows.append([name, *common.shares(words), f"{seconds:.1f} s"])
+        rows.append([name, *common.shares(words), common.by_kind(tests, work), f"{seconds:.1f} s"])
     print(f"{args.device}, limit {LIMIT[args.device]}")
-    header = ["case", "verdicts", "slower", "ok", "faster", "inconclusive", "time, each"]
-    common.print_table(header, rows)
+    header = ["case", "verdicts", "slower", "ok", "faster", "inconclusive", "right, by kind"]
+    common.print_table([*header, "time, each"], rows)
 
 
 if __name__ == "__main__":

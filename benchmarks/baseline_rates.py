@@ -16,22 +16,20 @@ from typing import Any
 
 import common
 
-# (name, measurements in a run, busy, the `work` of each compared run)
+# (name, measurements in a run, busy, baselines, the `work` of each run that is compared with one)
 SETTINGS = {
     "cpu": [
-        ("idle", 12, False, (1, 1.5)),
-        ("busy", 12, True, (1,)),
-        ("suite of 50", 50, False, (1,)),
+        ("idle", 18, False, 12, (1, 1.5)),
+        ("busy", 18, True, 12, (1,)),
+        ("suite of 50", 50, False, 2, (1,) * 5),
     ],
-    "gpu": [("idle", 21, False, (1, 1.04))],
+    "gpu": [("idle", 21, False, 5, (1, 1.04))],
 }
 LIMIT = {"cpu": "10%", "gpu": "2%"}
-COMPARISONS = {"cpu": 200, "gpu": 100}
-SUITE_RUNS = 10
 
 
 def trial(device: str, count: int, busy: bool, works: tuple[float, ...]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+    found: dict[str, Any] = {"runs": []}
     with tempfile.TemporaryDirectory() as scratch, common.neighbour(busy):
         folder, began = Path(scratch), time.monotonic()
         common.project(folder, "workloads", count=count, work=1)
@@ -50,11 +48,13 @@ def trial(device: str, count: int, busy: bool, works: tuple[float, ...]) -> dict
                 "--junitxml=junit.xml",
                 check=False,
             )
-            found[str(work)] = {
+            run = {
+                "work": work,
                 "ours": common.verdicts(folder / "junit.xml"),
                 "peer_failures": len(re.findall("Field 'median' has failed", output)),
                 "seconds": time.monotonic() - began,
             }
+            found["runs"].append(run)
     return found
 
 
@@ -63,29 +63,31 @@ def main() -> None:
     parser.add_argument("--share", type=float, default=1, help="the part of each row to run")
     args = parser.parse_args()
     log, rows = common.Log(args.results / f"baseline-{args.device}.jsonl"), []
-    for name, count, busy, works in SETTINGS[args.device]:
-        runs = SUITE_RUNS if count == 50 else COMPARISONS[args.device] / count
+    for name, count, busy, baselines, works in SETTINGS[args.device]:
         trials = [
             log.once(f"{name} {number}", partial(trial, args.device, count, busy, works))
-            for number in range(math.ceil(runs * args.share))
+            for number in range(math.ceil(baselines * args.share))
         ]
-        for work in works:
-            compared = [each[str(work)] for each in trials]
+        for work in dict.fromkeys(works):
+            compared = [run for each in trials for run in each["runs"] if run["work"] == work]
             ours = [[test["verdict"] for test in run["ours"]] for run in compared]
             words = [word for run in ours for word in run]
             rows.append(
                 [
                     f"{name}, {'identical' if work == 1 else f'+{work - 1:.0%}'}",
                     *common.shares(words),
+                    common.by_kind([test for run in compared for test in run["ours"]], work),
                     f"{sum('slower' in run for run in ours)} of {len(ours)}",
                     f"{sum(run['peer_failures'] for run in compared) / len(words):.1%}",
-                    f"{sum(each['saving'] for each in trials) / len(words):.2f} s",
+                    f"{sum(each['saving'] for each in trials) / len(trials) / count:.2f} s",
                     f"{sum(run['seconds'] for run in compared) / len(words):.2f} s",
                 ]
             )
     print(f"{args.device}, limit {LIMIT[args.device]}")
-    header = ["case", "comparisons", "slower", "ok", "faster", "inconclusive", "runs failed"]
-    common.print_table([*header, "pytest-benchmark fails", "saving, each", "comparing, each"], rows)
+    header = ["case", "comparisons", "slower", "ok", "faster", "inconclusive", "right, by kind"]
+    common.print_table(
+        [*header, "runs failed", "pytest-benchmark fails", "saving, each", "comparing, each"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -84,9 +84,6 @@ class Log:
         lines = path.read_text().splitlines() if path.exists() else []
         self._done = dict(map(json.loads, lines))
 
-    def __contains__(self, key: str) -> bool:
-        return key in self._done
-
     def once(self, key: str, work: Callable[[], Any]) -> Any:
         if key not in self._done:
             self._done[key] = work()
@@ -113,6 +110,14 @@ def shares(words: Sequence[str]) -> list[str]:
     if strays := set(words) - set(kinds):
         sys.exit(f"verdicts that no row expects: {strays}")
     return [str(len(words)), *(f"{words.count(kind) / len(words):.1%}" for kind in kinds)]
+
+
+def by_kind(tests: Sequence[dict[str, str]], work: float) -> str:
+    """The share of right answers for compute-bound, memory-bound and multi-kernel workloads."""
+    right = "ok" if work == 1 else "slower"
+    kinds = ("-compute-", "-memory-", "-multi-")
+    groups = ([t["verdict"] == right for t in tests if kind in t["test"]] for kind in kinds)
+    return " / ".join(f"{sum(group) / len(group):.0%}" for group in groups)
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

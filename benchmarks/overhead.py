@@ -38,7 +38,7 @@ def host_time(folder: Path, device: str) -> Rows:
 def start_up(folder: Path, device: str) -> Rows:
     (folder / "test_plain.py").write_text("def test_plain():\n    assert 1 + 1 == 2\n")
     sides: dict[str, list[float]] = {"": [], "-pno:clperf": []}
-    for _ in range(41):
+    for _ in range(101):
         for flag in random.sample(list(sides), 2):
             began = time.perf_counter()
             common.run_pytest(folder, *filter(None, [flag]))

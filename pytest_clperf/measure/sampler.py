@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pytest_clperf.core.calls import Call
@@ -18,6 +18,7 @@ __tracebackhide__ = True  # an exception in the timed callable is the user's to 
 _CAREFUL_CALLS = 2
 _GARBAGE = 5_000
 _INTERLUDES = 3
+_BURST = 32
 
 
 def undisturbed(work: Callable[[], object]) -> None:
@@ -116,13 +117,21 @@ class Sampler:
         began = done = 0
         subject, goal = self.subject, self.series.count + calls
         while self.series.count < goal and not self.in_vain:
-            call = self._call()
-            if self.series.capture != subject.capture:
-                self.series = Series(subject.capture)
-                if subject.capture == "bracket":
-                    continue  # the call that found the need for a bracket had none
-            self.series.add(call, subject.counters())
-            began, done = began or call.begin - call.lead, call.done
+            # Calls come in bursts, and their sums afterwards: a CPU runtime's threads doze off in
+            # a longer pause, and waking them would be charged to the next call.
+            burst: list[tuple[Call, Mapping[str, float]]] = []
+            for _ in range(min(goal - self.series.count, _BURST)):
+                call = self._call()
+                if self.series.capture != subject.capture:
+                    self.series, burst = Series(subject.capture), []
+                    if subject.capture == "bracket":
+                        break  # the call that found the need for a bracket had none
+                burst.append((call, subject.counters()))
+                began, done = began or call.begin - call.lead, call.done
+                if not 0 < len(call.commands) <= _BURST:
+                    break
+            for call, counters in burst:
+                self.series.add(call, counters)
         return (done - began) / 1e9
 
     @property

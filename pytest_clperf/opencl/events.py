@@ -81,14 +81,21 @@ def stamp(queue: cl.CommandQueue, opening: bool) -> cl.Event:
     unordered = queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
     if unordered and not opening:
         cl.enqueue_barrier(queue)
-    try:
+    if can_fill(queue.device):
         event = _fill(queue, _scratch(queue.context), _ZERO, 0, _ZERO.nbytes, None)
-    except cl.Error:  # OpenCL 1.1 has no fill
+    else:
         event = cl.enqueue_marker(queue)
     if unordered and opening:
         cl.enqueue_barrier(queue)
     queue.flush()
     return event
+
+
+@lru_cache(maxsize=8)
+def can_fill(device: cl.Device) -> bool:
+    """OpenCL 1.1 has no fill, and asking for one may crash the loader."""
+    versions = device.version, device.platform.version
+    return not any(version.startswith(("OpenCL 1.0", "OpenCL 1.1")) for version in versions)
 
 
 @lru_cache(maxsize=8)

@@ -92,6 +92,8 @@ class Probes:
         return buffer
 
     def _fill(self, buffer: cl.Buffer) -> cl.Event:
+        if not events.can_fill(self._device):
+            return cl.enqueue_copy(self._queue, buffer, np.ones(buffer.size // 4, np.float32))
         return cl.enqueue_fill_buffer(self._queue, buffer, np.ones(1, np.float32), 0, buffer.size)
 
     def _launch(self, name: str, items: int, *arguments: Any) -> Launch:

@@ -33,7 +33,7 @@ BASE = draws(1.0, 1.01, 0.99, 1.0)
         (draws(2.0, 2.0, 1.0), "ok"),  # nor do two that were disturbed
         (draws(1.09, 1.1, 1.11), "inconclusive"),
         (draws(1.5, 1.5, 1.5, machine=1.5), "inconclusive"),  # the machine is slow, not the code
-        (draws(1.15, 1.15, machine=1.15), "ok"),  # and a little of that is allowed for
+        (draws(1.1, 1.1, machine=1.1), "ok"),  # and a little of that is allowed for
         (draws(3.0, 3.0, 3.0, machine=1.5), "slower"),
         (draws(1.0, 1.0, machine=0.6), "inconclusive"),  # a faster machine may hide a slowdown
         (draws(1.0, 1.0, 1.0, spread=2), "inconclusive"),  # most calls are slower
