@@ -51,18 +51,14 @@ def start_up(folder: Path, device: str) -> Rows:
 def suite_size(folder: Path, device: str) -> Rows:
     seconds, memory, size = {}, {}, {}
     for count in (200, 2000):
-        project = common.project(folder / str(count), "costs", count=count)
+        # An empty kernel on a CPU is all noise, and would be drawn at length from many processes.
+        rounds, brief = (50, ["--cl-processes=2"]) if device == "cpu" else (None, [])
+        project = common.project(folder / str(count), "costs", count=count, rounds=rounds)
         (project / "conftest.py").write_text(_PEAK_MEMORY)
-        flags = (
-            f"--cl-device={device}",
-            "-k",
-            "test_many",
-            "--benchmark-autosave",
-            "--benchmark-quiet",
-        )
+        flags = [f"--cl-device={device}", "-ktest_many", "--benchmark-autosave", *brief]
         common.run_pytest(project, *flags)
         began = time.perf_counter()
-        output = common.run_pytest(project, *flags, "--cl-baseline=last", check=False)
+        output = common.run_pytest(project, *flags, "--cl-max-regression=900%", check=False)
         seconds[count], memory[count] = time.perf_counter() - began, common.figures(output)[0]["kB"]
         size[count] = max(path.stat().st_size for path in project.glob(".benchmarks/*/*.json"))
     took = f"{seconds[2000] / seconds[200]:.1f} ({seconds[2000]:.0f} s)"

@@ -57,7 +57,7 @@ def test_host_time(cl_timer, empty):
 
 @pytest.mark.parametrize("number", range(KNOBS.get("count", 1)))
 def test_many(cl_timer, empty, number):
-    cl_timer(empty, cl_timer.queue, (1,), (1,))
+    cl_timer.measure(lambda: empty(cl_timer.queue, (1,), (1,)), rounds=KNOBS["rounds"])
 
 
 def test_long(cl_timer, empty):

@@ -17,6 +17,7 @@ LOOKS = (3, 4, 5, 6, 8, 10, 12, 15, 18, 22, 27, 33, 40)
 """The numbers of pairs at which a verdict may be drawn. Each look is a chance to err, so they
 thin out: at `TAIL` apiece they add up to under 7% for a change right at the limit."""
 
+_OK_TAIL = 0.05
 _SUITE_TAIL = 0.005
 """The chance, at one look, that any unchanged measurement of a suite is taken to have changed."""
 
@@ -80,9 +81,10 @@ def _robust_estimate(changes: Sequence[float], least_scatter: float, suite: int)
     error = math.sqrt(stats.squared_deviations(winsorized) / (len(kept) * (len(kept) - 1)))
     error = max(error, least_scatter / math.sqrt(count))
     change, freedom = sum(kept) / len(kept), len(kept) - 1
-    reach = stats.t_critical(TAIL, freedom) * error
+    low = change - stats.t_critical(TAIL, freedom) * error
+    high = change + stats.t_critical(_OK_TAIL, freedom) * error
     proof = stats.t_critical(_SUITE_TAIL / max(suite, 1), freedom) * error
-    return Estimate(change, change - reach, change + reach, abs(change) > proof)
+    return Estimate(change, low, high, abs(change) > proof)
 
 
 def compare_blocks(

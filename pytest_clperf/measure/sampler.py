@@ -81,9 +81,9 @@ class Sampler:
         """Sample until the plan is met. `interlude` runs a few times in between, untimed."""
         undisturbed(lambda: self._sample(interlude))
 
-    def block(self, calls: int) -> None:
+    def block(self, calls: int, rewarm: int) -> None:
         """A short turn on a device that something else has just used."""
-        undisturbed(lambda: self._block(calls))
+        undisturbed(lambda: self._block(calls, rewarm))
 
     def _sample(self, interlude: Callable[[], None] | None) -> None:
         plan, elapsed, pauses = self.plan, 0.0, 0
@@ -100,9 +100,9 @@ class Sampler:
                 interlude()
                 self._rewarm(3)
 
-    def _block(self, calls: int) -> None:
+    def _block(self, calls: int, rewarm: int) -> None:
         if self.plan.rounds is None:
-            self._rewarm(2)
+            self._rewarm(rewarm)
         else:
             calls = min(calls, self.plan.rounds - self.series.count)
         self._take(calls)

@@ -149,7 +149,7 @@ class WorkerPlugin:
                 pytest.exit("the parent process has gone")
             if order["do"] != "block":
                 return
-            start = take.block()
+            start = take.block(rewarm=1)  # the quickest call of a block is the one that counts
             answer = {"block": {m: take.sampler.series.column(m, start) for m in order["metrics"]}}
 
 

@@ -12,8 +12,8 @@ from pytest_clperf.core.records import Check, Judgement, Record
 from pytest_clperf.judge import paired, regression
 from pytest_clperf.session.workers import Message, Pool, Reply, Worker, WorkerError
 
-_LEAST_TURNS, _MOST_TURNS = 10, 80
-_TIME_PER_PAIR, _TIME_FOR_SLOW_CALLS = 0.15, 1.0
+_LEAST_TURNS, _MOST_TURNS = 7, 80
+_TIME_PER_PAIR, _TIME_FOR_SLOW_CALLS = 0.08, 1.0
 
 
 @dataclass

@@ -97,11 +97,11 @@ class Take:
         with self.runner:
             self.sampler.sample(interlude if with_references else None)
 
-    def block(self) -> int:
+    def block(self, rewarm: int = 2) -> int:
         """One turn. Returns the place in the series of its first sample."""
         start = self.sampler.series.count
         with self.runner:
-            self.sampler.block(BLOCK)
+            self.sampler.block(BLOCK, rewarm)
         return start
 
     def read_references(self) -> None:

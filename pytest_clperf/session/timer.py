@@ -224,7 +224,7 @@ class Timer:
             return Order(fn, settings, Plan(warmup=0, rounds=1), once=True)
         plan, errand = Plan(settings.warmup, settings.rounds), self._errand
         if errand.take_turns or not self._wanted(name):
-            plan = replace(plan, budget=0, least_rounds=3)
+            plan = replace(plan, budget=0, least_rounds=3, warmup_budget=0.03)
         elif any(budget.stat == "p95" for budget in settings.budgets):
             plan = replace(plan, least_rounds=100)
         plan = replace(plan, budget=plan.budget * errand.effort)
