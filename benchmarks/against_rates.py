@@ -17,7 +17,7 @@ ROWS = {
     "gpu": [(False, 1), (False, 1.01)],
 }
 LIMIT = {"cpu": "5%", "gpu": "0.5%"}
-SIZE = {"cpu": 1, "gpu": 1.5}
+SIZE = {"cpu": 0.6, "gpu": 1.5}
 VERDICTS = {"cpu": 100, "gpu": 40}
 COUNT = 10
 
@@ -43,12 +43,15 @@ def main() -> None:
     parser.add_argument("--share", type=float, default=1, help="the part of each row to run")
     args = parser.parse_args()
     log, rows = common.Log(args.results / f"against-{args.device}.jsonl"), []
-    for busy, work in ROWS[args.device]:
-        name = f"{'busy' if busy else 'idle'}, {'identical' if work == 1 else f'+{work - 1:.0%}'}"
-        trials = [
-            log.once(f"{name} {number}", partial(trial, args.device, busy, work))
-            for number in range(math.ceil(VERDICTS[args.device] * args.share / COUNT))
-        ]
+    trials_of: dict[tuple[str, float], list[dict[str, Any]]] = {}
+    # The rows take turns, so that all of them meet the same hour.
+    for number in range(math.ceil(VERDICTS[args.device] * args.share / COUNT)):
+        for busy, work in ROWS[args.device]:
+            change = "identical" if work == 1 else f"+{work - 1:.0%}"
+            name = f"{'busy' if busy else 'idle'}, {change}"
+            found = log.once(f"{name} {number}", partial(trial, args.device, busy, work))
+            trials_of.setdefault((name, work), []).append(found)
+    for (name, work), trials in trials_of.items():
         tests = [test for each in trials for test in each["tests"]]
         words = [test["verdict"] for test in tests]
         seconds = sum(each["seconds"] for each in trials) / len(words)

@@ -9,18 +9,19 @@ from pathlib import Path
 
 from pytest_clperf.core.errors import SettingError
 from pytest_clperf.core.quantities import parse_percent
-from pytest_clperf.core.records import Record
 from pytest_clperf.judge import gate, regression
 from pytest_clperf.report import messages, terminal
 from pytest_clperf.report.files import check_report_path, write_report
-from pytest_clperf.store.find import find_baseline, find_runs
+from pytest_clperf.store.find import find_baseline, find_run
 
 _FORMS = "last, a run's name or number, a JSON file, or a git revision"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("old", metavar="OLD", help=f"the baseline: {_FORMS}")
-    parser.add_argument("new", metavar="NEW", help="the run to judge, in the same forms")
+    parser.add_argument(
+        "new", metavar="NEW", help="the run to judge, in the same forms; last is the newest"
+    )
     parser.add_argument(
         "--max-regression",
         "--cl-max-regression",
@@ -51,19 +52,18 @@ def run(args: argparse.Namespace) -> int:
         raise SettingError(f"--max-regression: {error}") from None
     for path in args.report:
         check_report_path(path, "--report")
-    baseline = find_baseline(args.old, args.storage, Path.cwd())
-    saved: dict[object, Record] = {}
-    for new in find_runs(args.new, args.storage, Path.cwd(), as_baseline=False):
-        saved.update(
-            {(record.key, record.device.key, record.device.slug): record for record in new.records}
-        )
-    suite = max(len(saved), len(baseline.entries()))
+    new = find_run(args.new, args.storage, Path.cwd())
+    baseline = find_baseline(args.old, args.storage, Path.cwd(), before=new.when)
+    suite = max(len(new.records), len(baseline.entries()))
 
     records = []
-    for record in saved.values():
+    for record in new.records:
         limits = record.max_regression if limit is None else {"headline": limit}
         record = replace(record, max_regression=limits, accepted=False)
-        comparison, checks = baseline.judge(record, suite), regression.unmeasured(record)
+        comparison, checks = (
+            baseline.judge(record, suite, final=True),
+            regression.unmeasured(record),
+        )
         records.append(replace(record, comparison=comparison, checks=tuple(checks)))
     notes = []
     if why := gate.compared_nothing(records):

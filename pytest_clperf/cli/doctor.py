@@ -62,7 +62,12 @@ def _show(findings: Iterator[Finding] | Sequence[Finding]) -> int:
     for level, topic, text in findings:
         head = f"  {level:8}{topic:13}"
         indents = {"initial_indent": head, "subsequent_indent": " " * len(head)}
-        print("\n".join(textwrap.wrap(printable(text), max(width, 50), **indents)), flush=True)  # type: ignore[arg-type]
+        print(
+            "\n".join(
+                textwrap.wrap(printable(text), max(width, 50), break_on_hyphens=False, **indents)
+            ),
+            flush=True,
+        )  # type: ignore[arg-type]
         status |= level == "problem"
     return status
 

@@ -137,6 +137,7 @@ class Record:
     """Why each missing metric could not be measured."""
     counters: dict[str, Summary] = field(default_factory=dict)
     launches: int | None = None
+    most_launches: int | None = None
     kernels: dict[str, KernelSummary] = field(default_factory=dict)
     first_call: float | None = None
     net_device_time: float | None = None
@@ -187,6 +188,18 @@ class Record:
         return self.comparison.verdict if self.comparison else None
 
     @property
+    def throttling(self) -> float:
+        """The factor by which a lowered clock may have stretched the times; 1 if it was not."""
+        if not any(draw.throttled for draw in self.draws[:1]):
+            return 1.0
+        return self.clocks.get("max_sm_mhz", 1) / max(self.clocks.get("sm_mhz", 1), 1)
+
+    @property
+    def place(self) -> str:
+        """The measurement and its device, as `Run.retired` names them."""
+        return f"{self.label} on {self.device.key}"
+
+    @property
     def cache(self) -> str:
         return str(self.settings.get("cache", "warm"))
 
@@ -226,4 +239,6 @@ class Run:
     commit: Commit
     records: tuple[Record, ...]
     retired: tuple[str, ...] = ()
-    """Labels that the baseline had and that this run, under `--cl-accept`, did not."""
+    """`Record.place` of what the baseline had and this run, under `--cl-accept`, did not."""
+    compared_nothing: bool = False
+    """The run failed for that reason, so its measurements cannot become `last`."""

@@ -24,6 +24,9 @@ def check(budget: Budget, record: Record) -> Check:
     message = f"{what} {show(value)}, {'under' if is_minimum else 'over'} the limit {limit}"
     if record.capture == "bracket" and budget.keyword in ("max_device_time", *_RATES):
         message += " (from a bracket, which includes the host's gaps)"
+    miss = budget.bound / value if is_minimum else value / (budget.bound or 1)
+    if budget.keyword not in ("max_launches", "max_counters") and miss <= record.throttling:
+        return Check(budget.name, "inconclusive", f"{message}, but the GPU was throttled")
     return Check(budget.name, "broken", message)
 
 
@@ -32,13 +35,11 @@ def needs_confirming(first: Check) -> bool:
     return first.state == "broken" and first.keyword != "max_launches"
 
 
-def confirm(first: Check, again: Sequence[Check], throttled: bool) -> Check:
+def confirm(first: Check, again: Sequence[Check]) -> Check:
     """A broken limit stays broken only if every process that measured it again agrees."""
     if held := next((each for each in again if each.state in ("held", "inconclusive")), None):
         message = f"{first.message}; but in a fresh process {held.message}"
         return Check(first.keyword, "inconclusive", message)
-    if throttled:
-        return Check(first.keyword, "inconclusive", f"{first.message}; but the GPU was throttled")
     if not again:
         return first
     confirmed = quantities.format_tally(len(again), "fresh process")
@@ -49,8 +50,12 @@ def _reading(budget: Budget, record: Record) -> tuple[float | str, str, Callable
     """The value or the reason for its absence, what to call it, and how to print it."""
     stat = budget.stat
     if budget.keyword == "max_launches":
-        count = record.absent.get("launches", "") if record.launches is None else record.launches
-        return count, "launches per call:", quantities.format_count
+        count = record.most_launches if stat in ("max", "p95") else record.launches
+        return (
+            record.absent["launches"] if count is None else count,
+            "launches per call:",
+            quantities.format_count,
+        )
     if budget.counter is not None:
         summary = record.counters.get(budget.counter)
         reading = getattr(summary, stat) if summary else "no counters= reads that counter"

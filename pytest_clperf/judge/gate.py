@@ -44,10 +44,5 @@ def missing(baseline: Baseline, records: Iterable[Record]) -> list[Record]:
     """The baseline's measurements, on the devices of this run, that this run lacks."""
     made = {(record.key, record.device.key) for record in records}
     devices = {device for _, device in made}
-    lacking = {
-        entry.record.key: entry.record
-        for entry in baseline.entries()
-        if entry.record.device.key in devices
-        and (entry.record.key, entry.record.device.key) not in made
-    }
-    return list(lacking.values())
+    saved = (entry.record for entry in baseline.entries())
+    return [r for r in saved if r.device.key in devices and (r.key, r.device.key) not in made]

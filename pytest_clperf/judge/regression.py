@@ -10,6 +10,8 @@ from pytest_clperf.core.records import TIME_METRICS, WORST_FIRST, Check, Draw, J
 from pytest_clperf.judge.causes import causes
 from pytest_clperf.judge.saved import compare_draws
 
+_SAME_CLOCK = 0.02
+
 Rule = Callable[[str, float, float], Judgement]
 """Judges one metric, given its name, its limit and its floor of timer noise."""
 
@@ -49,7 +51,7 @@ class Baseline:
             default=None,
         )
 
-    def judge(self, record: Record, suite: int) -> Judgement | None:
+    def judge(self, record: Record, suite: int, final: bool = False) -> Judgement | None:
         """The verdict on the draws that `record` has so far. None if it watches no metric."""
         if not record.max_regression:
             return None
@@ -58,19 +60,29 @@ class Baseline:
         old = entry.record
 
         def rule(metric: str, limit: float, floor: float) -> Judgement:
-            sides = [usable_draws(side.draws, metric) for side in (old, record)]
-            if all(sides):
-                return compare_draws(sides[0], sides[1], metric, limit, floor, suite)
-            if any(all(draw.throttled for draw in side.draws) for side in (old, record)):
-                where = "now" if sides[0] else "when the baseline was saved"
-                return Judgement("inconclusive", f"the GPU was throttled {where}", metric)
-            return judge_zero(old, record, metric)
+            before, after = (usable_draws(side.draws, metric) for side in (old, record))
+            if not before or not after:
+                return judge_zero(old, record, metric)
+            # A card that is always at its power cap is as comparable as one that never is.
+            shift = (record.throttling if after[0].throttled else 1) / (
+                old.throttling if before[0].throttled else 1
+            )
+            if abs(shift - 1) < _SAME_CLOCK:
+                return compare_draws(before, after, metric, limit, floor, suite, final)
+            widened = (1 + limit) * max(shift, 1) - 1
+            found = compare_draws(before, after, metric, widened, floor, suite, final)
+            if found.verdict == "slower":
+                return replace(found, reason=f"{found.reason}, which allows for throttling")
+            where = "now" if shift > 1 else "when the baseline was saved"
+            return replace(found, verdict="inconclusive", reason=f"the GPU was throttled {where}")
 
         return judge_counterparts(old, record, rule, entry.origin)
 
 
 def usable_draws(draws: Sequence[Draw], metric: str) -> list[Draw]:
-    return [d for d in draws if not d.throttled and d.levels.get(metric, (0.0,))[0] > 0]
+    """Those with a level above zero; of them, only the unthrottled if there are any."""
+    positive = [draw for draw in draws if draw.levels.get(metric, (0.0,))[0] > 0]
+    return [draw for draw in positive if not draw.throttled] or positive
 
 
 def judge_zero(old: Record, new: Record, metric: str) -> Judgement:

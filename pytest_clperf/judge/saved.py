@@ -25,7 +25,7 @@ _DISTURBED = math.log(1.25)
 
 _PRIOR_FREEDOM = 4
 _LEAST_SCATTER, _NOISY_SCATTER = 0.002, 0.03
-_BEYOND_NOISE = math.log(2.5)
+_BEYOND_A_SLOW_PROCESS, _BEYOND_NOISE = math.log(2.2), math.log(2.5)
 _SHARED_BY_A_RUN = 0.5
 """Processes of one run meet the same minute, so this share of their scatter never averages out."""
 
@@ -33,9 +33,15 @@ _OK_TAIL, _SUITE_TAIL = 0.1, 0.02
 
 
 def compare_draws(
-    old: Sequence[Draw], new: Sequence[Draw], metric: str, limit: float, floor: float, suite: int
+    old: Sequence[Draw],
+    new: Sequence[Draw],
+    metric: str,
+    limit: float,
+    floor: float,
+    suite: int,
+    final: bool = False,
 ) -> Judgement:
-    """Both sides must hold `metric`, above zero, in every draw."""
+    """Both sides must hold `metric`, above zero, in every draw. `final`: no more can be had."""
     before, after = _Side(old, metric), _Side(new, metric)
     change = after.level - before.level
     freedom = _PRIOR_FREEDOM + before.freedom + after.freedom
@@ -54,6 +60,8 @@ def compare_draws(
     # Noise comes in spells. Where there is much of it, only a slowdown that lasts is believed.
     in_doubt = scatter > _NOISY_SCATTER and low < _BEYOND_NOISE
     needed = MOST_PROCESSES if in_doubt else _LEAST_TO_FAIL
+    if final:
+        needed = 1 if low > _BEYOND_A_SLOW_PROCESS else _LEAST_TO_FAIL
     confirmed = change < 0 or len(new) >= needed
 
     evidence = f"{format_tally(len(new), 'process')} against {len(old)}"

@@ -59,7 +59,8 @@ def unexplained(call: Call) -> int:
     for command in sorted(call.commands, key=lambda command: command.start):
         kicked = kicks[max(bisect_right(kicks, command.start) - 1, 0)]
         wait = command.start - max(free_since, kicked)
-        if command.kind == "transfer":  # drivers stage host memory before START
-            wait -= command.end - command.start
+        if command.kind == "transfer":  # drivers stage host memory, mostly before SUBMIT
+            length = command.end - command.start
+            wait -= length + min(max(command.submit - command.queued, 0), 10 * length)
         longest, free_since = max(longest, wait), max(free_since, command.end)
     return max(longest, waited - max(free_since - queued[-1], 0))

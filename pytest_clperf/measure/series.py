@@ -22,6 +22,7 @@ _ROW = (*_HOST, "device_time", "span", "kernel_time", "transfer_time", *_DELAYS,
 _TRACED = 5
 _GAPS_WATCHED = 12
 _IN_BRACKET = "a bracket sees no single command, only the time from before the call to after it"
+_DISORDER = "QUEUED, SUBMIT and START are out of order"
 _WHY_ZERO = {
     "kernel_time": "the call launches no kernel",
     "transfer_time": "the call makes no transfer",
@@ -42,6 +43,7 @@ class Samples:
     overlap: float | None = None
     dropped: int = 0
     warnings: tuple[str, ...] = ()
+    most_launches: int = 0
 
     @property
     def headline(self) -> array[float]:
@@ -79,8 +81,10 @@ class Series:
             elif self.capture == "events":
                 kernels, transfers = self._add_commands(call)
                 first = commands[0]
-                if 0 < first.queued <= first.submit <= first.start:
-                    delay, submit = first.start - first.queued, first.submit - first.queued
+                if 0 < first.queued <= first.start:
+                    delay = first.start - first.queued
+                    if first.queued <= first.submit <= first.start:
+                        submit = first.submit - first.queued
         host, enqueue = call.done - call.begin, call.returned - call.begin
         self._rows.extend(
             (host, enqueue, call.cpu, busy, span, kernels, transfers, delay, submit, shared)
@@ -153,16 +157,17 @@ class Series:
                 warnings.append(f"host times only: {void}")
         else:
             keep = ~np.isnan(columns["device_time"])
-            disordered = np.isnan(columns["queue_delay"])
             if self.capture == "bracket":
                 seen = (*_HOST, "device_time", "span")
                 absent = {metric: _IN_BRACKET for metric in TIME_METRICS if metric not in seen}
-            elif disordered.mean() > RARE:
-                absent = dict.fromkeys(_DELAYS, "QUEUED, SUBMIT and START are out of order")
-            else:
-                keep = ~disordered
+            for metric in _DELAYS if self.capture == "events" else ():
+                disordered = np.isnan(columns[metric])
+                if disordered.mean() > RARE:
+                    absent[metric] = _DISORDER
+                else:
+                    keep &= ~disordered
         if dropped := int((~keep).sum()):
-            cause = next(iter(self._faults), "QUEUED, SUBMIT and START are out of order")
+            cause = next(iter(self._faults), _DISORDER)
             warnings.append(f"dropped {dropped} of {self.count} samples: {cause}")
 
         def kept(values: Sequence[float], scale: float = 1.0) -> array[float]:
@@ -191,4 +196,5 @@ class Series:
             overlap if "launch_overhead" in metrics else None,
             dropped,
             tuple(warnings),
+            max(counts),
         )

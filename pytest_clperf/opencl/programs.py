@@ -20,6 +20,7 @@ from pytest_clperf.opencl.sources import inline_includes
 _BINARIES = (".aocx", ".xclbin", ".awsxclbin", ".bin")
 _SPIRV_MAGIC = (b"\x03\x02\x23\x07", b"\x07\x23\x02\x03")
 _LOOKS_LIKE_A_PATH = re.compile(r"[^\n;{#]*\.(cl|ocl|spv|aocx|xclbin|bin)")
+_MACRO_INCLUDE = re.compile(r"^\s*#\s*include\s+\w", re.M)
 HEADERS = Path(__file__).with_name("include")
 
 
@@ -81,6 +82,8 @@ def _from_text(
         raise BuildError(f"cannot build {name}: {device.name} has no compiler. Pass a binary.")
     folders, options = _include_folders(options)
     whole = inline_includes(source, path, [*folders, HEADERS])
+    if path and _MACRO_INCLUDE.search(whole):  # only the compiler can tell which file that is
+        options = [*options, *_include_folders([f"-I{path.parent.resolve()}"])[1]]
     if (define := _clock_define(device)) and "CLPERF_" in whole:
         options = [*options, define]
     try:

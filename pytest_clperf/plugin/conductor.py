@@ -38,6 +38,7 @@ class Conductor:
         self._entry, self._config, self._options = entry, entry.config, entry.options
         self._worker = entry.config.pluginmanager.get_plugin(WORKER)
         self.benchmark = Benchmark(entry.config)
+        self._above_timers: set[object] = set()
         self._reruns = Reruns(entry, self._say)
         self._hangs = Hangs(entry, self._last_account, self._reruns.close)
         self._config.pluginmanager.register(self._hangs, "clperf-hangs")
@@ -54,6 +55,7 @@ class Conductor:
         if self._options.selector_source == "--cl-device":
             _ = self.rig
         timed = list(filter(items.uses_timer, selected))
+        self._above_timers = {node for item in timed for node in item.listchain()}
         if timed and not self._config.option.collectonly and self._worker is None:
             if self._entry.reports_here:
                 self._entry.ledger.check_before_running()
@@ -83,24 +85,30 @@ class Conductor:
 
     # Outermost, so that waiting for the device does not count against pytest-timeout.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+    def pytest_runtest_protocol(
+        self, item: pytest.Item, nextitem: pytest.Item | None
+    ) -> Generator[None, object, object]:
         slug = items.slug_of(item)
         with contextlib.ExitStack() as stack:
             if slug is not None and slug != NO_DEVICE:
                 stack.enter_context(device_lock(self.rig.hardware(slug), self._say))
-            return (yield)
+            result = yield
+            if nextitem is not None and nextitem.path != item.path:
+                self._reruns.release_fixtures()
+            return result
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         slug, markers = items.slug_of(item), items.marker_layers(item)
-        if slug is None and not any(marker.name == "clperf" for marker in item.own_markers):
+        marked = {node for node, _ in item.iter_markers_with_node("clperf")}
+        if slug is None and marked <= self._above_timers:  # a module may mix kinds of test
             return
         named = {layer.values["device"] for layer in markers if layer.values.get("device")}
         matched = {each: slug is not None and self.rig.matches(each, slug) for each in named}
         layers = [layer for layer in markers if matched.get(layer.values.get("device"), True)]
         if items.uses_timer(item):
             layers += [self._options.flags, self._options.ini]
-        trial = item.stash[TRIAL] = Trial(item, slug or "", layers, matched)
+        trial = item.stash[TRIAL] = Trial(item, layers, matched)
         if slug == NO_DEVICE:
             trial.notes.append(f"skipped: {self.rig.why_none}")
             if self._options.strict:

@@ -55,6 +55,9 @@ class Hangs:
             atexit.register(lambda: _exit(int(session.exitstatus)))
         return (yield from self._guarded(4))
 
+    def pytest_enter_pdb(self) -> None:
+        self.watchdog.disarm()
+
     def _guarded(self, seconds: float) -> Generator[None]:
         if is_stuck():
             self.watchdog.stand_by(seconds)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from numbers import Integral, Real
 
 import pytest
@@ -33,6 +34,11 @@ def id_without_device(item: pytest.Item) -> str:
     return nodeid[:start] + function + (f"[{rest[1:-1]}]" if rest != "-" else "")
 
 
+def address_of(item: pytest.Item) -> str:
+    """Its id in any process. xdist's `loadgroup` adds to `nodeid`."""
+    return f"{item.parent.nodeid}::{item.name}" if item.parent else item.nodeid
+
+
 def parameters_of(item: pytest.Item) -> dict[str, str | int | float]:
     params = getattr(getattr(item, "callspec", None), "params", {})
     return {name: _plain(value) for name, value in params.items() if name != SLUG}
@@ -50,6 +56,7 @@ def _plain(value: object) -> str | int | float:
 def marker_layers(item: pytest.Item) -> list[Layer]:
     """Nearest first. On one level, a marker for some devices comes before one for all."""
     found = []
+    of_parameters = getattr(getattr(item, "callspec", None), "marks", ())
     for node, marker in item.iter_markers_with_node("clperf"):
         where = f"{item.nodeid}: the clperf marker"
         if marker.args:
@@ -61,5 +68,11 @@ def marker_layers(item: pytest.Item) -> list[Layer]:
                 raise SettingError(
                     f"{where}: no metric is called {name!r}. Did you mean {meant!r}?"
                 )
-        found.append((-len(node.listchain()), not layer.values.get("device"), layer))
-    return [layer for *_, layer in sorted(found, key=lambda each: each[:2])]
+        nearness: list[int] = [len(node.listchain()), any(marker is each for each in of_parameters)]
+        if isinstance(node, pytest.Class):  # pytest lists a base class's markers first
+            owners = (vars(kind).get("pytestmark", ()) for kind in node.obj.__mro__)
+            marks = ([each] if not isinstance(each, Sequence) else each for each in owners)
+            has_it = [any(getattr(m, "mark", m) is marker for m in each) for each in marks]
+            nearness[1] = -has_it.index(True) if True in has_it else 0
+        found.append((nearness, bool(layer.values.get("device")), layer))
+    return [layer for *_, layer in sorted(found, key=lambda each: each[:2], reverse=True)]

@@ -80,9 +80,10 @@ class Ledger:
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
         option, status = self._config.option, session.exitstatus
         if status != pytest.ExitCode.USAGE_ERROR and not (option.collectonly or option.setuponly):
-            missing = self._missing(session)
-            self._notes = [*self._failures(), *self._remarks(missing)]
-            self._write(missing)
+            missing, failures = self._missing(session), self._failures()
+            self._notes = [*failures, *self._remarks([label for label, _ in missing])]
+            retired = [place for _, place in missing if place and self._options.accept]
+            self._write({"complete": True, "retired": retired, "compared_nothing": bool(failures)})
             failed = any(note.startswith(terminal.FAILED) for note in self._notes)
             if failed and status in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
@@ -124,29 +125,34 @@ class Ledger:
             )
         return notes
 
-    def _missing(self, session: pytest.Session) -> list[str]:
-        """What the baseline measured and this run should have, as far as its selection tells."""
+    def _missing(self, session: pytest.Session) -> list[tuple[str, str | None]]:
+        """What the baseline measured and this run should have, as far as its selection tells.
+
+        Each label comes with its `Record.place`, unless its test was only skipped.
+        """
         option, baseline = self._config.option, self._entry.baseline
         narrowed = ("keyword", "markexpr", "deselect", "lf", "stepwise", "ignore", "ignore_glob")
         stopped = session.shouldstop or session.shouldfail or session.exitstatus not in (0, 1)
         if stopped or any(getattr(option, name, None) for name in narrowed):
             return []
-        gone = {test: test for test in self._their_tests if test not in self._outcomes}
-        if baseline is not None:
-            lacking = gate.missing(baseline, (result.record for result in self._results))
-            gone = {r.label: r.test for r in lacking if self._outcomes.get(r.test) != "failed"}
+        gone: list[tuple[str, str, str | None]]
+        gone = [(test, test, None) for test in self._their_tests if test not in self._outcomes]
+        for record in gate.missing(baseline, (r.record for r in self._results)) if baseline else ():
+            if (outcome := self._outcomes.get(record.test)) != "failed":
+                gone.append(
+                    (record.test, record.label, None if outcome == "skipped" else record.place)
+                )
         folder, root = self._config.invocation_params.dir, self._config.rootpath
         scopes = [(folder / each).resolve() for each in self._config.args if "::" not in each]
         return [
-            label
-            for label, test in gone.items()
+            (label, place)
+            for test, label, place in gone
             if any(map((root / test.partition("::")[0]).resolve().is_relative_to, scopes))
         ]
 
-    def _write(self, missing: Sequence[str]) -> None:
+    def _write(self, about: Mapping[str, object]) -> None:
         options = self._options
         if self._entries:
-            about = {"complete": True, "retired": list(missing) if options.accept else []}
             saved, errors = self._saver.finish(self._entries, about)
             self._written += (f"saved the run in {path}" for path in saved)
             self._notes += (f"{terminal.FAILED} {error}" for error in errors)

@@ -14,6 +14,7 @@ import pytest
 from pytest_clperf.core.records import Record
 from pytest_clperf.opencl import lock
 from pytest_clperf.plugin.entry import Entry
+from pytest_clperf.plugin.items import address_of
 from pytest_clperf.plugin.trial import Trial
 from pytest_clperf.session import checkout, confirm
 from pytest_clperf.session.against import Against
@@ -123,7 +124,7 @@ class Reruns:
         is_cpu = station.info.kind == "cpu"
         keep = min(max(4 * gigabytes, 8), 64) if is_cpu else min(max(gigabytes // 2, 2), 16)
         drawing = self._doubts.saving or self._doubts.baseline is not None
-        common = {"run": item.nodeid, "peaks": station.peaks}
+        common = {"run": address_of(item), "peaks": station.peaks}
 
         def rerun(number: int, needed: int, errand: Message) -> Reply:
             pool.start(range(number, max(number + 1, min(needed, keep))))
@@ -151,6 +152,12 @@ class Reruns:
                 self._say(f"comparing {test}: {state} ({now - began:.0f} s)")
 
         return show
+
+    def release_fixtures(self) -> None:
+        """Idle workers should not hold a finished module's buffers."""
+        for pool in (self._pool, self._against.theirs if self._against else None):
+            if pool is not None:
+                pool.release_fixtures()
 
     def close(self) -> None:
         self._stack.close()

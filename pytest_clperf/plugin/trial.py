@@ -19,7 +19,6 @@ from pytest_clperf.session.timer import Made, Timer
 @dataclass
 class Trial:
     item: pytest.Item
-    slug: str
     layers: list[Layer]
     selectors: dict[str, bool]
     """Each `device=` of its markers, and whether it matched."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import json
 import os
 import sys
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 from _pytest.runner import runtestprotocol
+from _pytest.warnings import catch_warnings_for_item
 
 from pytest_clperf.core import codec
 from pytest_clperf.plugin import items
@@ -91,9 +93,14 @@ class WorkerPlugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        tests = {item.nodeid: item for item in session.items if items.uses_timer(item)}
+        tests = {items.address_of(item): item for item in session.items if items.uses_timer(item)}
         self._channel.send({"tests": sorted(set(map(items.id_without_device, tests.values())))})
         while request := self._channel.receive():
+            if "release" in request:
+                _tear_down(session, keeping=session)
+                gc.collect()
+                self._channel.send({})
+                continue
             item = tests.get(request["run"])
             reply = self._run(item, request) if item else self._explain(request["run"])
             if self._isolation and (breach := self._isolation.breach()):
@@ -122,10 +129,10 @@ class WorkerPlugin:
             on_build=self._isolation.note_build if self._isolation else None,
         )
         # The next test is not known when one ends, so its module's fixtures stay until now.
-        with contextlib.suppress(Exception):
-            item.session._setupstate.teardown_exact(item)
+        _tear_down(item.session, keeping=item)
         module: Any = item.parent
-        reports = runtestprotocol(item, log=False, nextitem=module)
+        with catch_warnings_for_item(item.config, item.ihook, "runtest", item):
+            reports = runtestprotocol(item, log=False, nextitem=module)
         worst = next((report for report in reports if not report.passed), None)
         records = item.stash[TRIAL].records if TRIAL in item.stash else []
         with contextlib.suppress(KeyError):
@@ -151,6 +158,12 @@ class WorkerPlugin:
                 return
             start = take.block(rewarm=1)  # the quickest call of a block is the one that counts
             answer = {"block": {m: take.sampler.series.column(m, start) for m in order["metrics"]}}
+
+
+def _tear_down(session: pytest.Session, keeping: Any) -> None:
+    """Finalize the fixtures that the node `keeping` does not need. The parent reports errors."""
+    with contextlib.suppress(Exception, pytest.fail.Exception):
+        session._setupstate.teardown_exact(keeping)
 
 
 def _gist(report: pytest.TestReport | pytest.CollectReport) -> str:

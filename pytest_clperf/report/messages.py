@@ -43,8 +43,10 @@ def failure_lines(record: Record, verdict_fails: bool, strict: bool) -> list[str
         else:
             head += " (which fails under --cl-strict)"
         lines += [head, *(f"  {line}" for line in details)]
-    where = f"{record.suffix} on {record.device.name} ({record.device.platform})".strip()
-    return [printable(f"{line} [{where}]" if not line.startswith(" ") else line) for line in lines]
+    if lines:
+        which = f"measurement {record.suffix} " if record.suffix else ""
+        lines.append(f"  {which}on {record.device.name} ({record.device.platform})")
+    return list(map(printable, lines))
 
 
 def properties(record: Record) -> list[tuple[str, object]]:

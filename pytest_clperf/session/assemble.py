@@ -60,6 +60,13 @@ def timing_of(take: Take, samples: Samples, floor: Timing | str, with_peaks: boo
     if is_throttled(take.clocks):
         now, top = take.clocks["sm_mhz"], take.clocks["max_sm_mhz"]
         timing.warnings.append(f"the GPU was throttled, to {now} of {top} MHz")
+    if timing.launch_overhead and timing.device_time:
+        device, launches = timing.device_time.median, timing.launches or 0
+        if timing.enqueue_time.median - device > max(device, 500e-6 + 200e-6 * launches):
+            timing.warnings.append(
+                "most of the call passes on the host, with no captured command running. If a "
+                'native library works and waits in that time, use capture="bracket"'
+            )
     derived: dict[str, Any] = {"net_device_time": _net_device_time(timing, floor)}
     for work, amount in take.order.settings.work.items():
         rate_name, share_name, unit = _RATES[work]
@@ -113,6 +120,7 @@ def record_of(
         absent=dict(timing.absent),
         counters={name: metric.summary for name, metric in timing.counters.items()},
         launches=timing.launches,
+        most_launches=None if timing.launches is None else samples.most_launches,
         kernels={
             name: KernelSummary(kernel.launches, kernel.time.median if kernel.time else None)
             for name, kernel in timing.kernels.items()

@@ -34,11 +34,10 @@ class _Case:
     record: Record
     again: list[Record] = field(default_factory=list)
 
-    def judged(self, doubts: Doubts) -> Record:
+    def judged(self, doubts: Doubts, final: bool = False) -> Record:
         draws = self.record.draws + tuple(draw for each in self.again for draw in each.draws)
-        throttled = all(draw.throttled for draw in draws)
         checks = tuple(
-            budgets.confirm(check, self._repeats(check), throttled)
+            budgets.confirm(check, self._repeats(check))
             if budgets.needs_confirming(check)
             else check
             for check in self.record.checks
@@ -46,7 +45,7 @@ class _Case:
         record = replace(self.record, draws=draws, checks=checks)
         if doubts.baseline is None:
             return record
-        return replace(record, comparison=doubts.baseline.judge(record, doubts.suite))
+        return replace(record, comparison=doubts.baseline.judge(record, doubts.suite, final))
 
     def _repeats(self, first: Check) -> list[Check]:
         checks = (check for each in self.again for check in each.checks)
@@ -61,11 +60,12 @@ def judge_alone(records: Sequence[Record], doubts: Doubts) -> list[Record]:
 def confirm(records: Sequence[Record], doubts: Doubts, rerun: Rerun) -> list[Record]:
     cases, processes, trouble = [_Case(record) for record in records], 1, None
     while True:
-        judged = [case.judged(doubts) for case in cases]
+        judged = [case.judged(doubts, final=trouble is not None) for case in cases]
         needs = [_processes_needed(record, doubts, processes) for record in judged]
         wanted = [case for case, need in zip(cases, needs, strict=True) if need > processes]
         if not wanted or trouble:
             break
+        asked = {case.record.key for case in wanted}
         errand = {
             "wanted": [case.record.key[1] for case in wanted],
             "bracketed": [each.key[1] for each in records if each.capture == "bracket"],
@@ -89,9 +89,9 @@ def confirm(records: Sequence[Record], doubts: Doubts, rerun: Rerun) -> list[Rec
     warning = f"could not be measured again in a fresh process: {trouble}"
     return [
         replace(record, warnings=(*record.warnings, warning))
-        if need > processes - 1 and trouble
+        if trouble and record.key in asked
         else record
-        for record, need in zip(judged, needs, strict=True)
+        for record in judged
     ]
 
 

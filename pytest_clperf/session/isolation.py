@@ -37,6 +37,8 @@ class Isolation:
         paths = sysconfig.get_paths()
         libraries = [paths[each] for each in ("stdlib", "purelib", "platlib")]
         libraries += [*site.getsitepackages(), site.getusersitepackages()]
+        if not checkout.ours.is_relative_to(Path(sys.prefix).resolve()):
+            libraries.append(sys.prefix)
         self._libraries = {Path(each).resolve() for each in libraries}
         self._seen: set[str] = set()
         self._breach: str | None = None
@@ -49,7 +51,7 @@ class Isolation:
 
     def redirect(self, path: str) -> str:
         """The other side's counterpart of an absolute path. Any other is left alone."""
-        resolved = Path(path).resolve() if Path(path).is_absolute() else None
+        resolved = Path(os.path.realpath(path)) if Path(path).is_absolute() else None
         if resolved is None or not self.is_ours(resolved):
             return path
         return str(self._checkout.counterpart(resolved))
@@ -57,10 +59,18 @@ class Isolation:
     def redirect_environment(self, environment: Mapping[str, str]) -> dict[str, str]:
         changed = {
             name: os.pathsep.join(map(self.redirect, environment[name].split(os.pathsep)))
-            for name in (*_SEARCH_PATHS, "PWD")
+            for name in _SEARCH_PATHS
             if name in environment
         }
-        return {**environment, **changed}
+        # A conftest.py may have set any variable to a path beside it. One that names something
+        # which the other side lacks, such as downloaded data, is meant to be shared.
+        moved = {name: self.redirect(value) for name, value in environment.items()}
+        differing = (name for name in moved if moved[name] != environment[name])
+        return {
+            **environment,
+            **{n: moved[n] for n in differing if os.path.lexists(moved[n])},
+            **changed,
+        }
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None

@@ -93,7 +93,7 @@ class Worker:
                 stderr=log,
                 start_new_session=True,
             )
-        self.alive = True
+        self.alive, self.holds_fixtures = True, False
         self._inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._reader = threading.Thread(target=self._read, name="clperf worker", daemon=True)
         self._reader.start()
@@ -104,6 +104,7 @@ class Worker:
             self.tests = self.receive(self._patience)["tests"]
 
     def ask(self, message: Message, patience: float) -> Message:
+        self.holds_fixtures = "release" not in message
         self.send(message)
         answer = self.receive(patience)
         if answer.get("stuck"):
@@ -202,6 +203,12 @@ class Pool:
         if self._cannot_start:
             raise self._cannot_start
         return self._workers[number]
+
+    def release_fixtures(self) -> None:
+        for worker in self._workers.values():
+            if worker.alive and worker.holds_fixtures:
+                with contextlib.suppress(WorkerError):
+                    worker.ask({"release": True}, self.recipe.patience)
 
     def trim(self, keep: int, grace: float = 10) -> None:
         """Stop every worker from number `keep` on."""

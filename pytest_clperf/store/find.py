@@ -16,42 +16,53 @@ from pytest_clperf.store import git, runs
 _SAVE = "Save one with --benchmark-autosave."
 
 
-def find_baseline(reference: str, storage: Path, folder: Path) -> Baseline:
-    """`folder` is where relative paths start, and the repository that revisions belong to."""
+def find_baseline(
+    reference: str, storage: Path, folder: Path, before: str | None = None
+) -> Baseline:
+    """`folder` is where relative paths start, and the repository that revisions belong to.
+
+    `before` is when the run that will be judged was saved: `last` means the last before it.
+    """
     entries: dict[tuple[object, ...], Entry] = {}
-    for run in find_runs(reference, storage, folder):
-        origin = f"run {run.name[:24]} ({run.commit})"
-        retired = set(run.retired)
-        entries = {k: e for k, e in entries.items() if e.record.label not in retired}
-        for record in run.records:
+    paths, commit = _paths(reference, storage, folder)
+    # A number or a file names one run, which is taken as it is.
+    is_choosy = reference == "last" or commit or (len(paths) > 1 and not reference.isdecimal())
+    for run in _read_in_order(paths, commit):
+        too_late = reference == "last" and before is not None and run.when >= before
+        if too_late or (is_choosy and run.compared_nothing):
+            continue
+        if retired := set(run.retired):
+            entries = {k: e for k, e in entries.items() if e.record.place not in retired}
+        name = re.sub(r"_([0-9a-f]{40}|unversioned)_\d{8}_\d{6}.*", "", run.name)
+        origin = f"run {name} ({'commit ' if run.commit.id else ''}{run.commit})"
+        for record in filter(may_be_last, run.records) if is_choosy else run.records:
             key = record.key, record.device.key, record.device.slug
             entries.pop(key, None)
             entries[key] = Entry(record, origin)
+    if not entries:
+        raise StoreError(_nothing_there(reference, storage, paths, commit))
     return Baseline(f"the baseline ({reference})", entries.values())
 
 
-def find_runs(
-    reference: str, storage: Path, folder: Path, as_baseline: bool = True
-) -> Iterator[Run]:
-    """At least one run with measurements, oldest first. One is in memory at a time.
-
-    The run that is being judged keeps its failed measurements: they are the point.
-    """
+def find_run(reference: str, storage: Path, folder: Path) -> Run:
+    """A run to judge, failed measurements and all. `last` is the newest; a revision's are merged."""
     paths, commit = _paths(reference, storage, folder)
-    if len(paths) > 1:
-        paths.sort(key=lambda path: runs.saved_at(runs.read_document(path), path))
-    found = False
-    for run in map(runs.read_run, paths):
-        if commit and (run.commit.id != commit or run.commit.dirty):
-            continue
-        # A number or a file names one run, which is taken as it is.
-        if as_baseline and (reference == "last" or (len(paths) > 1 and not reference.isdecimal())):
-            run = replace(run, records=tuple(filter(may_be_last, run.records)))
-        if run.records:
-            found = True
-            yield run
-    if not found:
+    newest, records = None, {}
+    for newest in _read_in_order(paths, commit):
+        records = records if commit else {}
+        records |= {(each.key, each.device.key, each.device.slug): each for each in newest.records}
+    if newest is None:
         raise StoreError(_nothing_there(reference, storage, paths, commit))
+    return replace(newest, records=tuple(records.values()))
+
+
+def _read_in_order(paths: list[Path], commit: str | None) -> Iterator[Run]:
+    """The runs that have measurements, oldest first. One is in memory at a time."""
+    if len(paths) > 1:
+        paths = sorted(paths, key=lambda path: runs.saved_at(runs.read_document(path), path))
+    for run in map(runs.read_run, paths):
+        if run.records and (not commit or (run.commit.id == commit and not run.commit.dirty)):
+            yield run
 
 
 def _paths(reference: str, storage: Path, folder: Path) -> tuple[list[Path], str | None]:

@@ -33,12 +33,14 @@ def number_of(path: Path) -> int | None:
 def read_run(path: Path) -> Run:
     """The run in `path`. One of plain `benchmark` tests alone has no records."""
     document = read_document(path)
+    about = _mapping(document.get("clperf"))
     return Run(
         name=path.stem,
         when=saved_at(document, path),
         commit=commit_of(document.get("commit_info")),
         records=tuple(_record(path, saved) for saved in saved_records(document)),
-        retired=tuple(map(str, _mapping(document.get("clperf")).get("retired") or ())),
+        retired=tuple(map(str, about.get("retired") or ())),
+        compared_nothing=bool(about.get("compared_nothing")),
     )
 
 

@@ -6,7 +6,8 @@ import made_up
 import pytest
 
 from pytest_clperf.core.records import Draw, KernelSummary
-from pytest_clperf.judge import gate
+from pytest_clperf.core.settings import Budget
+from pytest_clperf.judge import budgets, gate
 from pytest_clperf.judge.regression import Baseline, Entry, unmeasured
 from pytest_clperf.judge.saved import compare_draws
 
@@ -86,6 +87,27 @@ def measured(time=100e-6, **fields):
     return made_up.record(time=time, **(usual | fields))
 
 
+def throttled(time):
+    clocks = {"sm_mhz": 1000, "max_sm_mhz": 2000}
+    return {"draws": (made_up.draw(time, throttled=True),) * 3, "clocks": clocks}
+
+
+def test_a_card_that_is_always_throttled_is_still_judged():
+    assert judge(measured(**throttled(2e-4)), measured(**throttled(3e-4))).verdict == "slower"
+
+
+@pytest.mark.parametrize(("bound", "state"), [(60e-6, "inconclusive"), (40e-6, "broken")])
+def test_throttling_excuses_a_budget_only_so_far(bound, state):
+    assert (
+        budgets.check(Budget("max_device_time", bound), measured(**throttled(1e-4))).state == state
+    )
+
+
+@pytest.mark.parametrize(("new", "word"), [(draws(4.0), "slower"), (draws(2.0), "inconclusive")])
+def test_where_no_more_processes_can_be_had_a_gross_slowdown_still_fails(new, word):
+    assert compare_draws(BASE, new, "t", 0.1, 0, 1, final=True).verdict == word
+
+
 def judge(old, new):
     return Baseline("the baseline", [Entry(old, "run 1")]).judge(new, suite=1)
 
@@ -99,7 +121,8 @@ def judge(old, new):
         ({"unnamed": 2}, "incomparable", "give each a name="),
         ({"unnamed": 2, "index": 2}, "incomparable", "give each a name="),
         ({"device": replace(made_up.GPU, slug="acme-g1-2")}, "ok", "no slowdown"),
-        ({"draws": (made_up.draw(4e-4, throttled=True),) * 3}, "inconclusive", "throttled"),
+        (throttled(1.9e-4), "inconclusive", "throttled now"),
+        (throttled(4e-4), "slower", "allows for throttling"),
     ],
 )
 def test_what_may_be_compared(change, word, reason):

@@ -26,10 +26,10 @@ def test_a_lying_clock_gives_host_times_only(reason, rounds):
     assert samples.headline[0] == pytest.approx(115e-6)
 
 
-def test_start_before_submit_voids_only_the_delays():
+def test_start_before_submit_voids_only_the_metric_that_uses_it():
     device = Scripted(lie=lambda n, c: c._replace(submit=c.start + 1_000))
     samples = measure(device, rounds=20).series.finish()
-    assert set(samples.absent) == {"queue_delay", "submit_delay", "transfer_time"}
+    assert set(samples.absent) == {"submit_delay", "transfer_time"}
     assert len(samples.metrics["device_time"]) == 20
 
 

@@ -38,6 +38,14 @@ def test_a_changed_header_is_never_served_from_a_cache(cl_timer, tmp_path):
         assert result_of(cl_timer, program) == value + 10
 
 
+def test_a_header_named_by_a_macro_is_found_beside_the_file(cl_timer, tmp_path):
+    (tmp_path / "value.h").write_text("#define VALUE 7")
+    (tmp_path / "k.cl").write_text(
+        KERNEL.replace('#include "', '#define H "value.h"\n#include H //'), "utf-8"
+    )
+    assert result_of(cl_timer, cl_timer.build(tmp_path / "k.cl")) == 7
+
+
 def test_a_build_error_shows_the_log_with_file_and_line(cl_timer, tmp_path):
     (tmp_path / "value.h").write_text("\n" * 9)
     (tmp_path / "broken.cl").write_text(KERNEL)

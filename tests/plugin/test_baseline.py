@@ -45,12 +45,14 @@ def test_a_run_from_another_python_is_found_by_revision_with_no_machine_warning(
 
 def test_the_limit_alone_takes_benchmark_compares_run(saved):
     saved.work(SLOW).run(*SAVE).expect(0)
+    saved.clperf("diff", "last", "last").expect(1, "slower")
     saved.run(WIDE).expect(0, passed=1)
     saved.run(WIDE, "--benchmark-compare=0001").expect(1, failed=1)
 
 
 def test_a_rename_shows_and_renaming_everything_fails(saved):
     saved.tests(ONE_TEST.replace("test_k", "test_renamed"))
+    saved.run(*LAST, *SAVE).expect(1, "nothing was compared")
     saved.run(*LAST).expect(
         1, "nothing was compared", "missing from this run", "test_it.py::test_k"
     )

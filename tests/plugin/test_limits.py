@@ -50,6 +50,29 @@ def test_the_nearest_limit_wins_and_overrides_are_counted(project):
     project.run("-k", "marker").expect(1, "max_device_time = 1.00 ns")
 
 
+def test_a_parameters_marker_and_a_subclasss_are_nearer(project):
+    project.tests(
+        """
+        roomy = pytest.mark.clperf(max_launches=1)
+        @pytest.mark.clperf(max_launches=0)
+        @pytest.mark.parametrize("n", [pytest.param(1, marks=roomy)])
+        def test_k(cl_timer, spin, n):
+            cl_timer(spin)
+        @pytest.mark.clperf(max_launches=0)
+        class Base:
+            def test_k(self, cl_timer, spin):
+                cl_timer(spin)
+        @roomy
+        class TestDerived(Base):
+            pass
+        """
+    )
+    project.tests(
+        "pytestmark = pytest.mark.clperf(max_launches=1)\ndef test_x(): pass", "test_x.py"
+    )
+    project.run().expect(0, "the test made no measurement (test_x)", passed=3)
+
+
 def test_what_was_not_checked_is_said(project):
     project.tests(
         f"""

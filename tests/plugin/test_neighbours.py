@@ -83,12 +83,14 @@ def test_beside_coverage_timeout_randomly_ctx_factory_and_w_error(project, monke
     project.write("pytest.ini", "[pytest]\nfaulthandler_timeout = 100")
     project.tests(
         """
-        import sys
+        import sys, warnings
         from pyopencl.tools import pytest_generate_tests_for_pyopencl as pytest_generate_tests
         def test_factory(ctx_factory):
             assert ctx_factory().devices
         @pytest.mark.parametrize("n", [1, 2])
+        @pytest.mark.filterwarnings("ignore:harmless")
         def test_k(cl_timer, spin, n):
+            warnings.warn("harmless")
             traced = []
             def call():
                 traced.append(sys.gettrace())

@@ -56,8 +56,6 @@ def test_a_budget_is_broken_only_if_every_process_agrees():
     record, reruns = settle(Doubts(), broken, broken)
     assert (record.checks[0].state, reruns) == ("broken", 2)
     assert settle(Doubts(), broken, broken, held)[0].checks[0].state == "inconclusive"
-    throttled = replace(broken, draws=(made_up.draw(1, throttled=True),))
-    assert settle(Doubts(), throttled, throttled)[0].checks[0].state == "inconclusive"
 
 
 def test_saving_draws_more_processes_where_they_disagree():
@@ -68,6 +66,6 @@ def test_saving_draws_more_processes_where_they_disagree():
 
 
 def test_a_process_that_crashes_is_said_and_fails_nothing():
-    record, _ = settle(COMPARING, measured(400e-6), WorkerError("the process crashed"))
+    record, _ = settle(COMPARING, measured(200e-6), WorkerError("the process crashed"))
     assert record.verdict == "inconclusive"
     assert "the process crashed" in record.warnings[0]

@@ -48,7 +48,9 @@ def test_a_librarys_own_queue_is_bracketed(cl_timer, spin, native):
 
 
 def test_a_pause_on_the_host_is_not_unseen_work(cl_timer, spin):
-    assert cl_timer(lambda: (spin(), time.sleep(0.003), spin())).capture == "events"
+    timing = cl_timer(lambda: (spin(), time.sleep(0.02), spin()))
+    assert timing.capture == "events"
+    assert "most of the call passes on the host" in timing.warnings[0]
 
 
 def test_events_on_request_warn_of_what_they_miss(cl_timer, spin, native):
