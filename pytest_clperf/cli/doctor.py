@@ -61,13 +61,8 @@ def _show(findings: Iterator[Finding] | Sequence[Finding]) -> int:
     width, status = shutil.get_terminal_size().columns, 0
     for level, topic, text in findings:
         head = f"  {level:8}{topic:13}"
-        indents = {"initial_indent": head, "subsequent_indent": " " * len(head)}
-        print(
-            "\n".join(
-                textwrap.wrap(printable(text), max(width, 50), break_on_hyphens=False, **indents)
-            ),
-            flush=True,
-        )  # type: ignore[arg-type]
+        lines = textwrap.wrap(printable(text), max(width - len(head), 30), break_on_hyphens=False)
+        print(head + ("\n" + " " * len(head)).join(lines), flush=True)
         status |= level == "problem"
     return status
 

@@ -19,7 +19,7 @@ class Plan:
     precision: float = 0.005
     """Stop once the median's 95% interval is this narrow, on either side."""
     budget: float = 0.1
-    least_time: float = 0.012
+    least_time: float = 0.024
     least_rounds: int = 10
     most_rounds: int = 1000
     warmup_budget: float = 1.0

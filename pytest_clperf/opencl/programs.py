@@ -15,7 +15,7 @@ import pyopencl as cl
 from pytest_clperf.core import text
 from pytest_clperf.core.errors import BuildError
 from pytest_clperf.core.naming import POCL
-from pytest_clperf.opencl.sources import inline_includes
+from pytest_clperf.opencl.sources import inline_includes, relocate
 
 _BINARIES = (".aocx", ".xclbin", ".awsxclbin", ".bin")
 _SPIRV_MAGIC = (b"\x03\x02\x23\x07", b"\x07\x23\x02\x03")
@@ -89,8 +89,9 @@ def _from_text(
     try:
         return _compile(cl.Program(context, whole), device, options)
     except cl.Error as error:
-        log = re.sub(r"\n\s*\n|\n\((options|source saved).*", "\n", str(error)).strip()
-        raise BuildError(f"cannot build {name} for {device.name}:\n{log}") from None
+        log = re.sub(r"(?s)^.*?Build on [^\n]*|\n\((?:options|source saved)[^\n]*", "", str(error))
+        log = relocate(log, whole).strip()
+        raise BuildError(f"cannot build {name} for {device.name}:\n{log or error}") from None
 
 
 def _include_folders(options: Sequence[str]) -> tuple[list[Path], list[str]]:

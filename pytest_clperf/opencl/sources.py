@@ -57,3 +57,13 @@ def _inline(
         return f'{body}\n#line {line} "{name}"\n'
 
     return f'#line 1 "{name}"\n{_TOKENS.sub(paste, source)}'
+
+
+def relocate(log: str, whole: str) -> str:
+    """NVIDIA's compiler ignores `#line`: put file and line back into its log on `whole`."""
+    places, name, number = [], "source", 1
+    for line in whole.split("\n"):
+        places.append(f"{name}:{number}")
+        directive = re.fullmatch(r'#line (\d+) "(.*)"', line)
+        name, number = (directive[2], int(directive[1])) if directive else (name, number + 1)
+    return re.sub(r"<kernel>:(\d+)", lambda at: places[min(int(at[1]), len(places)) - 1], log)

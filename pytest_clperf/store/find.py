@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_clperf.core.errors import StoreError
-from pytest_clperf.core.records import Run
+from pytest_clperf.core.records import Record, Run
 from pytest_clperf.judge.gate import may_be_last
 from pytest_clperf.judge.regression import Baseline, Entry
 from pytest_clperf.store import git, runs
@@ -45,9 +45,10 @@ def find_baseline(
 
 
 def find_run(reference: str, storage: Path, folder: Path) -> Run:
-    """A run to judge, failed measurements and all. `last` is the newest; a revision's are merged."""
+    """A run to judge, failed measurements and all. `last` is the newest; a commit's merge."""
     paths, commit = _paths(reference, storage, folder)
-    newest, records = None, {}
+    newest = None
+    records: dict[object, Record] = {}
     for newest in _read_in_order(paths, commit):
         records = records if commit else {}
         records |= {(each.key, each.device.key, each.device.slug): each for each in newest.records}

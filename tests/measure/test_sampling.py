@@ -55,7 +55,7 @@ def test_steady_calls_stop_early_and_noisy_ones_at_the_budget():
     noise = random.Random(3)
     steady = measure(Scripted(lambda n: 1_000_000))
     noisy = measure(Scripted(lambda n: noise.uniform(1e6, 2e6)), budget=0.2)
-    assert len(steady.warmup) + steady.series.count < 25
+    assert len(steady.warmup) + steady.series.count < 40
     assert 0.2 <= sum(noisy.series.column("host_time")) < 0.25
 
 
