@@ -49,13 +49,12 @@ def start_up(folder: Path, device: str) -> Rows:
 
 
 def suite_size(folder: Path, device: str) -> Rows:
+    """Brief measurements and a wide limit, so that the bookkeeping is what is timed."""
     seconds, memory, size = {}, {}, {}
     for count in (200, 2000):
-        # An empty kernel on a CPU is all noise, and would be drawn at length from many processes.
-        rounds, brief = (50, ["--cl-processes=2"]) if device == "cpu" else (None, [])
-        project = common.project(folder / str(count), "costs", count=count, rounds=rounds)
+        project = common.project(folder / str(count), "costs", count=count, rounds=50)
         (project / "conftest.py").write_text(_PEAK_MEMORY)
-        flags = [f"--cl-device={device}", "-ktest_many", "--benchmark-autosave", *brief]
+        flags = [f"--cl-device={device}", "-ktest_many", "--benchmark-autosave", "--cl-processes=2"]
         common.run_pytest(project, *flags)
         began = time.perf_counter()
         output = common.run_pytest(project, *flags, "--cl-max-regression=900%", check=False)
