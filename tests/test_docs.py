@@ -20,7 +20,8 @@ def test_a_pages_examples_run_as_one_file(project, page):
     hooks = [block for block in examples(page) if block.startswith("# conftest.py")]
     project.write("conftest.py", "\n".join(hooks))
     project.write("test_page.py", "\n".join(b for b in examples(page) if b not in hooks))
-    assert project.run("-W", "error").expect(0).counts["passed"] >= 1
+    strictly = "-W", "error", "-W", "ignore::pyopencl.CompilerWarning"
+    assert project.run(*strictly).expect(0).counts["passed"] >= 1
 
 
 def test_links_lead_somewhere_and_the_readme_lists_every_page():

@@ -79,7 +79,7 @@ def _findings(info: DeviceInfo) -> Iterator[Finding]:
         return
     if facts["build"]:
         level = "problem" if facts["has_compiler"] else "warning"
-        remedy = _LINKER if is_pocl else "Pass cl_timer.build() a device binary"
+        remedy = "Update the driver, or pass cl_timer.build() a device binary"
         yield level, "build", f"{facts['build']}. {remedy}"
     else:
         yield "ok", "build", "a kernel builds, links and runs"

@@ -114,7 +114,7 @@ class Probes:
                 built = programs.build(self._queue.context, self._device, source, options)
                 self._programs[source] = built
             except BuildError as error:
-                self._programs[source] = " ".join(str(error).split())[:200]
+                self._programs[source] = " ".join(str(error).split())[:300]
         program = self._programs[source]
         if isinstance(program, str):
             raise MeasurementError(f"the plugin's own kernels cannot be built ({program})")

@@ -21,6 +21,10 @@ _BINARIES = (".aocx", ".xclbin", ".awsxclbin", ".bin")
 _SPIRV_MAGIC = (b"\x03\x02\x23\x07", b"\x07\x23\x02\x03")
 _LOOKS_LIKE_A_PATH = re.compile(r"[^\n;{#]*\.(cl|ocl|spv|aocx|xclbin|bin)")
 _MACRO_INCLUDE = re.compile(r"^\s*#\s*include\s+\w", re.M)
+_OLD_POCL = (
+    "This PoCL is older than the processor. Install your system's (apt install pocl-opencl-icd), "
+    "or conda-forge's, in its place."
+)
 HEADERS = Path(__file__).with_name("include")
 
 
@@ -91,6 +95,8 @@ def _from_text(
     except cl.Error as error:
         log = re.sub(r"(?s)^.*?Build on [^\n]*|\n\((?:options|source saved)[^\n]*", "", str(error))
         log = relocate(log, whole).strip()
+        if "unknown target CPU" in log:
+            log = f"{_OLD_POCL}\n{log}"
         raise BuildError(f"cannot build {name} for {device.name}:\n{log or error}") from None
 
 
