@@ -19,9 +19,8 @@ import common
 # (name, measurements in a run, busy, baselines, the `work` of each run that is compared with one)
 SETTINGS = {
     "cpu": [
-        ("idle", 18, False, 6, (1, 1.5)),
-        ("busy", 18, True, 3, (1,) * 4),
-        ("idle, suite of 50", 50, False, 2, (1,) * 5 + (1.5,)),
+        ("idle", 50, False, 2, (1, 1.5, 1, 1, 1.5, 1, 1)),
+        ("busy", 50, True, 2, (1, 1)),
     ],
     "gpu": [("idle", 21, False, 5, (1, 1.04))],
 }

@@ -12,6 +12,9 @@ from pytest_clperf.core.records import Draw
 _CALM_SPREAD, _MEMORY_SPREAD = 0.03, 0.23
 """Median over quiet level, on a shared CPU, of a compute-bound and of a memory-bound kernel."""
 
+_MEMORY_WANDER = 0.15
+"""A spell of contention for memory outlasts all of one measurement's processes."""
+
 _STEADY = 0.03
 _SLIGHT = 0.1
 _MOST_CREDIT, _MOST_EXTRA = 0.2, 0.25
@@ -25,6 +28,8 @@ class MachineChange:
     """The best guess at what the machine alone did to this measurement."""
     excuse: float = 0.0
     """The most that it may have slowed it."""
+    wander: float = 0.0
+    """How far such a kernel's level strays between runs, unseen by the references."""
 
     @property
     def credit(self) -> float:
@@ -49,7 +54,8 @@ def machine_change(old: Sequence[Draw], new: Sequence[Draw], metric: str) -> Mac
     # cache: a real kernel can suffer more than either.
     by_compute = compute + min(max(compute - _SLIGHT, 0), _MOST_EXTRA)
     by_memory = memory * max(0.4 + 0.9 * leaning, memory_scatter < _STEADY)
-    return MachineChange(leaning * memory + (1 - leaning) * compute, max(by_compute, by_memory, 0))
+    expected = leaning * memory + (1 - leaning) * compute
+    return MachineChange(expected, max(by_compute, by_memory, 0), leaning * _MEMORY_WANDER)
 
 
 def _reference_change(old: Sequence[Draw], new: Sequence[Draw], name: str) -> tuple[float, float]:

@@ -56,7 +56,8 @@ def compare_draws(
     low -= machine.excuse
     high = change + stats.t_critical(_OK_TAIL, freedom) * error + machine.head_start
     unexplained = change - machine.excuse if change > 0 else -change - machine.head_start
-    proven = unexplained > stats.t_critical(_SUITE_TAIL / max(suite, 2), freedom) * run_error
+    proof = stats.t_critical(_SUITE_TAIL / max(suite, 2), freedom)
+    proven = unexplained > proof * math.hypot(run_error, machine.wander)
     # Noise comes in spells. Where there is much of it, only a slowdown that lasts is believed.
     in_doubt = scatter > _NOISY_SCATTER and low < _BEYOND_NOISE
     needed = MOST_PROCESSES if in_doubt else _LEAST_TO_FAIL

@@ -66,6 +66,15 @@ def test_on_a_noisy_machine_a_slowdown_has_to_last():
     assert verdict(old, draws(*[1.7, 1.8] * 4, spread=1.1)).verdict == "slower"
 
 
+def test_a_kernel_that_leans_on_shared_memory_needs_more_proof():
+    def judged(change, spread):
+        old, new = draws(*[1.0] * 6, spread=spread), draws(*[change] * 8, spread=spread)
+        return verdict(old, new, suite=50).verdict
+
+    assert judged(1.7, spread=1.02) == judged(4.0, spread=1.25) == "slower"
+    assert judged(1.7, spread=1.25) == "inconclusive"
+
+
 def test_a_large_suite_needs_more_proof():
     new = draws(1.06, 1.061, 1.059)
     assert verdict(BASE, new, limit=0.02, suite=1).verdict == "slower"
