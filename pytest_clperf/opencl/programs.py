@@ -90,6 +90,9 @@ def _from_text(
         options = [*options, *_include_folders([f"-I{path.parent.resolve()}"])[1]]
     if (define := _clock_define(device)) and "CLPERF_" in whole:
         options = [*options, define]
+        # The extension's functions are declared only from OpenCL C 3.0, and the default is 1.2.
+        if define.endswith("KHR") and not any("-cl-std" in option for option in options):
+            options.append("-cl-std=CL3.0")
     try:
         return _compile(cl.Program(context, whole), device, options)
     except cl.Error as error:
