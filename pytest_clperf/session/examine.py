@@ -51,7 +51,8 @@ def main(what: str) -> None:
     for device, listed in found.items():
         if listed.info.slug == what:
             with device_lock(devices.hardware_id(device, listed.info), print):
-                queue = devices.make_queue(devices.make_context(device), device)
+                context = devices.make_context(device)  # on Intel, a queue does not keep it alive
+                queue = devices.make_queue(context, device)
                 examine(Station(queue, listed.info, Watchdog(60, sys.stderr.fileno())))
 
 

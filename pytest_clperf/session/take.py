@@ -10,7 +10,8 @@ from pytest_clperf.core import stats
 from pytest_clperf.core.calls import Capture
 from pytest_clperf.core.errors import MeasurementError
 from pytest_clperf.core.settings import Settings
-from pytest_clperf.measure.sampler import Sampler
+from pytest_clperf.measure import intervals
+from pytest_clperf.measure.sampler import Sampler, undisturbed
 from pytest_clperf.measure.series import Samples
 from pytest_clperf.measure.stopping import Plan
 from pytest_clperf.opencl.nvml import is_throttled
@@ -22,7 +23,7 @@ __tracebackhide__ = True  # an exception in the timed callable is the user's to 
 BLOCK = 3
 """Timed calls in one turn."""
 
-_COOL_DOWN = 0.5
+_COOL_DOWN, _SECOND_LOOK = 0.5, 0.5
 _ONLY_ONCE = (
     "the call's work does not all go through pyopencl, and --benchmark-disable leaves no second "
     "call to put a bracket around"
@@ -118,6 +119,19 @@ class Take:
             return False
         return min(series.gaps) / 1e9 > 50e-6 + 4 * launch + 0.08 * stats.median(times)
 
+    def look_again(self) -> None:
+        """A loaded machine makes gaps too, but not in every call for long."""
+        series, until = self.sampler.series, time.monotonic() + _SECOND_LOOK
+
+        def call_until_cleared() -> None:
+            for _ in range(50):
+                if self.needs_bracket and time.monotonic() < until:
+                    series.gaps.append(intervals.unexplained(self.runner.call()))
+
+        if self.needs_bracket and not self.sampler.in_vain:
+            with self.runner:
+                undisturbed(call_until_cleared)
+
     @property
     def needs_bracket(self) -> bool:
         return self._is_auto and not self.order.once and self.hides_work()
@@ -168,6 +182,7 @@ def run_takes(
         clocks = {} if orders[0].once else station.clocks.read()
         for take in takes:
             take.clocks = clocks
+            take.look_again()
         if any(take.needs_bracket for take in takes):
             orders = [replace(t.order, bracket=t.order.bracket or t.needs_bracket) for t in takes]
         elif may_cool_down and is_throttled(clocks):

@@ -53,6 +53,17 @@ def test_a_pause_on_the_host_is_not_unseen_work(cl_timer, spin):
     assert "most of the call passes on the host" in timing.warnings[0]
 
 
+def test_a_gap_that_does_not_last_is_not_unseen_work(cl_timer, spin, native):
+    handle, calls = cl_timer.queue.int_ptr, iter(range(1000))
+
+    def call():
+        if next(calls) < 5:  # stands in for a spell of load
+            native(handle)
+        spin()
+
+    assert cl_timer.measure(call, warmup=1, rounds=3).capture == "events"
+
+
 def test_events_on_request_warn_of_what_they_miss(cl_timer, spin, native):
     timing = cl_timer.measure(
         lambda: (native(cl_timer.queue.int_ptr), spin()), capture="events", rounds=3

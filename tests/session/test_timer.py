@@ -55,7 +55,7 @@ def test_pyopencls_algorithms_report_every_launch(cl_timer):
         lambda: sort(keys, key_bits=32),
         lambda: x * x + x,
     )
-    assert [cl_timer.measure(call, **FEW).launches for call in calls] == [2, 3, 48, 2]
+    assert [cl_timer.measure(call, warmup=2).launches for call in calls] == [2, 3, 48, 2]
 
 
 def test_transfers_are_captured_even_when_they_block(cl_timer):
