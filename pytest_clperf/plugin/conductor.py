@@ -202,5 +202,8 @@ class Conductor:
         terminal, capture = map(manager.get_plugin, ("terminalreporter", "capturemanager"))
         if terminal is not None:
             with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
-                terminal.write_line(f"clperf: {printable(text)}")
+                terminal.ensure_newline()
+                if self._config.get_terminal_writer().width_of_current_line:  # -q's row of dots
+                    terminal.line("")
+                terminal.line(f"clperf: {printable(text)}")
                 terminal.flush()
