@@ -37,6 +37,8 @@ class Layer:
 
     values: Mapping[str, Any]
     is_flags: bool = False
+    rank: object = None
+    """Markers of one rank are equally near: they add up, unless they limit the very same thing."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,6 +174,8 @@ def parse_layer(
                 remedy = "Pass it to cl_timer.measure()."
             elif keyword in MARKER_KEYWORDS:
                 remedy = "Put it in @pytest.mark.clperf."
+            elif keyword == "max_ratio":
+                remedy = "Pass it to cl_timer.compare()."
             else:
                 remedy = f"Did you mean {nearest(keyword, known)!r}?"
             raise SettingError(f"{where}: unknown keyword {keyword!r}. {remedy}")
@@ -186,18 +190,23 @@ def merge(layers: Sequence[Layer]) -> Settings:
     """The settings that `layers`, nearest first, add up to."""
     owner = {keyword: layer for layer in reversed(layers) for keyword in layer.values}
     given = {k: layer.values[k] for k, layer in owner.items() if layer.values[k] is not None}
-    budgets: list[Budget] = []
+    budgets: dict[object, Budget] = {}
     for keyword in filter(given.__contains__, BUDGETS):
-        stat = owner[keyword].values.get("stat") or "median"
-        bounds = given[keyword] if keyword == "max_counters" else {None: given[keyword]}
-        budgets += (Budget(keyword, bound, stat, counter) for counter, bound in bounds.items())
+        for layer in _equals(owner[keyword], layers, keyword):
+            stat, value = layer.values.get("stat") or "median", layer.values[keyword]
+            for counter, bound in (value if keyword == "max_counters" else {None: value}).items():
+                budgets.setdefault((keyword, stat, counter), Budget(keyword, bound, stat, counter))
+    if "max_regression" in given:
+        equals = reversed(_equals(owner["max_regression"], layers, "max_regression"))
+        limits = (limit for each in equals for limit in each.values["max_regression"].items())
+        given["max_regression"] = dict(limits)
     options = ("name", "setup", "warmup", "rounds", "cache", "capture", "counters")
     unset = {} if "max_regression" in owner else DEFAULT_MAX_REGRESSION
     idle = [each.values.get("stat") for each in layers if not BUDGETS.keys() & each.values.keys()]
     return Settings(
         **{keyword: given[keyword] for keyword in options if keyword in given},
         work={keyword: given[keyword] for keyword in _WORK if keyword in given},
-        budgets=tuple(budgets),
+        budgets=tuple(budgets.values()),
         max_regression=given.get("max_regression", unset),
         regression_asked="max_regression" in given,
         overridden_flags=tuple(
@@ -209,6 +218,14 @@ def merge(layers: Sequence[Layer]) -> Settings:
         ),
         idle_stat=next(filter(None, idle), None),
     )
+
+
+def _equals(nearest: Layer, layers: Sequence[Layer], keyword: str) -> list[Layer]:
+    """`nearest`, then the others of its rank that set `keyword`."""
+    if nearest.rank is None:
+        return [nearest]
+    ranked = (each for each in layers if each.rank == nearest.rank)
+    return [each for each in ranked if each.values.get(keyword) is not None]
 
 
 def check_names(settings: Settings) -> None:

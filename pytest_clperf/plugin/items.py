@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral, Real
 
 import pytest
@@ -74,5 +75,6 @@ def marker_layers(item: pytest.Item) -> list[Layer]:
             marks = ([each] if not isinstance(each, Sequence) else each for each in owners)
             has_it = [any(getattr(m, "mark", m) is marker for m in each) for each in marks]
             nearness[1] = -has_it.index(True) if True in has_it else 0
-        found.append((nearness, bool(layer.values.get("device")), layer))
-    return [layer for *_, layer in sorted(found, key=lambda each: each[:2], reverse=True)]
+        found.append(((*nearness, bool(layer.values.get("device"))), layer))
+    found.sort(key=lambda each: each[0], reverse=True)
+    return [replace(layer, rank=rank) for rank, layer in found]

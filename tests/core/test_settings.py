@@ -55,3 +55,18 @@ def test_a_limit_on_an_unknown_metric_or_counter_is_refused():
     for limit in ({"max_regression": {"cylces": "5%"}}, {"max_counters": {"cylces": 5}}):
         with pytest.raises(SettingError, match="Did you mean 'cycles'"):
             settings.check_names(settings.merge([layer(counters={"cycles": print}, **limit)]))
+
+
+def test_layers_of_one_rank_add_up_and_nearer_ones_override():
+    near = {"max_host_time": 1, "max_counters": {"a": 1}, "max_regression": {"span": 0.1}}
+    beside = {"max_host_time": 2, "max_counters": {"b": 2}, "max_regression": {"headline": 0.2}}
+    farther = {"max_host_time": 4, "stat": "max"}
+    ranked = [(near, 1), (beside, 1), ({"max_host_time": 3, "stat": "p95"}, 1), (farther, 0)]
+    merged = settings.merge([settings.Layer(values, rank=rank) for values, rank in ranked])
+    assert [(each.counter or each.stat, each.bound) for each in merged.budgets] == [
+        ("median", 1),
+        ("p95", 3),
+        ("a", 1),
+        ("b", 2),
+    ]
+    assert merged.max_regression == {"span": 0.1, "headline": 0.2}
