@@ -90,6 +90,8 @@ class Check:
     keyword: str
     state: Literal["held", "broken", "unmeasured", "inconclusive"]
     message: str
+    miss: float | None = None
+    """The factor by which a broken limit was missed, in the process that came closest."""
 
     @property
     def fails(self) -> bool:
@@ -242,3 +244,5 @@ class Run:
     """`Record.place` of what the baseline had and this run, under `--cl-accept`, did not."""
     compared_nothing: bool = False
     """The run failed for that reason, so its measurements cannot become `last`."""
+    unmeasured: tuple[str, ...] = ()
+    """The tests that use the timer, and failed before they had a measurement."""

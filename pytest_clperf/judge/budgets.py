@@ -9,6 +9,7 @@ from functools import partial
 from pytest_clperf.core import quantities
 from pytest_clperf.core.records import Check, Record
 from pytest_clperf.core.settings import Budget
+from pytest_clperf.judge.saved import NOISE_AT_MOST
 
 _RATES = {"min_bandwidth": ("bytes", "B"), "min_flop_rate": ("flops", "FLOP")}
 
@@ -27,12 +28,17 @@ def check(budget: Budget, record: Record) -> Check:
     miss = budget.bound / value if is_minimum else value / (budget.bound or 1)
     if budget.keyword not in ("max_launches", "max_counters") and miss <= record.throttling:
         return Check(budget.name, "inconclusive", f"{message}, but the GPU was throttled")
-    return Check(budget.name, "broken", message)
+    return Check(budget.name, "broken", message, miss)
 
 
 def needs_confirming(first: Check) -> bool:
     """A count of launches is exact. Every other reading can be noise."""
     return first.state == "broken" and first.keyword != "max_launches"
+
+
+def is_near_miss(check: Check) -> bool:
+    """Whether a spell of slow processes could have broken the limit by this much."""
+    return needs_confirming(check) and check.miss is not None and 1 <= check.miss < NOISE_AT_MOST
 
 
 def confirm(first: Check, again: Sequence[Check]) -> Check:
@@ -43,7 +49,8 @@ def confirm(first: Check, again: Sequence[Check]) -> Check:
     if not again:
         return first
     confirmed = quantities.format_tally(len(again), "fresh process")
-    return replace(first, message=f"{first.message} (confirmed in {confirmed})")
+    miss = min((each.miss for each in (first, *again) if each.miss is not None), default=None)
+    return replace(first, message=f"{first.message} (confirmed in {confirmed})", miss=miss)
 
 
 def _reading(budget: Budget, record: Record) -> tuple[float | str, str, Callable[[float], str]]:

@@ -10,7 +10,7 @@ _KERNELS_NAMED = 5
 
 
 def causes(old: Record, new: Record, judgement: Judgement) -> tuple[str, ...]:
-    found = _grown_kernels(old, new) if judgement.verdict == "slower" else []
+    found = _grown_kernels(old, new, judgement) if judgement.verdict == "slower" else []
     faster = judgement.verdict == "faster"
     if old.launches is not None and new.launches is not None:
         gone = ", ".join(name for name in old.kernels if name not in new.kernels)
@@ -38,18 +38,24 @@ def causes(old: Record, new: Record, judgement: Judgement) -> tuple[str, ...]:
     return tuple(found)
 
 
-def _grown_kernels(old: Record, new: Record) -> list[str]:
-    growth = []
-    for name, kernel in new.kernels.items():
-        if not kernel.time or not old.kernels:
-            continue
-        now = format_duration(kernel.time)
-        if name not in old.kernels:
-            growth.append((kernel.time, f"kernel {name} is new, and takes {now}"))
-        elif (before := old.kernels[name].time) and kernel.time > before:
-            change = format_change(kernel.time / before - 1)
+def _kernel_times(record: Record, metric: str | None, level: float | None) -> dict[str, float]:
+    """Each kernel's part of the judged level. Its own time may be a disturbed process's."""
+    scale = 1.0
+    if metric in ("device_time", "kernel_time", "span") and level:
+        scale = level / (record.metrics[metric].median or level)
+    return {name: each.time * scale for name, each in record.kernels.items() if each.time}
+
+
+def _grown_kernels(old: Record, new: Record, judgement: Judgement) -> list[str]:
+    growth, earlier = [], _kernel_times(old, judgement.metric, judgement.old)
+    for name, time in _kernel_times(new, judgement.metric, judgement.new).items():
+        now = format_duration(time)
+        if old.kernels and name not in old.kernels:
+            growth.append((time, f"kernel {name} is new, and takes {now}"))
+        elif (before := earlier.get(name)) and time > before:
+            change = format_change(time / before - 1)
             line = f"kernel {name} grew from {format_duration(before)} to {now} ({change})"
-            growth.append((kernel.time - before, line))
+            growth.append((time - before, line))
     total = sum(added for added, _ in growth)
     growth.sort(reverse=True)
     return [line for added, line in growth[:_KERNELS_NAMED] if added >= 0.1 * total]

@@ -19,13 +19,16 @@ from pytest_clperf.judge.machine import machine_change
 MOST_PROCESSES = 8
 """For one verdict, counting the first."""
 
+NOISE_AT_MOST = 2.5
+"""The factor by which a spell of noise can slow several processes in a row."""
+
 _LEAST_TO_FAIL = 3
 _DISTURBED = math.log(1.25)
 """A process this much slower than its side's best met a disturbance, and is left out."""
 
 _PRIOR_FREEDOM = 4
 _LEAST_SCATTER, _NOISY_SCATTER = 0.002, 0.03
-_BEYOND_A_SLOW_PROCESS, _BEYOND_NOISE = math.log(2.2), math.log(2.5)
+_BEYOND_A_SLOW_PROCESS, _BEYOND_NOISE = math.log(2.2), math.log(NOISE_AT_MOST)
 _SHARED_BY_A_RUN = 0.5
 """Processes of one run meet the same minute, so this share of their scatter never averages out."""
 
@@ -66,6 +69,8 @@ def compare_draws(
     confirmed = change < 0 or len(new) >= needed
 
     evidence = f"{format_tally(len(new), 'process')} against {len(old)}"
+    if disturbed := len(old) + len(new) - len(before.calm) - len(after.calm):
+        evidence += f", {disturbed} of them set aside as disturbed"
     if abs(machine.expected) > 0.05:
         evidence += (
             f"; the reference kernels changed by {format_change(math.expm1(machine.expected))}"
@@ -88,6 +93,13 @@ def compare_draws(
         reason = f"the quickest calls are within the limit, but the median call is not ({evidence})"
         return replace(found, verdict="inconclusive", reason=reason)
     return found
+
+
+def run_level(quiet_levels: Sequence[float]) -> float:
+    """The one level that a run's processes stand for, as a verdict takes it."""
+    logs = list(map(math.log, quiet_levels))
+    calm = [each for each in logs if each <= min(logs) + _DISTURBED]
+    return math.exp(sum(calm) / len(calm))
 
 
 def level_error(draws: Sequence[Draw], metric: str) -> float:

@@ -37,19 +37,22 @@ class _Case:
     def judged(self, doubts: Doubts, final: bool = False) -> Record:
         draws = self.record.draws + tuple(draw for each in self.again for draw in each.draws)
         checks = tuple(
-            budgets.confirm(check, self._repeats(check))
+            budgets.confirm(check, self._repeats(place))
             if budgets.needs_confirming(check)
             else check
-            for check in self.record.checks
+            for place, check in enumerate(self.record.checks)
         )
         record = replace(self.record, draws=draws, checks=checks)
         if doubts.baseline is None:
             return record
         return replace(record, comparison=doubts.baseline.judge(record, doubts.suite, final))
 
-    def _repeats(self, first: Check) -> list[Check]:
-        checks = (check for each in self.again for check in each.checks)
-        return [c for c in checks if c.keyword == first.keyword and c.state != "unmeasured"]
+    def _repeats(self, place: int) -> list[Check]:
+        """The same limit in the other processes. One keyword may limit several statistics."""
+        keyword = self.record.checks[place].keyword
+        nth = sum(check.keyword == keyword for check in self.record.checks[:place])
+        alike = ([c for c in each.checks if c.keyword == keyword] for each in self.again)
+        return [c for checks in alike for c in checks[nth : nth + 1] if c.state != "unmeasured"]
 
 
 def judge_alone(records: Sequence[Record], doubts: Doubts) -> list[Record]:
@@ -105,6 +108,6 @@ def _processes_needed(record: Record, doubts: Doubts, so_far: int) -> int:
         draws = usable_draws(record.draws, record.headline)
         vague = not draws or level_error(draws, record.headline) > _SAVED_ERROR
         need = max(need, _LEAST_SAVED, min(so_far + vague, _MOST_SAVED))
-    if record.verdict == "inconclusive":
+    if record.verdict == "inconclusive" or any(map(budgets.is_near_miss, record.checks)):
         need = max(need, min(so_far + 1, MOST_PROCESSES))
     return need

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_clperf.core import codec, stats
+from pytest_clperf.core import codec
 from pytest_clperf.core.errors import StoreError
 from pytest_clperf.core.history import History, SavedRun, Track
 from pytest_clperf.core.records import DeviceInfo, Record
+from pytest_clperf.judge.saved import run_level
 from pytest_clperf.store import runs
 from pytest_clperf.store.skim import skim_document
 
@@ -46,7 +47,7 @@ def load_history(storage: Path, test: str = "", device: str = "") -> History:
             passed_over.append(str(error))
             continue
         for kind, reading in readings.items():
-            points.setdefault(kind, []).append((run, stats.median(reading.levels), reading.device))
+            points.setdefault(kind, []).append((run, run_level(reading.levels), reading.device))
     tracks = []
     for kind, found in sorted(points.items()):
         found.sort(key=lambda point: point[0].when)

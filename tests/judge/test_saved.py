@@ -172,6 +172,16 @@ def test_slower_leads_to_its_cause():
     )
 
 
+def test_a_disturbed_process_does_not_inflate_the_kernel_that_grew():
+    disturbed = replace(measured(400e-6), draws=measured(200e-6).draws)
+    found = judge(measured(), disturbed)
+    assert found.causes == ("kernel k grew from 100 µs to 200 µs (+100%)",)
+
+
+def test_processes_that_were_set_aside_are_counted():
+    assert "3 processes against 4, 2 of them set aside" in verdict(BASE, draws(2, 2, 1)).reason
+
+
 def test_a_vanished_launch_is_pointed_out():
     old = measured(launches=2, kernels={"k": KernelSummary(1), "gone": KernelSummary(1)})
     assert "a launch has vanished (gone)" in judge(old, measured(40e-6)).causes[0]

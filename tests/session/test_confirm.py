@@ -5,6 +5,8 @@ from dataclasses import replace
 import made_up
 
 from pytest_clperf.core.records import Check
+from pytest_clperf.core.settings import Budget
+from pytest_clperf.judge import budgets
 from pytest_clperf.judge.regression import Baseline, Entry
 from pytest_clperf.judge.saved import MOST_PROCESSES
 from pytest_clperf.session.confirm import Doubts, confirm
@@ -56,6 +58,18 @@ def test_a_budget_is_broken_only_if_every_process_agrees():
     record, reruns = settle(Doubts(), broken, broken)
     assert (record.checks[0].state, reruns) == ("broken", 2)
     assert settle(Doubts(), broken, broken, held)[0].checks[0].state == "inconclusive"
+
+
+def test_a_near_miss_must_outlast_a_spell_of_slow_processes():
+    def taking(time):
+        record = measured(time)
+        return replace(record, checks=(budgets.check(Budget("max_device_time", 700e-6), record),))
+
+    slow, quick, far = taking(1050e-6), taking(530e-6), taking(3e-3)
+    assert settle(Doubts(), slow, *[slow] * 5, quick)[0].checks[0].state == "inconclusive"
+    for first, later, expected in ((slow, slow, 7), (far, slow, 7), (far, far, 2)):
+        record, reruns = settle(Doubts(), first, later)
+        assert (record.checks[0].state, reruns) == ("broken", expected)
 
 
 def test_saving_draws_more_processes_where_they_disagree():

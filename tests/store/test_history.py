@@ -13,16 +13,16 @@ def test_runs_are_in_order_of_time_across_folders(tmp_path):
     for number, folder in ((1, "b"), (2, "a"), (3, "b")):
         made_up.save(tmp_path, number, [made_up.record(time=number * 1e-3)], folder)
     (track,) = load_history(tmp_path).tracks
-    assert track.values == (1e-3, 2e-3, 3e-3)
+    assert track.values == pytest.approx((1e-3, 2e-3, 3e-3))
     assert [run.commit.id for run in track.runs] == [made_up.commit_id(n) for n in (1, 2, 3)]
 
 
-def test_a_value_is_the_median_of_the_draws_that_were_not_throttled(tmp_path):
-    throttled = made_up.draw(50.0, throttled=True)
-    draws = (*map(made_up.draw, (1.0, 2.0, 9.0)), throttled)
+def test_a_value_leaves_out_disturbed_and_throttled_draws(tmp_path):
+    throttled = made_up.draw(0.9, throttled=True)
+    draws = (*map(made_up.draw, (1.0, 1.21, 2.0, 2.0, 9.0)), throttled)
     made_up.save(tmp_path, 1, [made_up.record(draws=draws)])
     made_up.save(tmp_path, 2, [made_up.record(draws=(throttled,))])
-    assert load_history(tmp_path).tracks[0].values == (2.0,)
+    assert load_history(tmp_path).tracks[0].values == pytest.approx((1.1,))
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,14 @@ def save(path, *records, day=1, commit="a" * 40, dirty=False):
     return path
 
 
+def without_later_keys(again, saved):
+    if isinstance(saved, dict):
+        return {key: without_later_keys(again[key], value) for key, value in saved.items()}
+    if isinstance(saved, list):
+        return [without_later_keys(*pair) for pair in zip(again, saved, strict=True)]
+    return again
+
+
 def test_the_committed_format_1_file_opens_whole():
     run = runs.read_run(FORMAT_1)
     entries = json.loads(FORMAT_1.read_text())["benchmarks"]
@@ -32,7 +40,7 @@ def test_the_committed_format_1_file_opens_whole():
     for record, entry in zip(run.records, entries, strict=True):
         assert record.metrics[record.headline].median == pytest.approx(entry["stats"]["median"])
         saved, again = entry["extra_info"]["clperf"], runs.record_to_json(record)
-        assert {key: again[key] for key in saved} == saved
+        assert without_later_keys(again, saved) == saved
 
 
 @given(st.text(), st.floats(1e-9, 1e3), st.dictionaries(st.text(), st.text() | st.integers()))
