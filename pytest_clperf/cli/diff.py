@@ -68,10 +68,13 @@ def run(args: argparse.Namespace) -> int:
     notes = []
     if why := gate.compared_nothing(records):
         notes.append(f"{terminal.FAILED} nothing was compared: {why}")
-    if missing := gate.missing(baseline, records):
+    if new.unmeasured:
+        notes.append(messages.unmeasured_note(new.unmeasured))
+    if missing := [r for r in gate.missing(baseline, records) if r.test not in new.unmeasured]:
         notes.append(messages.missing_note([record.label for record in missing], args.old))
     for line in terminal.render(records, notes, shutil.get_terminal_size().columns):
         print(line.text)
     for path in args.report:
         write_report(path, replace(new, records=tuple(records)), notes)
-    return int(why is not None or any(gate.fails(record, args.strict) for record in records))
+    unchecked = why is not None or bool(new.unmeasured)
+    return int(unchecked or any(gate.fails(record, args.strict) for record in records))

@@ -128,7 +128,7 @@ def _noise(info: DeviceInfo, first: dict[str, Any]) -> Iterator[Finding]:
         "resolves",
         (
             f"against a saved run, about {', '.join(changes)}. Set max_regression above "
-            "that; --cl-against resolves less"
+            "that; --cl-against resolves smaller changes"
         ),
     )
 

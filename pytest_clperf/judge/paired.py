@@ -102,17 +102,18 @@ def compare_blocks(
         floor=0,
         evidence=format_tally(len(ratios), "turn"),
     )
+    figures = f"the candidate takes {math.exp(stats.median(ratios)):.3g} of the reference's time"
+    if len(ratios) >= 3:
+        figures += f" ({math.exp(low):.3g} to {math.exp(high):.3g})"
     if max_ratio is None:
         reason = judgement.reason.replace(": refresh the baseline", "")
-        return replace(judgement, reason=reason)
-    figures = "the candidate takes {:.3g} of the reference's time ({:.3g} to {:.3g})".format(
-        *map(math.exp, (stats.median(ratios), low, high))
-    )
+        return replace(judgement, reason=f"{figures}: {reason}")
     bound = math.log(max_ratio)
     judgement = replace(judgement, limit=max_ratio - 1)
     if len(ratios) >= 3 and low > bound:
         return replace(judgement, verdict="slower", reason=f"{figures}; the limit is {max_ratio:g}")
     if len(ratios) >= 3 and high <= bound:
         return replace(judgement, verdict="ok", reason=f"{figures}; the limit is {max_ratio:g}")
-    reason = f"{figures}: too noisy to hold against {max_ratio:g}"
+    why = "too noisy" if len(ratios) >= 3 else "too few rounds"
+    reason = f"{figures}: {why} to hold against {max_ratio:g}"
     return replace(judgement, verdict="inconclusive", reason=reason)

@@ -20,9 +20,9 @@ from pytest_clperf.plugin.entry import Entry
 from pytest_clperf.plugin.flags import flag_of
 from pytest_clperf.plugin.saving import Saver
 from pytest_clperf.report import messages, terminal
-from pytest_clperf.report.files import check_report_path, write_report
+from pytest_clperf.report.files import check_report_path, check_trace_path, write_report
 from pytest_clperf.report.trace import write_trace
-from pytest_clperf.store import files, runs
+from pytest_clperf.store import runs
 
 
 class Ledger:
@@ -33,6 +33,7 @@ class Ledger:
         self._results: list[Result] = []
         self._entries: list[Any] = []
         self._outcomes: dict[str, str] = {}
+        self._unmeasured: list[str] = []
         self._noted: dict[str, list[str]] = {}
         self._selectors: dict[str, bool] = {}
         self._overrides: Counter[str] = Counter()
@@ -51,7 +52,7 @@ class Ledger:
         for path in options.reports:
             check_report_path(path)
         if options.trace:
-            files.check_writable(options.trace)
+            check_trace_path(options.trace)
         self._saver.check()
         if options.reports or self._benchmark.saving:
             _ = self._benchmark.commit_info  # before a test can change the tree or the folder
@@ -66,6 +67,9 @@ class Ledger:
         self._results += results
         self._entries += entries
         self._outcomes[account["test"]] = account["outcome"]
+        failed = account["outcome"] in ("failed", "unfinished")
+        if failed and account["uses_timer"] and not results and not self._benchmark.disabled:
+            self._unmeasured.append(account["test"])
         for note in account["notes"]:
             self._noted.setdefault(note, []).append(account["test"].rpartition("::")[2])
         for selector, matched in account["selectors"].items():
@@ -83,7 +87,8 @@ class Ledger:
             missing, failures = self._missing(session), self._failures()
             self._notes = [*failures, *self._remarks([label for label, _ in missing])]
             retired = [place for _, place in missing if place and self._options.accept]
-            self._write({"complete": True, "retired": retired, "compared_nothing": bool(failures)})
+            about = {"complete": True, "retired": retired, "compared_nothing": bool(failures)}
+            self._write({**about, "unmeasured": self._unmeasured})
             failed = any(note.startswith(terminal.FAILED) for note in self._notes)
             if failed and status in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
@@ -96,12 +101,17 @@ class Ledger:
             return []
         if self._benchmark.disabled:
             why = "--benchmark-disable turns timing off"
+        elif records and (other := self._options.against):
+            why += f". Is {other} the right revision, or a checkout's root? If so, add --cl-accept"
         elif records:
             why += ". If that is intended, save this run with --cl-accept"
         return [f"{terminal.FAILED} a comparison was asked for, and nothing was compared: {why}"]
 
     def _remarks(self, missing: Sequence[str]) -> list[str]:
-        notes = [f"{note} ({messages.some_of(tests, 3)})" for note, tests in self._noted.items()]
+        notes = [messages.unmeasured_note(self._unmeasured)] if self._unmeasured else []
+        notes += (f"{note} ({messages.some_of(tests, 3)})" for note, tests in self._noted.items())
+        if self._options.accept and not (self._benchmark.saving or self._options.against):
+            notes.append("--cl-accept left the baseline as it was: add --benchmark-autosave")
         flags = [flag_of(name) for name, limit in self._options.flags.values.items() if limit]
         if flags and not self._results:
             notes.append(f"{', '.join(flags)} was not checked: no measurement was made")
@@ -163,6 +173,7 @@ class Ledger:
                 datetime.now(timezone.utc).isoformat(),
                 runs.commit_of(self._benchmark.commit_info),
                 tuple(result.record for result in self._results),
+                unmeasured=tuple(self._unmeasured),
             )
             writers = {p: partial(write_report, p, run, self._notes) for p in options.reports}
         if options.trace:

@@ -71,6 +71,7 @@ class Trial:
             **self.identity(),
             "test": items.id_without_device(self.item),
             "outcome": self.outcome,
+            "uses_timer": items.uses_timer(self.item),
             "results": [codec.encode_result(result) for result in results],
             "notes": list(dict.fromkeys(self.notes)),
             "selectors": self.selectors,

@@ -28,6 +28,16 @@ def check_report_path(path: Path, flag: str = "--cl-report") -> None:
     check_writable(path)
 
 
+def check_trace_path(path: Path) -> None:
+    """Taken for a switch, the flag would swallow the name of a test file, and write over it."""
+    if path.suffix.lower() != ".json":
+        raise SettingError(
+            f"--cl-trace takes the file to write, and {path} does not end in .json. "
+            "Use --cl-trace=trace.json."
+        )
+    check_writable(path)
+
+
 def write_report(path: Path, run: Run, notes: Sequence[str] = ()) -> None:
     """`notes` are sentences about the whole run. CSV has no place for them."""
     write_whole(path, _format(path, "report")(run, notes))

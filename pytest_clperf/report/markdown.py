@@ -29,7 +29,8 @@ def markdown_summary(run: Run, notes: Sequence[str]) -> Iterator[str]:
 
 def _lines(run: Run, notes: Sequence[str]) -> Iterator[str]:
     rows = listing.rows_of(run)
-    counts = ", ".join(f"{count} {status}" for status, count in listing.tally(rows).items())
+    tally = {"failed before measuring": len(run.unmeasured), **listing.tally(rows)}
+    counts = ", ".join(f"{count} {status}" for status, count in tally.items() if count)
     yield f"### OpenCL performance: {counts or 'no measurement was made'}"
     if notes:
         yield ""

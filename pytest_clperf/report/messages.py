@@ -67,6 +67,10 @@ def some_of(names: Sequence[str], most: int) -> str:
     return ", ".join(distinct[:most]) + more
 
 
+def unmeasured_note(tests: Sequence[str]) -> str:
+    return f"failed before measuring, so nothing was checked: {some_of(tests, 20)}"
+
+
 def missing_note(labels: Sequence[str], baseline: str) -> str:
     return (
         f"missing from this run, though in {baseline} (renamed or removed?): {some_of(labels, 20)}"

@@ -31,7 +31,7 @@ def _distributions(record: Record) -> Plot:
         if samples
     ]
     x = plots.axis(record.headline, "s", **plots.scale_for((*old, *record.samples)))
-    return Plot("Distribution", plots.figure(boxes, x, plots.axis()))
+    return Plot("Distribution, in one process", plots.figure(boxes, x, plots.axis()))
 
 
 def _in_order(record: Record) -> Plot:

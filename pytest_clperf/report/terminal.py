@@ -22,6 +22,7 @@ from pytest_clperf.report.messages import some_of, verdict_lines
 FAILED = "FAILED:"
 """Starts a note that fails the run."""
 
+_LEGEND = "times are one process's medians; changes are between the quickest calls of several"
 _COLOURS = {"slower": "red", "failed": "red", "ok": "green", "faster": "green"}
 _UNITS = {"bytes": "B", "flops": "FLOP", "items": "item"}
 
@@ -45,6 +46,8 @@ def render(records: Sequence[Record], notes: Sequence[str], width: int) -> Itera
     verdicts = Counter(record.verdict for record in records)
     if tally := ", ".join(f"{verdicts[word]} {word}" for word in WORST_FIRST if verdicts[word]):
         yield Line(f"verdicts: {tally}", "bold")
+    if any(record.comparison and record.comparison.change is not None for record in records):
+        yield from _wrapped(_LEGEND, width)
     for note in notes:
         yield from _wrapped(note, width, "red" if note.startswith(FAILED) else "yellow")
 

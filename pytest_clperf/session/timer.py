@@ -87,7 +87,16 @@ class Timer:
     def __call__(self, fn: Callable[..., object], /, *args: Any, **kwargs: Any) -> Timing:
         """Time `fn(*args, **kwargs)`."""
         _require_callable(fn, "cl_timer")
-        return self.measure(partial(fn, *args, **kwargs) if args or kwargs else fn)
+        try:
+            return self.measure(partial(fn, *args, **kwargs) if args or kwargs else fn)
+        except TypeError as error:
+            for keyword in kwargs.keys() & options.MEASURE_KEYWORDS.keys():
+                if f"unexpected keyword argument {keyword!r}" in str(error):
+                    raise SettingError(
+                        f"cl_timer(...) hands every keyword to the callable, which takes no "
+                        f"{keyword!r}. Use cl_timer.measure(lambda: ..., {keyword}=...)."
+                    ) from error
+            raise
 
     def measure(self, fn: Callable[[], object], /, **keywords: Any) -> Timing:
         """Time `fn()`, with options and limits for this measurement alone."""
@@ -156,7 +165,8 @@ class Timer:
                 take.samples()  # a callable that enqueues nothing is the error to report
             verdict = duel.judge(first, second, max_ratio, limit)
             checks = () if max_ratio is None else (duel.as_check(verdict),)
-            timings = self._keep(first, names[0], checks), self._keep(second, names[1])
+            advice = () if checks else (f"{verdict.reason}; without max_ratio, nothing fails",)
+            timings = self._keep(first, names[0], checks, advice), self._keep(second, names[1])
             change, low, high = (1 + (x or 0) for x in (verdict.change, verdict.low, verdict.high))
             return Comparison(change, low, high, Verdict.of(verdict), *timings)
 
@@ -247,7 +257,9 @@ class Timer:
         finally:
             self._refusal = None
 
-    def _keep(self, take: Take, name: Name, more_checks: Sequence[Check] = ()) -> Timing:
+    def _keep(
+        self, take: Take, name: Name, more_checks: Sequence[Check] = (), advice: Sequence[str] = ()
+    ) -> Timing:
         terms, settings, samples = self._terms, take.order.settings, take.samples()
         floor = "--benchmark-disable times no empty kernel" if terms.disabled else self._floor
         timing = assemble.timing_of(take, samples, floor, with_peaks=not terms.disabled)
@@ -259,7 +271,8 @@ class Timer:
             build_options=tuple(self._build_options),
         )
         checks = [budgets.check(budget, record) for budget in settings.budgets]
-        record = replace(record, checks=(*checks, *more_checks, *regression.unmeasured(record)))
+        checks += (*more_checks, *regression.unmeasured(record))
+        record = replace(record, checks=tuple(checks), advice=(*record.advice, *advice))
         trace = tuple(take.sampler.series.trace) if terms.with_trace else ()
         made = self._made[name] = Made(Result(record, samples.headline, trace), timing, settings)
         self._unnamed += settings.name is None

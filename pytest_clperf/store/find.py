@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -33,8 +34,7 @@ def find_baseline(
             continue
         if retired := set(run.retired):
             entries = {k: e for k, e in entries.items() if e.record.place not in retired}
-        name = re.sub(r"_([0-9a-f]{40}|unversioned)_\d{8}_\d{6}.*", "", run.name)
-        origin = f"run {name} ({'commit ' if run.commit.id else ''}{run.commit})"
+        origin = f"run {_short(run.name)} ({'commit ' if run.commit.id else ''}{run.commit})"
         for record in filter(may_be_last, run.records) if is_choosy else run.records:
             key = record.key, record.device.key, record.device.slug
             entries.pop(key, None)
@@ -87,11 +87,21 @@ def _paths(reference: str, storage: Path, folder: Path) -> tuple[list[Path], str
         commits = {runs.commit_of(runs.read_document(p).get("commit_info")).id for p in saved}
         if len(known := [each for each in commits if each.startswith(reference)]) == 1:
             return saved, known[0]
-    newest = ", ".join(path.stem[:24] for path in saved[-5:])
+    if os.path.isdir(folder / reference):  # noqa: PTH112 - Path.is_dir raises on a long name
+        raise StoreError(
+            f"the baseline {reference!r} is a folder. For the runs in it, use "
+            f"--benchmark-storage={reference} (--storage in clperf), and the baseline last."
+        )
+    newest = ", ".join(_short(path.stem) for path in saved[-5:])
     raise StoreError(
         f"the baseline {reference!r} does not exist: it is no file, no git revision, and no run "
         f"in {storage}. " + (f"Runs saved there: {newest}." if saved else _SAVE)
     )
+
+
+def _short(name: str) -> str:
+    """An autosaved run goes by its number."""
+    return re.sub(r"_([0-9a-f]{40}|unversioned)_\d{8}_\d{6}.*", "", name)
 
 
 def _is_file(path: Path) -> bool:

@@ -12,6 +12,7 @@ from pytest_clperf.core.errors import StoreError
 from pytest_clperf.core.records import FORMAT, Commit, Record, Run
 
 _REMEDY = "Restore the file, delete it, or save a new run with --benchmark-autosave."
+_NAME_A_RUN = "Name a file that --benchmark-save, --benchmark-autosave or --benchmark-json wrote."
 
 
 def record_to_json(record: Record) -> dict[str, Any]:
@@ -41,6 +42,7 @@ def read_run(path: Path) -> Run:
         records=tuple(_record(path, saved) for saved in saved_records(document)),
         retired=tuple(map(str, about.get("retired") or ())),
         compared_nothing=bool(about.get("compared_nothing")),
+        unmeasured=tuple(map(str, about.get("unmeasured") or ())),
     )
 
 
@@ -53,12 +55,10 @@ def read_document(path: Path) -> dict[str, Any]:
     try:
         document = json.loads(source)
     except (ValueError, RecursionError) as error:
-        raise StoreError(f"{path} {_json_trouble(source, error)}. {_REMEDY}") from error
+        remedy = _REMEDY if path.suffix.lower() == ".json" else _NAME_A_RUN
+        raise StoreError(f"{path} {_json_trouble(source, error)}. {remedy}") from error
     if not isinstance(_mapping(document).get("benchmarks"), list):
-        raise StoreError(
-            f"{path} is not a saved run: it has no list of benchmarks. Name a file that "
-            "--benchmark-save, --benchmark-autosave or --benchmark-json wrote."
-        )
+        raise StoreError(f"{path} is not a saved run: it has no list of benchmarks. {_NAME_A_RUN}")
     for saved in saved_records(document):
         version = _mapping(saved).get("format")
         if type(version) is not int or version < 1:

@@ -29,9 +29,22 @@ def test_a_regression_is_a_failed_test_and_a_retry_fails_again(saved):
     saved.clperf("diff", "2", "base", "--max-regression=100%").expect(0, "faster")
     saved.clperf("diff", "base", "9").expect(4, "does not exist")
 
+    saved.run(*LAST, "--cl-accept").expect(0, "--cl-accept left the baseline as it was")
     saved.run(*LAST, *SAVE, "--cl-accept").expect(0, "accepted by --cl-accept", passed=1)
     saved.run(*LAST).expect(0, passed=1)
     saved.work(1).run(*LAST).expect(0, "refresh the baseline")
+
+
+def test_a_test_that_fails_before_measuring_is_in_the_reports(project):
+    project.tests(TWO_TESTS).run(*SAVE).expect(0)
+    project.tests(ONE_TEST + "def test_other(cl_timer): cl_timer.build('kernel void k() { x }')")
+    project.run(*LAST, *SAVE, "--cl-report=s.md", "--cl-report=s.html").expect(1)
+    note = "failed before measuring, so nothing was checked: test_it.py::test_other"
+    markdown, page = ((project.path / name).read_text("utf-8") for name in ("s.md", "s.html"))
+    assert markdown.startswith("### OpenCL performance: 1 failed before measuring, 1 ")
+    assert note in markdown
+    assert note in page
+    assert "renamed" not in project.clperf("diff", "1", "2").expect(1, note).text
 
 
 def test_a_run_from_another_python_is_found_by_revision_with_no_machine_warning(saved):

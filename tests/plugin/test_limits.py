@@ -73,6 +73,28 @@ def test_a_parameters_marker_and_a_subclasss_are_nearer(project):
     project.run().expect(0, "the test made no measurement (test_x)", passed=3)
 
 
+def test_stacked_markers_limit_two_statistics_of_one_time(project):
+    project.tests(
+        """
+        @pytest.mark.clperf(max_device_time="1ns")
+        @pytest.mark.clperf(max_device_time="1 min", stat="p95")
+        def test_k(cl_timer, spin):
+            cl_timer(spin)
+        """
+    )
+    project.run().expect(1, "device_time (median) is", "confirmed in 2 fresh", failed=1)
+
+
+def test_a_limit_handed_to_the_callable_is_pointed_to_measure(project):
+    project.tests('def test_k(cl_timer, spin): cl_timer(spin, max_device_time="1us")')
+    project.run().expect(1, "Use cl_timer.measure(lambda: ..., max_device_time=...)", failed=1)
+
+
+def test_compare_without_a_limit_shows_its_ratio(project):
+    project.tests("def test_k(cl_timer, spin): cl_timer.compare(lambda: spin(30), spin)")
+    project.run().expect(0, "the candidate takes", "without max_ratio, nothing fails", passed=1)
+
+
 def test_what_was_not_checked_is_said(project):
     project.tests(
         f"""
@@ -151,6 +173,10 @@ def test_max_ratio_fails_the_test(project):
         ("", ["--cl-baseline="], "the value is empty"),
         ("", ["--cl-against-setup=make"], "does nothing without --cl-against"),
         ("", ["--cl-report=report.pdf"], ".html"),
+        ("max_ratio=2", [], "Pass it to cl_timer.compare()"),
+        ("", ["--cl-baseline=conftest.py"], "Name a file that --benchmark-save"),
+        ("", ["--cl-baseline=."], "is a folder"),
+        ("", ["--cl-trace", "test_it.py"], "does not end in .json"),
         ("", ["--cl-trace=work.txt/trace.json"], "cannot write"),
         ("", ["--benchmark-autosave", "--benchmark-storage=work.txt/runs"], "cannot write"),
         ("", ["-p", "no:benchmark"], "pytest-benchmark, which is switched off"),
