@@ -28,7 +28,20 @@ def check(budget: Budget, record: Record) -> Check:
     miss = budget.bound / value if is_minimum else value / (budget.bound or 1)
     if budget.keyword not in ("max_launches", "max_counters") and miss <= record.throttling:
         return Check(budget.name, "inconclusive", f"{message}, but the GPU was throttled")
+    if miss < NOISE_AT_MOST and _could_be_contention(budget, record):
+        message += ", but the quickest call is within it, and a CPU's cores are shared"
+        return Check(budget.name, "inconclusive", message)
     return Check(budget.name, "broken", message, miss)
+
+
+def _could_be_contention(budget: Budget, record: Record) -> bool:
+    """A runtime's threads can share one core for most of a process, and in most processes."""
+    return (
+        record.device.kind == "cpu"
+        and budget.keyword in ("max_device_time", "max_host_time", *_RATES)
+        and budget.stat == "median"
+        and check(replace(budget, stat="min"), record).state == "held"
+    )
 
 
 def needs_confirming(first: Check) -> bool:

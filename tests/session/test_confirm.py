@@ -72,6 +72,16 @@ def test_a_near_miss_must_outlast_a_spell_of_slow_processes():
         assert (record.checks[0].state, reruns) == ("broken", expected)
 
 
+def test_a_cpus_median_is_in_doubt_while_its_quickest_call_holds_the_limit():
+    def state(median, device=made_up.CPU, stat="median"):
+        times = {"device_time": replace(made_up.summary(median), min=550e-6)}
+        record = made_up.record(device=device, metrics=times)
+        return budgets.check(Budget("max_device_time", 700e-6, stat), record).state
+
+    assert state(1100e-6) == "inconclusive"
+    assert {state(3e-3), state(1100e-6, made_up.GPU), state(1100e-6, stat="p95")} == {"broken"}
+
+
 def test_saving_draws_more_processes_where_they_disagree():
     steady = replace(measured(), draws=(made_up.draw(100e-6),))
     assert len(settle(Doubts(saving=True), steady, steady)[0].draws) == 3
