@@ -97,8 +97,8 @@ def compare_draws(
 
 def run_level(quiet_levels: Sequence[float]) -> float:
     """The one level that a run's processes stand for, as a verdict takes it."""
-    logs = list(map(math.log, quiet_levels))
-    calm = [each for each in logs if each <= min(logs) + _DISTURBED]
+    bound = math.log(min(quiet_levels)) + _DISTURBED
+    calm = [each for each in map(math.log, quiet_levels) if each <= bound]
     return math.exp(sum(calm) / len(calm))
 
 

@@ -22,7 +22,7 @@ from pytest_clperf.report.messages import some_of, verdict_lines
 FAILED = "FAILED:"
 """Starts a note that fails the run."""
 
-_LEGEND = "times are one process's medians; changes are between the quickest calls of several"
+_LEGEND = "times are one process's medians; changes compare each side's quickest calls"
 _COLOURS = {"slower": "red", "failed": "red", "ok": "green", "faster": "green"}
 _UNITS = {"bytes": "B", "flops": "FLOP", "items": "item"}
 
