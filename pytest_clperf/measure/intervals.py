@@ -44,6 +44,21 @@ def fault(call: Call, busy: int, span: int) -> str | None:
     return None
 
 
+Gap = tuple[int, int]
+"""A call's unexplained wait, and how long the call took to return."""
+
+
+def gap_of(call: Call) -> Gap:
+    return unexplained(call), call.returned - call.begin
+
+
+def least_gap(gaps: Sequence[Gap]) -> int:
+    """The wait that every call had. Unseen work can run while the host is held up inside a call,
+    and then leaves no wait, so a call's lateness in returning counts as one."""
+    usual = sorted(returned for _, returned in gaps)[len(gaps) // 4]
+    return min(wait + max(returned - usual, 0) for wait, returned in gaps)
+
+
 def unexplained(call: Call) -> int:
     """The longest that the host or a command waited with no captured command running.
 

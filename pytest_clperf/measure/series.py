@@ -57,7 +57,7 @@ class Series:
         self.empty = 0
         """Calls in which no command was seen."""
         self.trace: list[Call] = []
-        self.gaps: list[int] = []
+        self.gaps: list[intervals.Gap] = []
         """`intervals.unexplained` of the first few calls."""
         self._rows = array("d")
         self._counters: dict[str, array[float]] = {}
@@ -109,7 +109,7 @@ class Series:
                 column.extend([0.0] * (self.count + 1 - len(column)))
             column[self.count] += length
         if len(self.gaps) < _GAPS_WATCHED:
-            self.gaps.append(intervals.unexplained(call))
+            self.gaps.append(intervals.gap_of(call))
         return kernels, transfers
 
     def column(self, metric: str, start: int = 0) -> list[float]:

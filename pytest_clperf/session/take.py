@@ -117,7 +117,8 @@ class Take:
         times = series.column("device_time")[: len(series.gaps)]
         if series.capture != "events" or len(times) < least_calls or not series.gaps:
             return False
-        return min(series.gaps) / 1e9 > 50e-6 + 4 * launch + 0.08 * stats.median(times)
+        allowed = 50e-6 + 4 * launch + 0.08 * stats.median(times)
+        return intervals.least_gap(series.gaps) / 1e9 > allowed
 
     def look_again(self) -> None:
         """A loaded machine makes gaps too, but not in every call for long."""
@@ -126,7 +127,7 @@ class Take:
         def call_until_cleared() -> None:
             for _ in range(50):
                 if self.needs_bracket and time.monotonic() < until:
-                    series.gaps.append(intervals.unexplained(self.runner.call()))
+                    series.gaps.append(intervals.gap_of(self.runner.call()))
 
         if self.needs_bracket and not self.sampler.in_vain:
             with self.runner:

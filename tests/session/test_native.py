@@ -1,6 +1,7 @@
 """Work that is enqueued from C, here through ctypes, where no wrapper can see it."""
 
 import ctypes
+import itertools
 import time
 
 import pyopencl as cl
@@ -62,6 +63,20 @@ def test_a_gap_that_does_not_last_is_not_unseen_work(cl_timer, spin, native):
         spin()
 
     assert cl_timer.measure(call, warmup=1, rounds=3).capture == "events"
+
+
+def test_a_call_that_was_held_up_does_not_clear_unseen_work(cl_timer, spin, native):
+    if cl_timer.device.name.startswith(("basic", "cpu-minimal")):
+        pytest.skip("this device runs a kernel inside its enqueue, so nothing waits for it")
+    handle, calls = cl_timer.queue.int_ptr, itertools.count()
+
+    def call():
+        native(handle)
+        if next(calls) == 4:  # as if the host had lost its core until that work was done
+            cl_timer.queue.finish()
+        spin()
+
+    assert cl_timer.measure(call, warmup=2, rounds=9).capture == "bracket"
 
 
 def test_events_on_request_warn_of_what_they_miss(cl_timer, spin, native):
