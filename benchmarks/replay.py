@@ -13,11 +13,11 @@ from pathlib import Path
 
 import common
 
-from pytest_clperf.core.records import Record
 from pytest_clperf.judge.regression import Baseline, Entry
 from pytest_clperf.judge.saved import MOST_PROCESSES
-from pytest_clperf.session.confirm import Doubts, confirm
-from pytest_clperf.session.workers import Reply
+from pytest_clperf.model.records import Record
+from pytest_clperf.rerun.confirm import Doubts, confirm
+from pytest_clperf.rerun.workers import Reply
 from pytest_clperf.store.runs import read_run
 
 CASES = {"idle": (False, 1), "busy": (True, 1), "idle +50%": (False, 1.5)}

@@ -21,9 +21,9 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 import made_up
 
 from pytest_clperf.cli import history
-from pytest_clperf.core.records import TIME_METRICS, Draw, Rate
-from pytest_clperf.judge.changepoints import find_trend
+from pytest_clperf.model.records import TIME_METRICS, ProcessResult, Rate
 from pytest_clperf.report.files import write_report
+from pytest_clperf.stats.changepoints import find_trend
 
 MEASUREMENTS, RUNS, TRACKS, PROCESSES, SEEDS = 1000, 500, 100, 5, 1000
 MACHINES = {"GPU, 0.3%": (0.003, 0.0), "CPU, 2%": (0.02, 0.05), "CPU, 3%": (0.03, 0.05)}
@@ -54,7 +54,7 @@ def save_runs(storage: Path) -> None:
     levels = dict.fromkeys(TIME_METRICS, (1.23456e-4, 1.24567e-4))
     full = {
         "metrics": dict.fromkeys(TIME_METRICS, made_up.summary(1.23456e-4)),
-        "draws": (Draw(levels, 200, {"empty": 2.34567e-6}),) * PROCESSES,
+        "draws": (ProcessResult(levels, 200, {"empty": 2.34567e-6}),) * PROCESSES,
     }
     records = [made_up.record(f"test_k.py::test_{i}", **full) for i in range(TRACKS)]
     document = json.loads(made_up.save(storage, 1, records).read_text(encoding="utf-8"))

@@ -9,9 +9,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pytest_clperf.core.errors import BuildError, ClperfError, MeasurementError, SettingError
-    from pytest_clperf.core.timing import Comparison, KernelTiming, Metric, Timing, Verdict
-    from pytest_clperf.session.timer import Timer
+    from pytest_clperf.measure.timer import Timer
+    from pytest_clperf.measure.timing import Comparison, KernelTiming, Metric, Timing, Verdict
+    from pytest_clperf.model.errors import BuildError, ClperfError, MeasurementError, SettingError
 
 __all__ = [
     "BuildError",
@@ -29,7 +29,7 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     if name in __all__:
-        for home in ("core.errors", "core.timing", "session.timer"):
+        for home in ("model.errors", "measure.timing", "measure.timer"):
             module = import_module(f"{__name__}.{home}")
             if hasattr(module, name):
                 return getattr(module, name)

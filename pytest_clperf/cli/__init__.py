@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from pytest_clperf.cli import devices, diff, doctor, history
-from pytest_clperf.core.errors import ClperfError
+from pytest_clperf.model.errors import ClperfError
 
 _USAGE_ERROR = 4
 _COMMANDS = {

@@ -6,8 +6,8 @@ import argparse
 import json
 from dataclasses import asdict
 
-from pytest_clperf.core.selection import NO_RUNTIME
-from pytest_clperf.core.text import printable
+from pytest_clperf.config.selection import NO_RUNTIME
+from pytest_clperf.model.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

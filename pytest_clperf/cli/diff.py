@@ -7,9 +7,9 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_clperf.core.errors import SettingError
-from pytest_clperf.core.quantities import parse_percent
+from pytest_clperf.config.quantities import parse_percent
 from pytest_clperf.judge import gate, regression
+from pytest_clperf.model.errors import SettingError
 from pytest_clperf.report import messages, terminal
 from pytest_clperf.report.files import check_report_path, write_report
 from pytest_clperf.store.find import find_baseline, find_run

@@ -14,11 +14,12 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pytest_clperf.core import codec, selection
-from pytest_clperf.core.quantities import format_duration, format_percent
-from pytest_clperf.core.records import DeviceInfo, Draw
-from pytest_clperf.core.text import printable
+from pytest_clperf.config import selection
+from pytest_clperf.config.quantities import format_duration, format_percent
 from pytest_clperf.judge.saved import resolvable
+from pytest_clperf.model.records import DeviceInfo, ProcessResult
+from pytest_clperf.model.text import printable
+from pytest_clperf.store import codec
 
 _PROCESSES = 5
 _PATIENCE = 120
@@ -116,7 +117,7 @@ def _noise(info: DeviceInfo, first: dict[str, Any]) -> Iterator[Finding]:
     changes, noise = [], 0.0
     for workload in first["draws"]:
         found = (facts["draws"][workload] for facts in processes if "draws" in facts)
-        draws = [codec.decode(Draw, each) for each in found]
+        draws = [codec.decode(ProcessResult, each) for each in found]
         medians = [draw.levels["time"][1] for draw in draws]
         noise = max(noise, math.log(max(medians) / min(medians)) / 2)
         changes.append(f"{format_percent(resolvable(draws, 'time'))} if {workload}-bound")
@@ -137,7 +138,7 @@ def _noise(info: DeviceInfo, first: dict[str, Any]) -> Iterator[Finding]:
 
 def _examine(what: str, **environment: str) -> tuple[dict[str, Any], str | None]:
     """What a fresh process found out, and how it died, if it did."""
-    command = [sys.executable, "-m", "pytest_clperf.session.examine", what]
+    command = [sys.executable, "-m", "pytest_clperf.cli.examine", what]
     try:
         done = subprocess.run(
             command,

@@ -7,13 +7,13 @@ import shutil
 import sys
 from pathlib import Path
 
-from pytest_clperf.core.errors import SettingError, StoreError
-from pytest_clperf.core.text import printable
-from pytest_clperf.judge.changepoints import find_trend
+from pytest_clperf.model.errors import SettingError, StoreError
+from pytest_clperf.model.text import printable
 from pytest_clperf.report.extras import require_extra
 from pytest_clperf.report.files import check_report_path
 from pytest_clperf.report.history_html import history_page
 from pytest_clperf.report.history_terminal import history_lines
+from pytest_clperf.stats.changepoints import find_trend
 from pytest_clperf.store.files import write_whole
 from pytest_clperf.store.history import load_history
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from pytest_clperf.core.quantities import format_change, format_duration
-from pytest_clperf.core.records import Judgement, Record
+from pytest_clperf.config.quantities import format_change, format_duration
+from pytest_clperf.model.records import Judgement, Record
 
 _TOO_GOOD = -0.9
 _KERNELS_NAMED = 5

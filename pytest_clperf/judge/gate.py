@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from pytest_clperf.core.records import Record
 from pytest_clperf.judge.regression import Baseline
+from pytest_clperf.model.records import Record
 
 UNDECIDED = ("new", "incomparable", "inconclusive")
 

@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pytest_clperf.core import stats
-from pytest_clperf.core.records import Draw
+from pytest_clperf.model.records import ProcessResult
+from pytest_clperf.stats import estimators
 
 _CALM_SPREAD, _MEMORY_SPREAD = 0.03, 0.23
 """Median over quiet level, on a shared CPU, of a compute-bound and of a memory-bound kernel."""
@@ -42,13 +42,15 @@ class MachineChange:
         return max(-self.expected - _SLIGHT, 0)
 
 
-def machine_change(old: Sequence[Draw], new: Sequence[Draw], metric: str) -> MachineChange:
+def machine_change(
+    old: Sequence[ProcessResult], new: Sequence[ProcessResult], metric: str
+) -> MachineChange:
     compute, _ = _reference_change(old, new, "compute")
     memory, memory_scatter = _reference_change(old, new, "memory")
     # Neighbours contend for caches and memory from one call to the next, so how much a kernel's
     # own samples spread tells how far it leans on them.
     levels = (draw.levels[metric] for draw in (*old, *new))
-    spread = stats.median([math.log(median / quiet) for quiet, median in levels])
+    spread = estimators.median([math.log(median / quiet) for quiet, median in levels])
     leaning = min(max((spread - _CALM_SPREAD) / (_MEMORY_SPREAD - _CALM_SPREAD), 0), 1)
     # A short reference slips between a busy neighbour's time slices, and a small one stays in the
     # cache: a real kernel can suffer more than either.
@@ -58,7 +60,9 @@ def machine_change(old: Sequence[Draw], new: Sequence[Draw], metric: str) -> Mac
     return MachineChange(expected, max(by_compute, by_memory, 0), leaning * _MEMORY_WANDER)
 
 
-def _reference_change(old: Sequence[Draw], new: Sequence[Draw], name: str) -> tuple[float, float]:
+def _reference_change(
+    old: Sequence[ProcessResult], new: Sequence[ProcessResult], name: str
+) -> tuple[float, float]:
     """How much slower the reference became, and its scatter between processes."""
     before, after = (
         [math.log(draw.references[name]) for draw in draws if draw.references.get(name, 0) > 0]
@@ -66,6 +70,6 @@ def _reference_change(old: Sequence[Draw], new: Sequence[Draw], name: str) -> tu
     )
     if not before or not after:
         return 0, 0
-    squares = stats.squared_deviations(before) + stats.squared_deviations(after)
+    squares = estimators.squared_deviations(before) + estimators.squared_deviations(after)
     scatter = math.sqrt(squares / max(len(before) + len(after) - 2, 1))
     return sum(after) / len(after) - sum(before) / len(before), scatter

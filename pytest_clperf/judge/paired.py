@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pytest_clperf.core import stats
-from pytest_clperf.core.quantities import format_tally
-from pytest_clperf.core.records import Judgement
-from pytest_clperf.judge.estimate import TAIL, Estimate, decide
+from pytest_clperf.config.quantities import format_tally
+from pytest_clperf.judge.verdict import TAIL, Estimate, decide
+from pytest_clperf.model.records import Judgement
+from pytest_clperf.stats import estimators
 
 Blocks = Sequence[Sequence[float]]
 
@@ -39,12 +39,14 @@ def pair_of(old: Blocks, new: Blocks) -> Pair | None:
     if not rounds:
         return None
     ratios = [math.log(min(b) / min(a)) for a, b in rounds]
-    low, high = stats.median_interval(ratios, z=1)
+    low, high = estimators.median_interval(ratios, z=1)
     return Pair(
-        change=stats.median(ratios),
+        change=estimators.median(ratios),
         error=(high - low) / 2,
-        typical=stats.median([math.log(sum(b) * len(a) / (sum(a) * len(b))) for a, b in rounds]),
-        old=stats.median([min(a) for a, _ in rounds]),
+        typical=estimators.median(
+            [math.log(sum(b) * len(a) / (sum(a) * len(b))) for a, b in rounds]
+        ),
+        old=estimators.median([min(a) for a, _ in rounds]),
     )
 
 
@@ -52,14 +54,14 @@ def compare_pairs(
     pairs: Sequence[Pair], metric: str, limit: float, floor: float, suite: int
 ) -> Judgement:
     evidence = f"{format_tally(len(pairs), 'pair')} of processes, in turns"
-    old = stats.median([pair.old for pair in pairs])
+    old = estimators.median([pair.old for pair in pairs])
     if len(pairs) < LOOKS[0]:
-        change = math.expm1(stats.median([pair.change for pair in pairs]))
+        change = math.expm1(estimators.median([pair.change for pair in pairs]))
         reason = f"only {evidence}, and a verdict takes {LOOKS[0]}"
         return Judgement(
             "inconclusive", reason, metric, change, old=old, new=old * (1 + change), limit=limit
         )
-    least = stats.median([pair.error for pair in pairs])
+    least = estimators.median([pair.error for pair in pairs])
     estimate = _robust_estimate([pair.change for pair in pairs], least, suite)
     judgement = decide(
         estimate, metric=metric, old=old, limit=limit, floor=floor, evidence=evidence
@@ -78,12 +80,12 @@ def _robust_estimate(changes: Sequence[float], least_scatter: float, suite: int)
     cut = count // 6
     kept = ordered[cut : count - cut]
     winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut
-    error = math.sqrt(stats.squared_deviations(winsorized) / (len(kept) * (len(kept) - 1)))
+    error = math.sqrt(estimators.squared_deviations(winsorized) / (len(kept) * (len(kept) - 1)))
     error = max(error, least_scatter / math.sqrt(count))
     change, freedom = sum(kept) / len(kept), len(kept) - 1
-    low = change - stats.t_critical(TAIL, freedom) * error
-    high = change + stats.t_critical(_OK_TAIL, freedom) * error
-    proof = stats.t_critical(_SUITE_TAIL / max(suite, 1), freedom) * error
+    low = change - estimators.t_critical(TAIL, freedom) * error
+    high = change + estimators.t_critical(_OK_TAIL, freedom) * error
+    proof = estimators.t_critical(_SUITE_TAIL / max(suite, 1), freedom) * error
     return Estimate(change, low, high, abs(change) > proof)
 
 
@@ -92,17 +94,19 @@ def compare_blocks(
 ) -> Judgement:
     """Two callables of one process. Without `max_ratio`, the verdict is held against `limit`."""
     rounds = [(a, b) for a, b in zip(reference, candidate, strict=False) if a and b]
-    ratios = [math.log(stats.median(b) / stats.median(a)) for a, b in rounds]
-    low, high = stats.median_interval(ratios, z=2.58)
+    ratios = [math.log(estimators.median(b) / estimators.median(a)) for a, b in rounds]
+    low, high = estimators.median_interval(ratios, z=2.58)
     judgement = decide(
-        Estimate(stats.median(ratios), low, high, has_changed=len(ratios) >= 3),
+        Estimate(estimators.median(ratios), low, high, has_changed=len(ratios) >= 3),
         metric=metric,
-        old=stats.median([stats.median(a) for a, _ in rounds]),
+        old=estimators.median([estimators.median(a) for a, _ in rounds]),
         limit=limit,
         floor=0,
         evidence=format_tally(len(ratios), "turn"),
     )
-    figures = f"the candidate takes {math.exp(stats.median(ratios)):.3g} of the reference's time"
+    figures = (
+        f"the candidate takes {math.exp(estimators.median(ratios)):.3g} of the reference's time"
+    )
     if len(ratios) >= 3:
         figures += f" ({math.exp(low):.3g} to {math.exp(high):.3g})"
     if max_ratio is None:

@@ -5,10 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from pytest_clperf.core.quantities import format_change
-from pytest_clperf.core.records import TIME_METRICS, WORST_FIRST, Check, Draw, Judgement, Record
+from pytest_clperf.config.quantities import format_change
 from pytest_clperf.judge.causes import causes
 from pytest_clperf.judge.saved import compare_draws
+from pytest_clperf.model.records import (
+    TIME_METRICS,
+    WORST_FIRST,
+    Check,
+    Judgement,
+    ProcessResult,
+    Record,
+)
 
 _SAME_CLOCK = 0.02
 
@@ -79,7 +86,7 @@ class Baseline:
         return judge_counterparts(old, record, rule, entry.origin)
 
 
-def usable_draws(draws: Sequence[Draw], metric: str) -> list[Draw]:
+def usable_draws(draws: Sequence[ProcessResult], metric: str) -> list[ProcessResult]:
     """Those with a level above zero; of them, only the unthrottled if there are any."""
     positive = [draw for draw in draws if draw.levels.get(metric, (0.0,))[0] > 0]
     return [draw for draw in positive if not draw.throttled] or positive

@@ -10,11 +10,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pytest_clperf.core import stats
-from pytest_clperf.core.quantities import format_change, format_tally
-from pytest_clperf.core.records import Draw, Judgement
-from pytest_clperf.judge.estimate import TAIL, Estimate, decide
+from pytest_clperf.config.quantities import format_change, format_tally
 from pytest_clperf.judge.machine import machine_change
+from pytest_clperf.judge.verdict import TAIL, Estimate, decide
+from pytest_clperf.model.records import Judgement, ProcessResult
+from pytest_clperf.stats import estimators
 
 MOST_PROCESSES = 8
 """For one verdict, counting the first."""
@@ -36,8 +36,8 @@ _OK_TAIL, _SUITE_TAIL = 0.1, 0.02
 
 
 def compare_draws(
-    old: Sequence[Draw],
-    new: Sequence[Draw],
+    old: Sequence[ProcessResult],
+    new: Sequence[ProcessResult],
     metric: str,
     limit: float,
     floor: float,
@@ -55,11 +55,11 @@ def compare_draws(
     machine = machine_change(before.calm, after.calm, metric)
 
     # Not even the best new process may be within the limit, whatever the machine can excuse.
-    low = min(change - stats.t_critical(TAIL, freedom) * run_error, after.best - before.level)
+    low = min(change - estimators.t_critical(TAIL, freedom) * run_error, after.best - before.level)
     low -= machine.excuse
-    high = change + stats.t_critical(_OK_TAIL, freedom) * error + machine.head_start
+    high = change + estimators.t_critical(_OK_TAIL, freedom) * error + machine.head_start
     unexplained = change - machine.excuse if change > 0 else -change - machine.head_start
-    proof = stats.t_critical(_SUITE_TAIL / max(suite, 2), freedom)
+    proof = estimators.t_critical(_SUITE_TAIL / max(suite, 2), freedom)
     proven = unexplained > proof * math.hypot(run_error, machine.wander)
     # Noise comes in spells. Where there is much of it, only a slowdown that lasts is believed.
     in_doubt = scatter > _NOISY_SCATTER and low < _BEYOND_NOISE
@@ -102,29 +102,29 @@ def run_level(quiet_levels: Sequence[float]) -> float:
     return math.exp(sum(calm) / len(calm))
 
 
-def level_error(draws: Sequence[Draw], metric: str) -> float:
+def level_error(draws: Sequence[ProcessResult], metric: str) -> float:
     """The relative standard error of the level that `draws` give a baseline."""
     side = _Side(draws, metric)
     variance = (_PRIOR_FREEDOM * side.prior**2 + side.squares) / (_PRIOR_FREEDOM + side.freedom)
     return math.sqrt(variance / len(side.logs))
 
 
-def resolvable(draws: Sequence[Draw], metric: str) -> float:
+def resolvable(draws: Sequence[ProcessResult], metric: str) -> float:
     """About the smallest change that a comparison of two such runs can tell from none."""
     error = level_error(draws, metric) * math.sqrt(2 + _SHARED_BY_A_RUN**2 * len(draws))
-    return math.expm1(stats.t_critical(TAIL, _PRIOR_FREEDOM + 2 * (len(draws) - 1)) * error)
+    return math.expm1(estimators.t_critical(TAIL, _PRIOR_FREEDOM + 2 * (len(draws) - 1)) * error)
 
 
 class _Side:
     """One run's quiet levels, as logarithms."""
 
-    def __init__(self, draws: Sequence[Draw], metric: str) -> None:
+    def __init__(self, draws: Sequence[ProcessResult], metric: str) -> None:
         levels = [draw.levels[metric] for draw in draws]
         self.best = math.log(min(quiet for quiet, _ in levels))
         self.calm = [d for d in draws if math.log(d.levels[metric][0]) <= self.best + _DISTURBED]
         self.logs = [math.log(draw.levels[metric][0]) for draw in self.calm]
         self.level = sum(self.logs) / len(self.logs)
-        self.squares = stats.squared_deviations(self.logs)
+        self.squares = estimators.squared_deviations(self.logs)
         self.freedom = len(self.logs) - 1
         self.typical = max(median for _, median in levels)
         # A few processes say little about their own scatter. The spread within the calmest one

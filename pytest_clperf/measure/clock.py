@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pytest_clperf.core.calls import Call
+from pytest_clperf.model.calls import Call
 
 _TOLERANCE, _SLACK_NS = 1.1, 20_000
 

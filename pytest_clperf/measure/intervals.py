@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Sequence
 
-from pytest_clperf.core.calls import Call, Command
+from pytest_clperf.model.calls import Call, Command
 
 # Two clocks are compared, and each has its own tick.
 _WALL_SLACK, _WALL_FACTOR = 2_000, 1.001

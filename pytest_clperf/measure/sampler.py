@@ -8,10 +8,10 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pytest_clperf.core.calls import Call
 from pytest_clperf.measure import stopping
 from pytest_clperf.measure.series import Series
 from pytest_clperf.measure.subject import Subject
+from pytest_clperf.model.calls import Call
 
 __tracebackhide__ = True  # an exception in the timed callable is the user's to read
 

@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from pytest_clperf.core.calls import Call, Capture
-from pytest_clperf.core.records import TIME_METRICS
 from pytest_clperf.measure import intervals
 from pytest_clperf.measure.clock import ClockCheck
+from pytest_clperf.model.calls import Call, Capture
+from pytest_clperf.model.records import TIME_METRICS
 
 RARE = 0.1
 """Up to this share of bad samples is dropped. More, and the metrics that they touch are void."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pytest_clperf.core import stats
+from pytest_clperf.stats import estimators
 
 LEAST_WARMUP = 3
 
@@ -36,8 +36,8 @@ def is_warm(times: Sequence[float], elapsed: float, plan: Plan) -> bool:
     window = max(3, len(times) // 3)
     if len(times) <= 2 * window:
         return False
-    before, lately = stats.median(times[-2 * window : -window]), times[-window:]
-    shift = stats.median(lately) - before
+    before, lately = estimators.median(times[-2 * window : -window]), times[-window:]
+    shift = estimators.median(lately) - before
     one_way = sum((time - before) * shift > 0 for time in lately) >= 0.9 * window
     return not (one_way and abs(shift) > 0.01 * before)
 
@@ -54,5 +54,5 @@ def is_enough(times: Sequence[float], count: int, elapsed: float, plan: Plan) ->
         return True
     if elapsed < plan.least_time or len(times) < plan.least_rounds:
         return False
-    low, high = stats.median_interval(times)
+    low, high = estimators.median_interval(times)
     return high - low <= plan.precision * (low + high)

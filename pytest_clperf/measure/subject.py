@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Protocol
 
-from pytest_clperf.core.calls import Call, Capture
+from pytest_clperf.model.calls import Call, Capture
 
 
 class Subject(Protocol):

@@ -9,9 +9,9 @@ from typing import Any
 
 import pyopencl as cl
 
-from pytest_clperf.core import naming
-from pytest_clperf.core.records import DeviceInfo
-from pytest_clperf.core.selection import Listed
+from pytest_clperf.config import naming
+from pytest_clperf.config.selection import Listed
+from pytest_clperf.model.records import DeviceInfo
 
 PYOPENCL_VERSION = cl.VERSION_TEXT
 

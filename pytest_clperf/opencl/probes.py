@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from pytest_clperf.core.errors import BuildError, MeasurementError
-from pytest_clperf.opencl import events, programs
+from pytest_clperf.capture import events
+from pytest_clperf.model.errors import BuildError, MeasurementError
+from pytest_clperf.opencl import programs
 
 Launch = Callable[[], object]
 MB = 2**20

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pyopencl as cl
 
-from pytest_clperf.core import text
-from pytest_clperf.core.errors import BuildError
-from pytest_clperf.core.naming import POCL
+from pytest_clperf.config.naming import POCL
+from pytest_clperf.model import text
+from pytest_clperf.model.errors import BuildError
 from pytest_clperf.opencl.sources import inline_includes, relocate
 
 _BINARIES = (".aocx", ".xclbin", ".awsxclbin", ".bin")

@@ -11,8 +11,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_clperf.core import text
-from pytest_clperf.core.errors import BuildError
+from pytest_clperf.model import text
+from pytest_clperf.model.errors import BuildError
 
 _TOKENS = re.compile(
     r"""^[ \t]*\#[ \t]*include[ \t]*(?:"(?P<near>[^"\n]+)"|<(?P<far>[^>\n]+)>)

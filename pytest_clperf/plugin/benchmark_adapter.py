@@ -17,8 +17,8 @@ from typing import Any
 import pytest
 from pytest_benchmark.stats import Metadata
 
-from pytest_clperf.core.errors import SettingError
-from pytest_clperf.core.records import Result
+from pytest_clperf.model.errors import SettingError
+from pytest_clperf.model.records import Result
 from pytest_clperf.store import runs
 
 

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_clperf.core.errors import ClperfError
+from pytest_clperf.model.errors import ClperfError
 
 if TYPE_CHECKING:
     from pytest_clperf.judge.regression import Baseline
-    from pytest_clperf.plugin.conductor import Conductor
-    from pytest_clperf.plugin.ledger import Ledger
+    from pytest_clperf.plugin.collector import ResultCollector
+    from pytest_clperf.plugin.hooks import TestHooks
     from pytest_clperf.plugin.options import Options
 
 SLUG = "_clperf_slug"
@@ -24,7 +24,7 @@ _ERROR = "clperf_error"
 
 
 class Entry:
-    """The `Conductor` runs where tests run, and the `Ledger` where they are reported."""
+    """The `TestHooks` runs where tests run, and the `ResultCollector` where they are reported."""
 
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
@@ -59,18 +59,18 @@ class Entry:
         return load_baseline(self.config, self.options)
 
     @cached_property
-    def conductor(self) -> Conductor:
-        from pytest_clperf.plugin.conductor import Conductor
+    def conductor(self) -> TestHooks:
+        from pytest_clperf.plugin.hooks import TestHooks
 
-        conductor = Conductor(self)
+        conductor = TestHooks(self)
         self.config.pluginmanager.register(conductor, "clperf-conductor")
         return conductor
 
     @cached_property
-    def ledger(self) -> Ledger:
-        from pytest_clperf.plugin.ledger import Ledger
+    def ledger(self) -> ResultCollector:
+        from pytest_clperf.plugin.collector import ResultCollector
 
-        ledger = Ledger(self)
+        ledger = ResultCollector(self)
         self.config.pluginmanager.register(ledger, "clperf-ledger")
         return ledger
 

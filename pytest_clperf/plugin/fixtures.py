@@ -11,7 +11,7 @@ from pytest_clperf.plugin.entry import ENTRY
 if TYPE_CHECKING:
     import pyopencl as cl
 
-    from pytest_clperf.session.timer import Timer
+    from pytest_clperf.measure.timer import Timer
 
 
 # This is the one that is parametrized, so that a project's own `cl_device` is left alone.

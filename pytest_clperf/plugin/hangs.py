@@ -12,10 +12,10 @@ from typing import Any, Literal, NoReturn
 
 import pytest
 
-from pytest_clperf.opencl.runner import is_stuck
+from pytest_clperf.measure.caller import is_stuck
 from pytest_clperf.opencl.watchdog import Watchdog
 from pytest_clperf.plugin.entry import Entry
-from pytest_clperf.plugin.trial import TRIAL
+from pytest_clperf.plugin.state import STATE
 
 _TIME_FOR_SETUP = 120.0
 
@@ -98,8 +98,8 @@ class Hangs:
         manager = self._config.pluginmanager
         if capture := manager.get_plugin("capturemanager"):
             capture.suspend_global_capture(in_=True)
-        if TRIAL in item.stash:
-            item.stash[TRIAL].outcome = "failed"
+        if STATE in item.stash:
+            item.stash[STATE].outcome = "failed"
         reports = [pytest.TestReport(item.nodeid, item.location, {}, "failed", problem, phase)]
         if phase != "teardown":
             reports.append(

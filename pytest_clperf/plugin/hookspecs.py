@@ -9,7 +9,7 @@ import pytest
 if TYPE_CHECKING:
     import pyopencl as cl
 
-    from pytest_clperf.core.timing import Timing, Verdict
+    from pytest_clperf.measure.timing import Timing, Verdict
 
 
 def pytest_clperf_modify_devices(config: pytest.Config, devices: list[cl.Device]) -> None:

@@ -9,10 +9,10 @@ from numbers import Integral, Real
 
 import pytest
 
-from pytest_clperf.core import settings
-from pytest_clperf.core.errors import SettingError
-from pytest_clperf.core.records import TIME_METRICS
-from pytest_clperf.core.settings import Layer
+from pytest_clperf.config import settings
+from pytest_clperf.config.settings import Layer
+from pytest_clperf.model.errors import SettingError
+from pytest_clperf.model.records import TIME_METRICS
 from pytest_clperf.plugin.entry import SLUG
 
 

@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import pytest
 
-from pytest_clperf.core import codec, settings
-from pytest_clperf.core.errors import SettingError
-from pytest_clperf.core.quantities import parse_duration
-from pytest_clperf.core.records import Record
-from pytest_clperf.core.settings import Layer
+from pytest_clperf.config import settings
+from pytest_clperf.config.quantities import parse_duration
+from pytest_clperf.config.settings import Layer
 from pytest_clperf.judge.regression import Baseline, Entry
+from pytest_clperf.model.errors import SettingError
+from pytest_clperf.model.records import Record
 from pytest_clperf.plugin.benchmark_adapter import Benchmark
 from pytest_clperf.plugin.flags import LIMITS, flag_of
+from pytest_clperf.store import codec
 from pytest_clperf.store.find import find_baseline
 
 if TYPE_CHECKING:

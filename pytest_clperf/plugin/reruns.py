@@ -11,15 +11,15 @@ from pathlib import Path
 
 import pytest
 
-from pytest_clperf.core.records import Record
+from pytest_clperf.model.records import Record
 from pytest_clperf.opencl import lock
 from pytest_clperf.plugin.entry import Entry
 from pytest_clperf.plugin.items import address_of
-from pytest_clperf.plugin.trial import Trial
-from pytest_clperf.session import checkout, confirm
-from pytest_clperf.session.against import Against
-from pytest_clperf.session.isolation import Isolation
-from pytest_clperf.session.workers import Message, Pool, Recipe, Reply
+from pytest_clperf.plugin.state import TestState
+from pytest_clperf.rerun import checkout, confirm
+from pytest_clperf.rerun.against import Against
+from pytest_clperf.rerun.isolation import Isolation
+from pytest_clperf.rerun.workers import Message, Pool, Reply, WorkerSpec
 
 _NOT_INHERITED = ("PYTEST_XDIST_", "PYTEST_CURRENT_TEST", "COV_CORE_", "COVERAGE_PROCESS_")
 _FIRST_PROGRESS, _PROGRESS_EVERY = 5.0, 10.0
@@ -49,7 +49,7 @@ class Reruns:
             for name, value in entry.environment.items()
             if not name.startswith(_NOT_INHERITED)
         }
-        recipe = Recipe(
+        recipe = WorkerSpec(
             folder=self._config.invocation_params.dir,
             environment={**environment, lock.HELD: "all"},
             briefing={
@@ -76,7 +76,7 @@ class Reruns:
             self._stack.callback(theirs.trim, 0)
             self._against = Against(self._pool, theirs, other.name, options.against_budget, suite)
 
-    def _their_recipe(self, ours: Recipe, other: checkout.Checkout) -> Recipe:
+    def _their_recipe(self, ours: WorkerSpec, other: checkout.Checkout) -> WorkerSpec:
         root = self._config.rootpath.resolve()
         isolation = Isolation(other, root)
         environment = isolation.redirect_environment(ours.environment)
@@ -106,25 +106,25 @@ class Reruns:
             "import_path": list(map(isolation.redirect, ours.briefing["import_path"])),
             "isolate": [str(other.ours), str(other.theirs), str(root)],
         }
-        return Recipe(
+        return WorkerSpec(
             _nearest_folder(other.counterpart(folder)), environment, briefing, ours.patience
         )
 
-    def judge(self, trial: Trial, may_rerun: bool) -> list[Record]:
+    def judge(self, trial: TestState, may_rerun: bool) -> list[Record]:
         """The trial's records, with confirmed checks, verdicts and the draws to save."""
-        pool, station, item = self._pool, trial.station, trial.item
-        if not may_rerun or pool is None or station is None:
+        pool, calibration, item = self._pool, trial.calibration, trial.item
+        if not may_rerun or pool is None or calibration is None:
             return confirm.judge_alone(trial.records, self._doubts)
         # pytest-timeout bounds the test's own time. The workers have their own bound.
         if cancel := getattr(self._config.hook, "pytest_timeout_cancel_timer", None):
             cancel(item=item)
         patience = self._options.timeout + 10 + 10 * (time.monotonic() - trial.began)
         # An idle worker holds some hundreds of megabytes on a GPU, and a hundred on a CPU.
-        gigabytes = station.queue.device.global_mem_size >> 30
-        is_cpu = station.info.kind == "cpu"
+        gigabytes = calibration.queue.device.global_mem_size >> 30
+        is_cpu = calibration.info.kind == "cpu"
         keep = min(max(4 * gigabytes, 8), 64) if is_cpu else min(max(gigabytes // 2, 2), 16)
         drawing = self._doubts.saving or self._doubts.baseline is not None
-        common = {"run": address_of(item), "peaks": station.peaks}
+        common = {"run": address_of(item), "peaks": calibration.peaks}
 
         def rerun(number: int, needed: int, errand: Message) -> Reply:
             pool.start(range(number, max(number + 1, min(needed, keep))))

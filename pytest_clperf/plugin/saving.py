@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pytest_clperf.core.errors import StoreError
+from pytest_clperf.model.errors import StoreError
 from pytest_clperf.plugin.benchmark_adapter import Benchmark
 from pytest_clperf.store import files
 from pytest_clperf.store.journal import Journal, write_run

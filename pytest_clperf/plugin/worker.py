@@ -15,17 +15,17 @@ import pytest
 from _pytest.runner import runtestprotocol
 from _pytest.warnings import catch_warnings_for_item
 
-from pytest_clperf.core import codec
 from pytest_clperf.plugin import items
 from pytest_clperf.plugin.entry import WORKER
-from pytest_clperf.session.checkout import Checkout
-from pytest_clperf.session.isolation import Isolation
-from pytest_clperf.session.workers import Message
+from pytest_clperf.rerun.checkout import Checkout
+from pytest_clperf.rerun.isolation import Isolation
+from pytest_clperf.rerun.workers import Message
+from pytest_clperf.store import codec
 
 # Whatever loads pyopencl waits until the project's conftest.py has set the environment up.
 if TYPE_CHECKING:
-    from pytest_clperf.session.take import Take
-    from pytest_clperf.session.timer import Errand, Name
+    from pytest_clperf.measure.attempt import Attempt
+    from pytest_clperf.measure.timer import Name, RerunRequest
 
 _FOREVER = 1e6
 
@@ -64,7 +64,7 @@ class _Channel:
 class WorkerPlugin:
     def __init__(self, channel: _Channel, briefing: Message, isolation: Isolation | None) -> None:
         self.__name__ = WORKER
-        self.errand: Errand | None = None
+        self.errand: RerunRequest | None = None
         self._channel, self._briefing, self._isolation = channel, briefing, isolation
         self._uncollected: dict[str, pytest.CollectReport] = {}
 
@@ -115,11 +115,11 @@ class WorkerPlugin:
         return {"outcome": "absent", "message": ""}
 
     def _run(self, item: pytest.Item, request: Message) -> Message:
-        from pytest_clperf.opencl.runner import is_stuck
-        from pytest_clperf.plugin.trial import TRIAL
-        from pytest_clperf.session.timer import Errand
+        from pytest_clperf.measure.caller import is_stuck
+        from pytest_clperf.measure.timer import RerunRequest
+        from pytest_clperf.plugin.state import STATE
 
-        self.errand = Errand(
+        self.errand = RerunRequest(
             wanted=set(request["wanted"]),
             bracketed=request["bracketed"],
             effort=request.get("effort", 1),
@@ -134,9 +134,9 @@ class WorkerPlugin:
         with catch_warnings_for_item(item.config, item.ihook, "runtest", item):
             reports = runtestprotocol(item, log=False, nextitem=module)
         worst = next((report for report in reports if not report.passed), None)
-        records = item.stash[TRIAL].records if TRIAL in item.stash else []
+        records = item.stash[STATE].records if STATE in item.stash else []
         with contextlib.suppress(KeyError):
-            del item.stash[TRIAL]
+            del item.stash[STATE]
         return {
             "outcome": worst.outcome if worst else "passed",
             "message": _gist(worst) if worst else "",
@@ -144,14 +144,14 @@ class WorkerPlugin:
             "stuck": is_stuck(),
         }
 
-    def _take_turns(self, name: Name, take: Take) -> None:
+    def _take_turns(self, name: Name, take: Attempt) -> None:
         """Time blocks of calls when told to, and otherwise leave the device alone."""
         answer: Message = {"offer": name}
         while True:
-            take.station.watchdog.feed(_FOREVER)
+            take.calibration.watchdog.feed(_FOREVER)
             self._channel.send(answer)
             order = self._channel.receive()
-            take.station.watchdog.feed()
+            take.calibration.watchdog.feed()
             if order is None:
                 pytest.exit("the parent process has gone")
             if order["do"] != "block":

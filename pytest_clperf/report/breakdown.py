@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from pytest_clperf.core import quantities
-from pytest_clperf.core.quantities import format_duration, format_percent
-from pytest_clperf.core.records import TIME_METRICS, Record
+from pytest_clperf.config import quantities
+from pytest_clperf.config.quantities import format_duration, format_percent
+from pytest_clperf.model.records import TIME_METRICS, Record
 from pytest_clperf.report.rows import format_reading, is_upper_bound
 
 _RATES = {"bytes": ("bandwidth", "B"), "flops": ("FLOP rate", "FLOP"), "items": ("items", "item")}

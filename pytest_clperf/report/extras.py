@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from importlib.util import find_spec
 
-from pytest_clperf.core.errors import SettingError
+from pytest_clperf.model.errors import SettingError
 
 _MODULES = {"report": ("jinja2", "plotly"), "history": ("msgspec", "ruptures")}
 

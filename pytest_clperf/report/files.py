@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from pytest_clperf.core.errors import SettingError
-from pytest_clperf.core.records import Run
+from pytest_clperf.model.errors import SettingError
+from pytest_clperf.model.records import Run
 from pytest_clperf.report.csv import csv_table
 from pytest_clperf.report.extras import require_extra
 from pytest_clperf.report.html import report_page

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from pytest_clperf.core import stats
-from pytest_clperf.core.history import SavedRun, Step, Track
-from pytest_clperf.core.quantities import format_change
+from pytest_clperf.config.quantities import format_change
+from pytest_clperf.model.history import SavedRun, Step, Track
 from pytest_clperf.report import page, plots
 from pytest_clperf.report.history_rows import MARKS, TrackRow, Trends, track_rows
 from pytest_clperf.report.plots import Key, Plot, Style
 from pytest_clperf.report.rows import format_moment
+from pytest_clperf.stats import estimators
 
 _RUNS = Style(plots.BLUE)
 _RULE = {"color": plots.ORANGE, "width": 1, "dash": "dot"}
@@ -46,7 +46,7 @@ def _plot(row: TrackRow, places: dict[SavedRun, int]) -> Plot:
     traces = [_RUNS.points(x, track.values, 5) | {"meta": "runs"}]
     legend = [_RUNS.key("a saved run: point at it for its commit")]
     if trend.fitted:
-        level = [stats.rounded(value) for value in trend.fitted]
+        level = [estimators.rounded(value) for value in trend.fitted]
         traces.append(plots.line(x, level, plots.ORANGE, shape="hv" if trend.steps else "linear"))
         legend.append(Key("━", plots.ORANGE, "fitted level"))
     steps = trend.steps if len(trend.steps) <= _MOST_LABELLED else ()

@@ -6,10 +6,10 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from pytest_clperf.core import stats
-from pytest_clperf.core.quantities import format_tally
-from pytest_clperf.core.text import printable
+from pytest_clperf.config.quantities import format_tally
+from pytest_clperf.model.text import printable
 from pytest_clperf.report.history_rows import TrackRow, Trends, track_rows
+from pytest_clperf.stats import estimators
 
 _BARS = "▁▂▃▄▅▆▇█"
 _ASCII = str.maketrans(_BARS + "µ", "_.-~=+*#u") | {ord("≤"): "<="}
@@ -55,7 +55,7 @@ def _paragraphs(rows: Sequence[TrackRow]) -> Iterator[tuple[int, str]]:
 def _sparkline(values: Sequence[float]) -> str:
     count, width = len(values), min(len(values), _SPARK_WIDTH)
     bins = [values[i * count // width : (i + 1) * count // width] for i in range(width)]
-    levels = [stats.median(each) for each in bins]
+    levels = [estimators.median(each) for each in bins]
     low = min(levels)
     reach = max(max(levels) - low, _LEAST_RANGE * low)
     return "".join(_BARS[round((level - low) / reach * (len(_BARS) - 1))] for level in levels)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from pytest_clperf.core.records import Run
+from pytest_clperf.model.records import Run
 from pytest_clperf.report import breakdown, page
 from pytest_clperf.report import rows as listing
 from pytest_clperf.report.roofline import roofline_plots

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pytest_clperf.core.quantities import (
+from pytest_clperf.config.quantities import (
     format_change,
     format_count,
     format_duration,
     format_percent,
 )
-from pytest_clperf.core.records import TIME_METRICS, Judgement, Record
-from pytest_clperf.core.text import printable
+from pytest_clperf.model.records import TIME_METRICS, Judgement, Record
+from pytest_clperf.model.text import printable
 
 
 def verdict_lines(judgement: Judgement) -> list[str]:

@@ -6,7 +6,7 @@ import base64
 import gzip
 from collections.abc import Iterator
 
-from pytest_clperf.core.text import printable
+from pytest_clperf.model.text import printable
 from pytest_clperf.report.rows import format_moment
 
 

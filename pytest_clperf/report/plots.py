@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pytest_clperf.core.text import printable
+from pytest_clperf.model.text import printable
 
 Spec = dict[str, Any]
 

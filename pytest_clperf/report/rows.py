@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pytest_clperf.core import quantities
-from pytest_clperf.core.records import TIME_METRICS, DeviceInfo, Record, Run
+from pytest_clperf.config import quantities
+from pytest_clperf.model.records import TIME_METRICS, DeviceInfo, Record, Run
 
 MARKS = {
     "slower": "▲",

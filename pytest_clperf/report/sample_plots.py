@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pytest_clperf.core.records import Record
+from pytest_clperf.model.records import Record
 from pytest_clperf.report import plots
 from pytest_clperf.report.plots import Plot, Style
 

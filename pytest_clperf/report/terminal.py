@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pytest_clperf.core.quantities import (
+from pytest_clperf.config.quantities import (
     format_change,
     format_count,
     format_duration,
@@ -15,8 +15,8 @@ from pytest_clperf.core.quantities import (
     format_rate,
     format_tally,
 )
-from pytest_clperf.core.records import WORST_FIRST, Record
-from pytest_clperf.core.text import printable
+from pytest_clperf.model.records import WORST_FIRST, Record
+from pytest_clperf.model.text import printable
 from pytest_clperf.report.messages import some_of, verdict_lines
 
 FAILED = "FAILED:"

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_clperf.core.calls import Call, Command
-from pytest_clperf.core.records import DeviceInfo, Record, Result
+from pytest_clperf.model.calls import Call, Command
+from pytest_clperf.model.records import DeviceInfo, Record, Result
 from pytest_clperf.report.rows import device_names
 from pytest_clperf.store.files import write_whole
 

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from pytest_clperf.core.errors import StoreError
+from pytest_clperf.model.errors import StoreError
 
 
 def cannot_write(path: Path, error: OSError) -> StoreError:

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_clperf.core.errors import StoreError
-from pytest_clperf.core.records import Record, Run
 from pytest_clperf.judge.gate import may_be_last
 from pytest_clperf.judge.regression import Baseline, Entry
+from pytest_clperf.model.errors import StoreError
+from pytest_clperf.model.records import Record, Run
 from pytest_clperf.store import git, runs
 
 _SAVE = "Save one with --benchmark-autosave."

@@ -6,7 +6,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from pytest_clperf.core.errors import SettingError
+from pytest_clperf.model.errors import SettingError
 
 # Set while a git hook runs. They would aim commands meant for another checkout at the user's.
 _REPOSITORY_VARIABLES = (

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_clperf.core import codec
-from pytest_clperf.core.errors import StoreError
-from pytest_clperf.core.history import History, SavedRun, Track
-from pytest_clperf.core.records import DeviceInfo, Record
 from pytest_clperf.judge.saved import run_level
-from pytest_clperf.store import runs
+from pytest_clperf.model.errors import StoreError
+from pytest_clperf.model.history import History, SavedRun, Track
+from pytest_clperf.model.records import DeviceInfo, Record
+from pytest_clperf.store import codec, runs
 from pytest_clperf.store.skim import skim_document
 
 _IDENTITY = ("test", "name", "index", "unnamed", "headline", "capture")

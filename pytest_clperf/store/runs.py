@@ -7,9 +7,10 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from pytest_clperf.core import codec, text
-from pytest_clperf.core.errors import StoreError
-from pytest_clperf.core.records import FORMAT, Commit, Record, Run
+from pytest_clperf.model import text
+from pytest_clperf.model.errors import StoreError
+from pytest_clperf.model.records import FORMAT, Commit, Record, Run
+from pytest_clperf.store import codec
 
 _REMEDY = "Restore the file, delete it, or save a new run with --benchmark-autosave."
 _NAME_A_RUN = "Name a file that --benchmark-save, --benchmark-autosave or --benchmark-json wrote."

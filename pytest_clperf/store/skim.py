@@ -10,7 +10,7 @@ import contextlib
 from pathlib import Path
 from typing import Any, TypedDict
 
-from pytest_clperf.core.records import FORMAT
+from pytest_clperf.model.records import FORMAT
 from pytest_clperf.store import runs
 
 
@@ -19,7 +19,7 @@ class _Levels(TypedDict, total=False):
     host_time: Any
 
 
-class _Draw(TypedDict, total=False):
+class _ProcessResult(TypedDict, total=False):
     levels: _Levels
     throttled: Any
 
@@ -34,7 +34,7 @@ class _Record(TypedDict, total=False):
     headline: Any
     capture: Any
     settings: Any
-    draws: list[_Draw]
+    draws: list[_ProcessResult]
 
 
 class _Extra(TypedDict, total=False):

@@ -8,7 +8,7 @@ import made_up
 import pytest
 
 from pytest_clperf.cli import history
-from pytest_clperf.core.errors import SettingError, StoreError
+from pytest_clperf.model.errors import SettingError, StoreError
 
 
 @pytest.fixture

@@ -5,16 +5,17 @@ from dataclasses import replace
 import made_up
 import pytest
 
-from pytest_clperf.core.records import Draw, KernelSummary
-from pytest_clperf.core.settings import Budget
-from pytest_clperf.judge import budgets, gate
+from pytest_clperf.config.settings import Limit
+from pytest_clperf.judge import gate
+from pytest_clperf.judge import limits as budgets
 from pytest_clperf.judge.regression import Baseline, Entry, unmeasured
 from pytest_clperf.judge.saved import compare_draws
+from pytest_clperf.model.records import KernelSummary, ProcessResult
 
 
 def draws(*levels, machine=1.0, spread=1.02):
     references = {"compute": 1e-4 * machine}
-    return [Draw({"t": (level, level * spread)}, 50, references) for level in levels]
+    return [ProcessResult({"t": (level, level * spread)}, 50, references) for level in levels]
 
 
 def verdict(old, new, limit=0.1, floor=0.0, suite=1):
@@ -108,7 +109,7 @@ def test_a_card_that_is_always_throttled_is_still_judged():
 @pytest.mark.parametrize(("bound", "state"), [(60e-6, "inconclusive"), (40e-6, "broken")])
 def test_throttling_excuses_a_budget_only_so_far(bound, state):
     assert (
-        budgets.check(Budget("max_device_time", bound), measured(**throttled(1e-4))).state == state
+        budgets.check(Limit("max_device_time", bound), measured(**throttled(1e-4))).state == state
     )
 
 
@@ -140,7 +141,9 @@ def test_what_may_be_compared(change, word, reason):
 
 
 def test_where_capture_differs_host_time_is_compared():
-    old = measured(draws=(Draw({"device_time": (1e-4, 1e-4), "host_time": (1e-4, 1e-4)}, 9),))
+    old = measured(
+        draws=(ProcessResult({"device_time": (1e-4, 1e-4), "host_time": (1e-4, 1e-4)}, 9),)
+    )
     found = judge(old, replace(made_up.host_only(old.test), max_regression={"headline": 0.1}))
     assert (found.metric, found.verdict) == ("host_time", "ok")
 

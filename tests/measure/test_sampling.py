@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_clperf.core import stats
-from pytest_clperf.core.calls import Call, Command
 from pytest_clperf.measure import intervals
+from pytest_clperf.model.calls import Call, Command
+from pytest_clperf.stats import estimators
 
 from scripted import Scripted, measure
 
@@ -41,8 +41,8 @@ def test_exact_counts_are_exact(warmup, rounds):
 def test_a_known_median_and_noise_come_back():
     noise = random.Random(2)
     values = measure(Scripted(lambda n: noise.gauss(100_000, 3_000))).series.finish().headline
-    assert stats.median(values) == pytest.approx(100e-6, rel=0.01)
-    assert stats.summarize(values).stddev == pytest.approx(3e-6, rel=0.15)
+    assert estimators.median(values) == pytest.approx(100e-6, rel=0.01)
+    assert estimators.summarize(values).stddev == pytest.approx(3e-6, rel=0.15)
 
 
 def test_warm_up_lasts_until_the_drift_is_over():

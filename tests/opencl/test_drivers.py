@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_clperf import MeasurementError
-from pytest_clperf.opencl import events, nvml
+from pytest_clperf.capture import events
+from pytest_clperf.opencl import nvml
 from pytest_clperf.opencl.probes import Probes
 
 

@@ -10,9 +10,9 @@ import made_up
 import pytest
 from markdown_it import MarkdownIt
 
-from pytest_clperf.core.errors import SettingError, StoreError
-from pytest_clperf.core.records import Check, Judgement
-from pytest_clperf.core.text import printable
+from pytest_clperf.model.errors import SettingError, StoreError
+from pytest_clperf.model.records import Check, Judgement
+from pytest_clperf.model.text import printable
 from pytest_clperf.report.files import check_report_path, write_report
 
 

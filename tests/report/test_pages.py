@@ -6,11 +6,11 @@ import made_up
 import pytest
 from playwright.sync_api import expect
 
-from pytest_clperf.core.records import Check, KernelSummary, Rate
-from pytest_clperf.core.text import printable
-from pytest_clperf.judge.changepoints import find_trend
+from pytest_clperf.model.records import Check, KernelSummary, Rate
+from pytest_clperf.model.text import printable
 from pytest_clperf.report.files import write_report
 from pytest_clperf.report.history_html import history_page
+from pytest_clperf.stats.changepoints import find_trend
 from pytest_clperf.store.files import write_whole
 from pytest_clperf.store.history import load_history
 

@@ -6,8 +6,8 @@ from itertools import pairwise
 import made_up
 import pytest
 
-from pytest_clperf.core.calls import Call, Command
-from pytest_clperf.core.records import Result
+from pytest_clperf.model.calls import Call, Command
+from pytest_clperf.model.records import Result
 from pytest_clperf.report.trace import write_trace
 
 DEVICE_ORIGIN = 1_700_000_000_000_000_000

@@ -7,10 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_clperf.core import codec
-from pytest_clperf.core.errors import StoreError
-from pytest_clperf.core.records import Record
-from pytest_clperf.store import runs
+from pytest_clperf.model.errors import StoreError
+from pytest_clperf.model.records import Record
+from pytest_clperf.store import codec, runs
 from pytest_clperf.store.find import find_baseline
 from pytest_clperf.store.journal import Journal
 

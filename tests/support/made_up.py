@@ -11,19 +11,19 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Any
 
-from pytest_clperf.core import stats
-from pytest_clperf.core.records import (
+from pytest_clperf.model.records import (
     TIME_METRICS,
     Commit,
     DeviceInfo,
-    Draw,
     Judgement,
     KernelSummary,
+    ProcessResult,
     Record,
     Run,
     Summary,
-    Word,
+    VerdictName,
 )
+from pytest_clperf.stats import estimators
 from pytest_clperf.store.runs import record_to_json
 
 GPU = DeviceInfo("Acme G1", "Acme OpenCL", "550.1", "gpu", "Acme OpenCL / Acme G1", "acme-g1")
@@ -34,16 +34,16 @@ _START = datetime(2026, 1, 1, tzinfo=timezone.utc)
 
 def summary(median: float) -> Summary:
     shares = (0.98, 1, 1.01, 1.1, 1.04, 0.02)
-    return Summary(*(stats.rounded(median * share) for share in shares), 200)
+    return Summary(*(estimators.rounded(median * share) for share in shares), 200)
 
 
 def samples(median: float, count: int = 64) -> tuple[float, ...]:
     noise = random.Random(repr(median))
-    return tuple(stats.rounded(median * noise.lognormvariate(0, 0.015)) for _ in range(count))
+    return tuple(estimators.rounded(median * noise.lognormvariate(0, 0.015)) for _ in range(count))
 
 
-def draw(level: float, metric: str = "device_time", throttled: bool = False) -> Draw:
-    return Draw({metric: (level, level * 1.02)}, 200, throttled=throttled)
+def draw(level: float, metric: str = "device_time", throttled: bool = False) -> ProcessResult:
+    return ProcessResult({metric: (level, level * 1.02)}, 200, throttled=throttled)
 
 
 def record(test: str = "test_k.py::test_k", time: float = 100e-6, **fields: Any) -> Record:
@@ -63,7 +63,7 @@ def record(test: str = "test_k.py::test_k", time: float = 100e-6, **fields: Any)
         "launches": 1,
         "kernels": {"k": KernelSummary(1, time)},
         "samples": samples(time),
-        "warmup": tuple(stats.rounded(time * (1 + 0.4 / call**2)) for call in range(1, 9)),
+        "warmup": tuple(estimators.rounded(time * (1 + 0.4 / call**2)) for call in range(1, 9)),
         "draws": (draw(time),),
         "outcome": "passed",
     }
@@ -84,7 +84,7 @@ def host_only(test: str = "test_k.py::test_host", time: float = 100e-6) -> Recor
     )
 
 
-def judged(test: str, verdict: Word, change: float = 0.0, **fields: Any) -> Record:
+def judged(test: str, verdict: VerdictName, change: float = 0.0, **fields: Any) -> Record:
     """A record compared with a baseline of 100 µs."""
     old, new = 100e-6, 100e-6 * (1 + change)
     comparison = Judgement(verdict, f"the reason for {verdict}", baseline="run 0001")

@@ -1,8 +1,8 @@
 """A device with known timestamps."""
 
-from pytest_clperf.core.calls import Call, Command
 from pytest_clperf.measure.sampler import Sampler
 from pytest_clperf.measure.stopping import Plan
+from pytest_clperf.model.calls import Call, Command
 
 ORIGIN = 7_000_000_000_000
 """The device's clock does not start where the host's does."""

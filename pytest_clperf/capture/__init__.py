@@ -1,0 +1,1 @@
+"""Recorders: the ways of seeing the commands that a call enqueues."""

@@ -1,0 +1,1 @@
+"""Settings, quantities and device selectors."""

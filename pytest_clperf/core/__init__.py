@@ -1,1 +1,0 @@
-"""Records, settings, quantities and statistics: what every other layer shares."""

@@ -1,0 +1,50 @@
+"""From an estimated change and its uncertainty to a verdict."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from pytest_clperf.config.quantities import format_percent
+from pytest_clperf.model.records import Judgement, VerdictName
+
+TAIL = 0.01
+"""The chance, at one look, that the true change lies beyond one end of the interval."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Natural logarithms of new over old."""
+
+    change: float
+    low: float
+    high: float
+    has_changed: bool
+    """The evidence excludes "no change", even allowing for the size of the suite."""
+
+
+def decide(
+    estimate: Estimate, *, metric: str, old: float, limit: float, floor: float, evidence: str
+) -> Judgement:
+    """`floor` is the difference, in the metric's unit, that timer noise can make by itself."""
+    bound = math.log1p(max(limit, floor / old))
+    what = f"the {format_percent(limit)} limit"
+    if floor / old > limit:
+        what += f", widened to {format_percent(floor / old)} because less is timer noise"
+    verdict: VerdictName
+    if estimate.low > bound and estimate.has_changed:
+        verdict, reason = "slower", f"the whole interval is past {what}"
+    elif estimate.high < -bound and estimate.has_changed:
+        verdict, reason = "faster", f"the speed-up is past {what}: refresh the baseline"
+    elif estimate.high <= bound:
+        verdict, reason = "ok", f"no slowdown past {what}"
+    elif estimate.low > bound:
+        verdict, reason = "inconclusive", "noise could do this to one measurement of such a suite"
+    else:
+        verdict, reason = "inconclusive", f"too noisy to tell: the interval straddles {what}"
+    change, low, high = (
+        math.expm1(min(each, 50)) for each in (estimate.change, estimate.low, estimate.high)
+    )
+    return Judgement(
+        verdict, f"{reason} ({evidence})", metric, change, low, high, old, old * (1 + change), limit
+    )

@@ -1,0 +1,131 @@
+"""What `cl_timer` hands back to a test, and what hooks receive."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from pytest_clperf.model.calls import Capture
+from pytest_clperf.model.records import Judgement, Summary
+from pytest_clperf.stats import estimators
+
+
+class Metric:
+    """One value per timed call, with its statistics. Seconds, except for a counter."""
+
+    def __init__(self, values: Sequence[float]) -> None:
+        self.values = values
+
+    @cached_property
+    def summary(self) -> Summary:
+        return estimators.summarize(self.values)
+
+    @cached_property
+    def samples(self) -> list[float]:
+        return list(self.values)
+
+    @property
+    def min(self) -> float:
+        return self.summary.min
+
+    @property
+    def median(self) -> float:
+        return self.summary.median
+
+    @property
+    def mean(self) -> float:
+        return self.summary.mean
+
+    @property
+    def max(self) -> float:
+        return self.summary.max
+
+    @property
+    def p95(self) -> float:
+        return self.summary.p95
+
+    @property
+    def stddev(self) -> float:
+        return self.summary.stddev
+
+    def __repr__(self) -> str:
+        return f"Metric(median={self.median:.4g}, rounds={len(self.values)})"
+
+
+@dataclass(frozen=True)
+class KernelTiming:
+    """One kernel's part in a call."""
+
+    launches: int
+    time: Metric | None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Timing:
+    """One measurement. What could not be measured is `None`, and `absent` says why."""
+
+    name: str | None = None
+    capture: Capture
+    result: Any = None
+    host_time: Metric
+    enqueue_time: Metric
+    host_cpu_time: Metric | None = None
+    device_time: Metric | None = None
+    kernel_time: Metric | None = None
+    transfer_time: Metric | None = None
+    span: Metric | None = None
+    launch_overhead: Metric | None = None
+    queue_delay: Metric | None = None
+    submit_delay: Metric | None = None
+    launches: int | None = None
+    kernels: dict[str, KernelTiming] = field(default_factory=dict)
+    counters: dict[str, Metric] = field(default_factory=dict)
+    first_call: float
+    net_device_time: float | None = None
+    overlap: float | None = None
+    bandwidth: float | None = None
+    flop_rate: float | None = None
+    item_rate: float | None = None
+    bandwidth_share: float | None = None
+    """`bandwidth` over the peak measured on this device."""
+    flop_share: float | None = None
+    dropped: int = 0
+    """Calls left out of every metric because their timestamps were impossible."""
+    absent: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return (
+            f"Timing(device_time={self.device_time}, host_time={self.host_time}, "
+            f"launches={self.launches}, capture={self.capture!r})"
+        )
+
+
+class Verdict(str):
+    """A verdict's word, such as `"ok"`, with the evidence as attributes."""
+
+    reason: str
+    change: float | None
+    low: float | None
+    high: float | None
+
+    @classmethod
+    def of(cls, judgement: Judgement) -> Verdict:
+        verdict = cls(judgement.verdict)
+        verdict.reason, verdict.change = judgement.reason, judgement.change
+        verdict.low, verdict.high = judgement.low, judgement.high
+        return verdict
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The candidate's time over the reference's, and the interval of that ratio."""
+
+    ratio: float
+    low: float
+    high: float
+    verdict: Verdict
+    candidate: Timing
+    reference: Timing

@@ -1,1 +1,0 @@
-"""The timer, and everything that decides to measure again."""

@@ -1,0 +1,1 @@
+"""Estimators and change points. This package imports nothing from the others."""

@@ -1,0 +1,19 @@
+import numpy as np
+import pyopencl as cl
+import pytest
+
+from harness import SPIN
+
+
+@pytest.fixture
+def spin(cl_timer):
+    """`spin(n)` launches n units of work, each some tens of microseconds."""
+    kernel = cl_timer.build(SPIN).spin
+    kernel.set_scalar_arg_dtypes([None, np.int32])
+    out = cl.Buffer(cl_timer.context, cl.mem_flags.READ_WRITE, 4)
+
+    def launch(n=1, queue=cl_timer.queue):
+        return kernel(queue, (1,), (1,), out, 20_000 * n)
+
+    launch.kernel, launch.out = kernel, out
+    return launch
