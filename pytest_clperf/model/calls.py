@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 Capture = Literal["events", "bracket", "host"]
+RecorderName = Literal["native", "pyopencl"]
 
 
 class Command(NamedTuple):
@@ -17,12 +19,32 @@ class Command(NamedTuple):
 
     kind: Literal["kernel", "transfer", "bracket"]
     name: str
+    """The kernel's name, or the transfer's: `write_buffer`, `read_image`, `unmap` and so on."""
     queue: int
     """Queues are numbered from 0 within one call; 0 is the timer's own."""
     queued: int
     submit: int
     start: int
     end: int
+
+
+class Activity(NamedTuple):
+    """What a recorder saw during one call."""
+
+    commands: Iterable[Command]
+    """In the order of enqueueing. It can be iterated again, and may be read from a file."""
+    counts: Mapping[str, int] = {}
+    """By the names in `metrics.COUNTS`. A count that the recorder cannot see is left out."""
+    untimed: str | None = None
+    """Why the commands have no usable timestamps, with the remedy."""
+    error: str | None = None
+    """Why the call has no time at all: a command failed, or a launch was empty."""
+    sequence: int | None = None
+    """A digest of the commands in order, with their geometry, sizes and scalar arguments. None
+    where that would not describe the device's work, as with SVM or a second queue."""
+    inputs: str | None = None
+    """For an inspected call, a digest of `sequence`, the kernels' binaries and all data that the
+    commands could read. None where any of it is unknown or too large."""
 
 
 class Call(NamedTuple):
@@ -37,3 +59,17 @@ class Call(NamedTuple):
     """In the order of enqueueing. Their timestamps are 0 where capture is `host`."""
     lead: int = 0
     """How long before `begin` a bracket was opened."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class KernelFacts:
+    """What the driver says of a kernel, at its first launch in a call. None where it does not."""
+
+    global_size: tuple[int, ...] | None = None
+    local_size: tuple[int, ...] | None = None
+    private_memory: int | None = None
+    local_memory: int | None = None
+    registers: int | None = None
+    code: str | None = None
+    """A digest of the compiled code."""
+    build_options: str | None = None
