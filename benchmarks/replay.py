@@ -35,7 +35,7 @@ def recorded(results: Path, device: str, case: str, number: int) -> tuple[Record
 
 
 def replayed(record: Record, doubts: Doubts) -> Record:
-    each = [replace(record, draws=(draw,)) for draw in record.draws]
+    each = [replace(record, processes=(draw,)) for draw in record.processes]
     return confirm(each[:1], doubts, lambda n, *_: Reply("passed", "", (each[n + 1],)))[0]
 
 
@@ -60,7 +60,7 @@ def main() -> None:
             saved = (replayed(record, Doubts(saving=True)) for record in runs[before, i])
             doubts = Doubts(Baseline("recorded", (Entry(each, "") for each in saved)), suite=12)
             judged += [replayed(record, doubts) for record in runs[after, j]]
-        processes = sum(len(record.draws) for record in judged) / len(judged)
+        processes = sum(len(record.processes) for record in judged) / len(judged)
         words = [str(record.verdict) for record in judged]
         rows.append([f"{before}, then {after}", *common.shares(words), f"{processes:.1f}"])
     header = ["case", "comparisons", "slower", "ok", "faster", "inconclusive", "processes"]

@@ -21,7 +21,8 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 import made_up
 
 from pytest_clperf.cli import history
-from pytest_clperf.model.records import TIME_METRICS, ProcessResult, Rate
+from pytest_clperf.model.metrics import TIME_METRICS
+from pytest_clperf.model.records import ProcessResult, Rate
 from pytest_clperf.report.files import write_report
 from pytest_clperf.stats.changepoints import find_trend
 

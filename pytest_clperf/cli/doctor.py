@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pytest_clperf.config import selection
-from pytest_clperf.config.quantities import format_duration, format_percent
+from pytest_clperf.model.units import format_duration, format_percent
 from pytest_clperf.judge.saved import resolvable
 from pytest_clperf.model.records import DeviceInfo, ProcessResult
 from pytest_clperf.model.text import printable

@@ -43,7 +43,7 @@ def examine(calibration: Calibration) -> None:
             draws[name] = codec.encode(ProcessResult(levels, len(values)))
     claimed = device.profiling_timer_resolution / 1e9
     _tell(clock=calibration.clock_fault, tick=calibration.tick, claimed_tick=claimed)
-    _tell(floor=times, draws=draws)
+    _tell(floor=times, processes=draws)
 
 
 def main(what: str) -> None:

@@ -1,4 +1,4 @@
-"""Read quantities as people type them, and print them back."""
+"""Read quantities as people type them."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import re
 import unicodedata
 from datetime import timedelta
 from numbers import Real
+from typing import cast
 
 from pytest_clperf.model.errors import SettingError
 
@@ -35,6 +36,11 @@ _BYTES_PER_SECOND = {
     for prefix, scale in (_SI | _BINARY).items()
     for stem in ("b/s", "b/sec", "bps", "byte/s", "bytes/s")
 }
+_BYTES = {
+    prefix + stem: scale
+    for prefix, scale in (_SI | _BINARY).items()
+    for stem in ("b", "byte", "bytes")
+}
 _FLOPS = {
     prefix + stem: scale
     for prefix, scale in _SI.items()
@@ -61,6 +67,15 @@ def parse_bandwidth(value: object) -> float:
     if isinstance(value, str) and re.search(r"[KMGT]i?b(/s|ps)", value):
         raise SettingError(f"{value!r} could mean bits: give bytes, with a capital B, as in 5GB/s")
     return _positive(_parse(value, _BYTES_PER_SECOND, "a bandwidth", ("GB/s", "MB/s")), value)
+
+
+def parse_bytes(value: object) -> float:
+    """Bytes, from `4MB`, `48 KiB` or a plain number."""
+    if isinstance(value, str) and re.search(r"[KMGT]i?b\b", value):
+        raise SettingError(f"{value!r} could mean bits: give bytes, with a capital B, as in 4MB")
+    is_plain = isinstance(value, Real) and not isinstance(value, bool)
+    size = float(cast(float, value)) if is_plain else _parse(value, _BYTES, "a size", ("B", "MB"))
+    return size if size == 0 else _positive(size, value)
 
 
 def parse_flop_rate(value: object) -> float:
@@ -103,44 +118,3 @@ def _positive(number: float, typed: object) -> float:
     if not (0 < number < math.inf):
         raise SettingError(f"{typed!r} must be finite and above zero; None unsets a limit")
     return number
-
-
-def _scaled(value: float, steps: tuple[tuple[float, str], ...]) -> str:
-    scale, unit = next((step for step in steps if abs(value) >= step[0] * 0.9995), steps[-1])
-    number = value / scale
-    decimals = 0 if abs(number) >= 99.95 else 1 if abs(number) >= 9.995 else 2
-    return f"{number:.{decimals}f} {unit}"
-
-
-def format_duration(seconds: float) -> str:
-    """Three significant digits and a unit: `12.3 µs`."""
-    return _scaled(seconds, ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")))
-
-
-def format_rate(per_second: float, unit: str) -> str:
-    """`format_rate(3.03e12, "B")` is `3.03 TB/s`."""
-    prefixes = ((1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, ""))
-    return _scaled(per_second, tuple((scale, f"{p}{unit}/s") for scale, p in prefixes))
-
-
-def format_count(count: float) -> str:
-    """A number without a unit, such as a counter's ticks."""
-    return f"{count:.0f}" if abs(count) >= 1000 else f"{count:.4g}"
-
-
-def format_change(fraction: float) -> str:
-    """A signed percentage: `+4.2%`."""
-    percent = 100 * fraction
-    return f"{percent:+.{0 if abs(percent) >= 99.95 else 1 if abs(percent) >= 1 else 2}f}%"
-
-
-def format_percent(fraction: float) -> str:
-    """An unsigned percentage, as a limit is typed: `2.5%`."""
-    percent = 100 * fraction
-    return f"{percent:.0f}%" if percent >= 100 else f"{percent:.3g}%"
-
-
-def format_tally(count: int, noun: str) -> str:
-    """`1 launch`, `2 launches`."""
-    ending = "" if count == 1 else "es" if noun.endswith(("ch", "s")) else "s"
-    return f"{count} {noun}{ending}"

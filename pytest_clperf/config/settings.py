@@ -4,31 +4,34 @@ from __future__ import annotations
 
 import difflib
 import math
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal
 
 from pytest_clperf.config import quantities
 from pytest_clperf.model.errors import SettingError
-from pytest_clperf.model.records import TIME_METRICS
+from pytest_clperf.model.metrics import ALL_COUNTS, COUNTS, HEADLINE, KERNEL_PREFIX, METRICS, RATES, TIME_METRICS
 
-DEFAULT_MAX_REGRESSION = {"headline": 0.10}
+DEFAULT_MAX_REGRESSION = {HEADLINE: 0.10}
 STATS = ("min", "median", "mean", "max", "p95")
+WATCHABLE = (*TIME_METRICS, *COUNTS, ALL_COUNTS, HEADLINE)
+MOST_CALLS = 10_000_000
 
 
 @dataclass(frozen=True)
 class Limit:
-    """An absolute limit."""
+    """An absolute limit on a metric, a count or a user's counter."""
 
     keyword: str
+    metric: str
     bound: float
     stat: str = "median"
-    counter: str | None = None
 
     @property
     def name(self) -> str:
-        return f"{self.keyword}[{self.counter!r}]" if self.counter is not None else self.keyword
+        return f"{self.keyword}[{self.metric!r}]" if self.keyword in _BY_NAME else self.keyword
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,9 @@ class Layer:
     """Parsed keywords from one place: `measure`, one marker, the flags or the ini file."""
 
     values: Mapping[str, Any]
-    is_flags: bool = False
+    origin: Literal["test", "flags", "ini"] = "test"
     rank: object = None
-    """Markers of one rank are equally near: they add up, unless they limit the very same thing."""
+    """Markers of one rank all apply. Where two limit the same statistic, the first wins."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,12 +54,16 @@ class Settings:
     rounds: int | None = None
     cache: str = "warm"
     capture: str = "auto"
+    primed: bool | None = None
+    kernels: tuple[str, ...] = ()
+    auto: bool | None = None
     counters: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
     work: Mapping[str, float] = field(default_factory=dict)
-    budgets: tuple[Limit, ...] = ()
+    limits: tuple[Limit, ...] = ()
     max_regression: Mapping[str, float] = field(default_factory=DEFAULT_MAX_REGRESSION.copy)
     """Empty where `None` unset it."""
-    regression_asked: bool = False
+    regression_origin: str | None = None
+    """The origin of the layer that set `max_regression`, if one did."""
     overridden_flags: tuple[str, ...] = ()
     idle_stat: str | None = None
     """A `stat=` that has no absolute limit beside it, and so picks nothing."""
@@ -67,15 +74,17 @@ def nearest(word: str, known: Iterable[str]) -> str:
 
 
 def misspelt(word: str, known: Collection[str]) -> str | None:
-    """The known word that `word` is all but certainly a slip for."""
+    """The known word that `word` is very probably a typo for."""
     close = difflib.get_close_matches(word, list(known), n=1, cutoff=0.88)
     return close[0] if close and word not in known else None
 
 
-def _whole(least: int) -> Callable[[object], int]:
+def _whole(least: int, most: float = math.inf) -> Callable[[object], int]:
     def parse(value: object) -> int:
         if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
             raise SettingError(f"{value!r} is not a whole number of {least} or more")
+        if int(value) > most:
+            raise SettingError(f"{value!r} is over the limit of {most:,}: give a smaller number")
         return int(value)
 
     return parse
@@ -109,6 +118,17 @@ def _text(value: object) -> str:
     return str(value)
 
 
+def _switch(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise SettingError(f"{value!r} is neither True nor False")
+    return value
+
+
+def _patterns(value: object) -> tuple[str, ...]:
+    listed = isinstance(value, (list, tuple, set, frozenset)) and value
+    return tuple(sorted(map(_text, listed or [value])))
+
+
 def _callable(value: object) -> object:
     if not callable(value):
         raise SettingError(f"{value!r} is not callable: pass the function, do not call it")
@@ -127,41 +147,63 @@ def _by_name(parse: Callable[[Any], Any], example: str) -> Callable[[object], di
 def _counters(value: object) -> dict[str, Any]:
     counters = _by_name(_callable, '{"cycles": read_cycles}')(value)
     for name in counters:
-        if name in (*TIME_METRICS, "headline"):
+        if name in (*TIME_METRICS, HEADLINE):
             raise SettingError(f"{name!r} names a time metric: give the counter another name")
     return counters
 
 
+def _counts(value: object) -> dict[str, float]:
+    given = _by_name(lambda bound: bound, '{"builds": 0, "bytes_to_device": "4MB"}')(value)
+    for name in given:
+        _require_known(name, COUNTS, "no count is called")
+    return {name: _BY_UNIT[METRICS[name].unit](bound) for name, bound in given.items()}
+
+
 def _regression(value: object) -> dict[str, float]:
+    """One limit, a mapping, or a mapping as text: `device_time=5%,counts=0%`."""
+    if isinstance(value, str) and "=" in value:
+        # A comma between digits is a decimal comma.
+        items = re.split(r"(?:[;\n]|(?<!\d),|,(?!\d))", value.strip().strip("'\""))
+        pairs = [item.rpartition("=") for item in items if item.strip()]
+        names = [name.strip() for name, _, _ in pairs]
+        if "" in names or len(set(names)) < len(names):
+            raise SettingError(
+                f'{value!r} must name each metric once, as in "device_time=5%,counts=0%"'
+            )
+        value = {name: limit for name, (_, _, limit) in zip(names, pairs, strict=True)}
     if not isinstance(value, Mapping):
-        return {"headline": quantities.parse_percent(value)}
+        return {HEADLINE: quantities.parse_percent(value)}
     return _by_name(quantities.parse_percent, "")(value)
 
 
-BUDGETS: dict[str, Callable[[Any], Any]] = {
-    "max_launch_overhead": quantities.parse_duration,
-    "max_device_time": quantities.parse_duration,
-    "max_host_time": quantities.parse_duration,
-    "max_queue_delay": quantities.parse_duration,
-    "max_launches": _whole(0),
-    "min_bandwidth": quantities.parse_bandwidth,
-    "min_flop_rate": quantities.parse_flop_rate,
-    "max_counters": _by_name(_number, '{"cycles": 9000}'),
+_BY_UNIT: dict[str, Callable[[Any], Any]] = {
+    "s": quantities.parse_duration,
+    "": _whole(0),
+    "B": quantities.parse_bytes,
+    "B/s": quantities.parse_bandwidth,
+    "FLOP/s": quantities.parse_flop_rate,
 }
-_WORK = ("bytes", "flops", "items")
-_PLAIN: dict[str, Callable[[Any], Any]] = {
-    **BUDGETS,
-    **dict.fromkeys(_WORK, parse_amount),
-    "max_regression": _regression,
-    "stat": _choice(*STATS),
+_LIMITED = {row.limit: row for row in METRICS.values() if row.limit}
+_BY_NAME = {"max_counts": _counts, "max_counters": _by_name(_number, '{"cycles": 9000}')}
+LIMITS = {keyword: _BY_UNIT[row.unit] for keyword, row in _LIMITED.items()} | _BY_NAME
+_OPTIONS: dict[str, Callable[[Any], Any]] = {
     "name": _text,
-    "warmup": _whole(0),
-    "rounds": _whole(1),
+    "warmup": _whole(0, MOST_CALLS),
+    "rounds": _whole(1, MOST_CALLS),
     "cache": _choice("warm", "cold"),
     "capture": _choice("auto", "events", "bracket", "host"),
+    "primed": _switch,
+    "kernels": _patterns,
+}
+_PLAIN: dict[str, Callable[[Any], Any]] = {
+    **LIMITS,
+    **_OPTIONS,
+    **dict.fromkeys(RATES, parse_amount),
+    "max_regression": _regression,
+    "stat": _choice(*STATS),
 }
 MEASURE_KEYWORDS = _PLAIN | {"setup": _callable, "counters": _counters}
-MARKER_KEYWORDS = _PLAIN | {"device": _text}
+MARKER_KEYWORDS = _PLAIN | {"device": _text, "auto": _switch}
 
 
 def parse_layer(
@@ -190,29 +232,30 @@ def merge(layers: Sequence[Layer]) -> Settings:
     """The settings that `layers`, nearest first, add up to."""
     owner = {keyword: layer for layer in reversed(layers) for keyword in layer.values}
     given = {k: layer.values[k] for k, layer in owner.items() if layer.values[k] is not None}
-    budgets: dict[object, Limit] = {}
-    for keyword in filter(given.__contains__, BUDGETS):
+    limits: dict[object, Limit] = {}
+    for keyword in filter(given.__contains__, LIMITS):
         for layer in _equals(owner[keyword], layers, keyword):
             stat, value = layer.values.get("stat") or "median", layer.values[keyword]
-            for counter, bound in (value if keyword == "max_counters" else {None: value}).items():
-                budgets.setdefault((keyword, stat, counter), Limit(keyword, bound, stat, counter))
+            bounds = value if keyword in _BY_NAME else {_LIMITED[keyword].name: value}
+            for metric, bound in bounds.items():
+                limits.setdefault((keyword, metric, stat), Limit(keyword, metric, bound, stat))
     if "max_regression" in given:
         equals = reversed(_equals(owner["max_regression"], layers, "max_regression"))
-        limits = (limit for each in equals for limit in each.values["max_regression"].items())
-        given["max_regression"] = dict(limits)
-    options = ("name", "setup", "warmup", "rounds", "cache", "capture", "counters")
+        watched = (limit for each in equals for limit in each.values["max_regression"].items())
+        given["max_regression"] = dict(watched)
+    options = (*_OPTIONS, "setup", "counters", "auto")
     unset = {} if "max_regression" in owner else DEFAULT_MAX_REGRESSION
-    idle = [each.values.get("stat") for each in layers if not BUDGETS.keys() & each.values.keys()]
+    idle = [each.values.get("stat") for each in layers if not LIMITS.keys() & each.values.keys()]
     return Settings(
         **{keyword: given[keyword] for keyword in options if keyword in given},
-        work={keyword: given[keyword] for keyword in _WORK if keyword in given},
-        budgets=tuple(budgets.values()),
+        work={keyword: given[keyword] for keyword in RATES if keyword in given},
+        limits=tuple(limits.values()),
         max_regression=given.get("max_regression", unset),
-        regression_asked="max_regression" in given,
+        regression_origin=owner["max_regression"].origin if "max_regression" in given else None,
         overridden_flags=tuple(
             keyword
             for layer in layers
-            if layer.is_flags
+            if layer.origin == "flags"
             for keyword in layer.values
             if owner[keyword] is not layer
         ),
@@ -230,16 +273,22 @@ def _equals(nearest: Layer, layers: Sequence[Layer], keyword: str) -> list[Layer
 
 def check_names(settings: Settings) -> None:
     """Refuse limits on counters and metrics that this measurement does not have."""
-    for budget in settings.budgets:
-        if budget.counter is not None and settings.counters:
-            _known("max_counters", budget.counter, list(settings.counters))
-    for metric in settings.max_regression:
-        _known("max_regression", metric, [*TIME_METRICS, *settings.counters, "headline"])
+    missing = "this measurement has nothing called"
+    for limit in settings.limits:
+        if limit.keyword == "max_counters" and settings.counters:
+            _require_known(limit.metric, settings.counters, f"max_counters: {missing}")
+    for metric in settings.max_regression if settings.regression_origin == "test" else ():
+        if not metric.startswith(KERNEL_PREFIX):
+            _require_known(metric, [*WATCHABLE, *settings.counters], f"max_regression: {missing}")
 
 
-def _known(keyword: str, name: str, known: list[str]) -> None:
+def check_spelling(watched: Iterable[str]) -> None:
+    """Refuse typos in `max_regression`. Any other unknown name may be a counter's."""
+    for name in watched:
+        if (meant := misspelt(name, WATCHABLE)) is not None:
+            raise SettingError(f"no metric is called {name!r}. Did you mean {meant!r}?")
+
+
+def _require_known(name: str, known: Collection[str], problem: str) -> None:
     if name not in known:
-        raise SettingError(
-            f"{keyword}: this measurement has nothing called {name!r}. "
-            f"Did you mean {nearest(name, known)!r}?"
-        )
+        raise SettingError(f"{problem} {name!r}. Did you mean {nearest(name, known)!r}?")

@@ -1,61 +1,187 @@
-"""What else differs between two measurements, to lead the reader from a verdict to its cause."""
+"""Split a slowdown into kernels, transfers and host time, and say what changed in each."""
 
 from __future__ import annotations
 
-from pytest_clperf.config.quantities import format_change, format_duration
-from pytest_clperf.model.records import Judgement, Record
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from pytest_clperf.judge import exact
+from pytest_clperf.judge.saved import run_level
+from pytest_clperf.model.metrics import KERNEL_PREFIX
+from pytest_clperf.model.records import Judgement, KernelSummary, Record
+from pytest_clperf.model.units import format_duration, format_metric
 
 _TOO_GOOD = -0.9
-_KERNELS_NAMED = 5
+_MOST_PARTS, _LEAST_SHARE = 6, 0.03
+_MUCH_LONGER = 2.0
+_SEVERALFOLD, _NOTICEABLE_BUILD = 4.0, 0.5
+_TRANSFERS, _HOST, _DEVICE = ("transfers", False), ("host", False), ("device", False)
+_COUNTS_OF = {
+    _TRANSFERS: {
+        "transfers": "transfers",
+        "bytes_to_device": "to the device",
+        "bytes_from_device": "from the device",
+        "bytes_on_device": "on the device",
+    },
+    _HOST: {
+        "builds": "program builds",
+        "kernels_created": "kernel objects made",
+        "allocations": "allocations",
+        "allocated_bytes": "allocated",
+        "waits": "waits",
+        "launches": "launches",
+    },
+}
+
+Key = tuple[str, bool]
+"""A part's name, and whether it is a kernel, which may be called `host` too."""
+
+
+class _Part(NamedTuple):
+    name: str
+    growth: float
+    changes: str
 
 
 def causes(old: Record, new: Record, judgement: Judgement) -> tuple[str, ...]:
-    found = _grown_kernels(old, new, judgement) if judgement.verdict == "slower" else []
-    faster = judgement.verdict == "faster"
+    changes = _changes(old, new)
+    lines: list[str] = []
+    if judgement.verdict == "slower":
+        growth = _growth(old, new, judgement)
+        lines += _table([_Part(k[0], g, _detail(k, changes, old, new)) for k, g in growth.items()])
+        changes = {key: text for key, text in changes.items() if key not in growth}
+    lines += (f"{name}: {text}" for (name, _), text in changes.items())
+    return (*lines, *_remarks(old, new, judgement), *_surroundings(old, new))
+
+
+def _table(parts: list[_Part]) -> Iterator[str]:
+    times = [("+" if part.growth >= 0 else "") + format_duration(part.growth) for part in parts]
+    width = max((len(part.name) for part in parts), default=0)
+    for part, time in zip(parts, times, strict=True):
+        yield f"{part.name:<{width}}  {time:>9}  {part.changes}".rstrip()
+
+
+def _growth(old: Record, new: Record, judgement: Judgement) -> dict[Key, float]:
+    """What each part adds to the judged time, largest first. Small parts are left out."""
+    metric = judgement.metric or ""
+    if metric.startswith(KERNEL_PREFIX):
+        growth = (judgement.new or 0) - (judgement.old or 0)
+        return {(metric.removeprefix(KERNEL_PREFIX), True): growth}
+    if metric not in ("device_time", "kernel_time", "host_time"):
+        return {}
+    before = _parts(old, metric, judgement.old or 0)
+    after = _parts(new, metric, judgement.new or 0)
+    parts = {key: after.get(key, 0) - before.get(key, 0) for key in after | before}
+    least = _LEAST_SHARE * sum(parts.values())
+    large = sorted((k for k in parts if abs(parts[k]) >= least), key=lambda k: -abs(parts[k]))
+    return {key: parts[key] for key in sorted(large[:_MOST_PARTS], key=lambda k: -parts[k])}
+
+
+def _parts(record: Record, metric: str, level: float) -> dict[Key, float]:
+    """Times that add up to `level`. One process's medians give only the shares."""
+    device = level
+    if metric == "host_time":
+        share = (_level(record, "device_time") or 0) / (_level(record, "host_time") or level)
+        device = level * min(share, 1)
+    weights = {(name, True): k.time for name, k in record.kernels.items() if k.time}
+    if metric != "kernel_time" and "transfer_time" in record.metrics:
+        weights[_TRANSFERS] = record.metrics["transfer_time"].median
+    whole = sum(weights.values())
+    parts = {key: device * weight / whole for key, weight in weights.items()}
+    return (parts or {_DEVICE: device}) | {_HOST: level - device}
+
+
+def _level(record: Record, metric: str) -> float | None:
+    levels = [each.levels.get(metric, (0.0,))[0] for each in record.processes]
+    return run_level(positive) if (positive := [level for level in levels if level > 0]) else None
+
+
+def _changes(old: Record, new: Record) -> dict[Key, str]:
+    """For each part in which something countable changed, what did."""
+    found: dict[Key, list[str]] = {}
     if old.launches is not None and new.launches is not None:
-        gone = ", ".join(name for name in old.kernels if name not in new.kernels)
-        if new.launches < old.launches and (faster or gone):
-            found.append(
-                f"a launch has vanished{f' ({gone})' if gone else ''}: launches per call went "
-                f"from {old.launches} to {new.launches}. If that is too good to be true, check "
-                "that the call still does all its work"
-            )
-        elif new.launches != old.launches:
-            found.append(f"launches per call went from {old.launches} to {new.launches}")
-    if faster and not found and (judgement.change or 0) < _TOO_GOOD:
-        found.append("this may be too good to be true: check that the call still does its work")
-    surroundings = (
+        for name in new.kernels | old.kernels:
+            found[name, True] = [*_kernel_changes(old.kernels.get(name), new.kernels.get(name))]
+    changed = exact.changed_counts(old, new)
+    for key, labels in _COUNTS_OF.items():
+        found[key] = [
+            f"{' → '.join(exact.describe(name, side) for side in changed[name])} {label}"
+            for name, label in labels.items()
+            if name in changed
+        ]
+    if found[_TRANSFERS]:
+        found[_TRANSFERS] += (f"({kinds})" for kinds in [_transfer_kinds(old, new)] if kinds)
+    return {
+        key: ("; " if key[1] else ", ").join(texts).replace(", (", " (")
+        for key, texts in found.items()
+        if texts
+    }
+
+
+def _transfer_kinds(old: Record, new: Record) -> str:
+    counts = {name: (old.transfers.get(name, 0), n) for name, n in new.transfers.items()}
+    grown = (f"{name} {a} → {b}" for name, (a, b) in counts.items() if b > a)
+    return ", ".join(grown) or ", ".join(new.transfers)
+
+
+def _detail(key: Key, changes: Mapping[Key, str], old: Record, new: Record) -> str:
+    if key in changes:
+        return changes[key]
+    name, is_kernel = key
+    if is_kernel:
+        known = all(name in side.kernels and side.kernels[name].code for side in (old, new))
+        return "same code and geometry" if known else ""
+    if not (old.counts and new.counts) or key == _DEVICE:
+        return ""
+    return "same counts: look at the host's own code" if key == _HOST else "same number and size"
+
+
+def _kernel_changes(old: KernelSummary | None, new: KernelSummary | None) -> Iterator[str]:
+    if old is None or new is None:
+        yield "a new kernel" if new else "no longer launched"
+        return
+    if old.launches != new.launches:
+        yield f"{old.launches} → {new.launches} launches"
+    if old.code and new.code and old.code != new.code:
+        yield "code changed"
+    if None not in (old.build_options, new.build_options) and old.build_options != new.build_options:
+        yield f"build options {old.build_options or 'none'} → {new.build_options or 'none'}"
+    for name in ("registers", "private_memory", "local_memory"):
+        before, after = getattr(old, name), getattr(new, name)
+        if None not in (before, after) and before != after:
+            figures = " → ".join(format_metric(name, each) for each in (before, after))
+            spills = " (it spills out of registers)" if name == "private_memory" and not before else ""
+            yield f"{name.replace('_', ' ')} {figures}{spills}"
+    for name in ("global_size", "local_size") if old.global_size and new.global_size else ():
+        before, after = ("×".join(map(str, getattr(k, name) or ["default"])) for k in (old, new))
+        if before != after:
+            yield f"{name.replace('_', ' ')} {before} → {after}"
+
+
+def _remarks(old: Record, new: Record, judgement: Judgement) -> Iterator[str]:
+    fewer = None not in (old.launches, new.launches) and (new.launches or 0) < (old.launches or 0)
+    if judgement.verdict == "faster" and (fewer or (judgement.change or 0) < _TOO_GOOD):
+        yield "this may be too good to be true: check that the call still does all its work"
+    before, after = _level(old, "host_time"), _level(new, "host_time")
+    if judgement.metric != "host_time" and new.subject == "callable" and before and after:
+        on_device = (_level(new, "device_time") or 0) - (_level(old, "device_time") or 0)
+        if after - on_device > _MUCH_LONGER * before:
+            yield f"host_time is much longer: {format_duration(before)} → {format_duration(after)}"
+    before, after = old.build_time, new.build_time
+    if before and after and after > max(_SEVERALFOLD * before, _NOTICEABLE_BUILD):
+        yield (
+            f"build_time went from {format_duration(before)} to {format_duration(after)}. It is "
+            "not gated, since the driver may have served the earlier build from its cache"
+        )
+
+
+def _surroundings(old: Record, new: Record) -> Iterator[str]:
+    for what, before, after in (
         ("the driver", old.device.driver, new.device.driver),
         ("pyopencl", old.software.get("pyopencl"), new.software.get("pyopencl")),
         ("the build options", "; ".join(old.build_options), "; ".join(new.build_options)),
         ("the capture mode", old.capture, new.capture),
-    )
-    found += (
-        f"{what} changed from {before or 'none'} to {after or 'none'}"
-        for what, before, after in surroundings
-        if before != after
-    )
-    return tuple(found)
-
-
-def _kernel_times(record: Record, metric: str | None, level: float | None) -> dict[str, float]:
-    """Each kernel's part of the judged level. Its own time may be a disturbed process's."""
-    scale = 1.0
-    if metric in ("device_time", "kernel_time", "span") and level:
-        scale = level / (record.metrics[metric].median or level)
-    return {name: each.time * scale for name, each in record.kernels.items() if each.time}
-
-
-def _grown_kernels(old: Record, new: Record, judgement: Judgement) -> list[str]:
-    growth, earlier = [], _kernel_times(old, judgement.metric, judgement.old)
-    for name, time in _kernel_times(new, judgement.metric, judgement.new).items():
-        now = format_duration(time)
-        if old.kernels and name not in old.kernels:
-            growth.append((time, f"kernel {name} is new, and takes {now}"))
-        elif (before := earlier.get(name)) and time > before:
-            change = format_change(time / before - 1)
-            line = f"kernel {name} grew from {format_duration(before)} to {now} ({change})"
-            growth.append((time - before, line))
-    total = sum(added for added, _ in growth)
-    growth.sort(reverse=True)
-    return [line for added, line in growth[:_KERNELS_NAMED] if added >= 0.1 * total]
+        ("the recorder", old.recorder, new.recorder),
+    ):
+        if before != after:
+            yield f"{what} changed from {before or 'none'} to {after or 'none'}"

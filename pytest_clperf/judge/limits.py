@@ -2,56 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
-from pytest_clperf.config import quantities
 from pytest_clperf.config.settings import Limit
 from pytest_clperf.judge.saved import NOISE_AT_MOST
+from pytest_clperf.model.metrics import METRICS, MetricInfo
 from pytest_clperf.model.records import Check, Record
+from pytest_clperf.model.units import format_count, format_metric, format_tally
 
-_RATES = {"min_bandwidth": ("bytes", "B"), "min_flop_rate": ("flops", "FLOP")}
+_COUNTER = MetricInfo("counter", "", "host")
 
 
-def check(budget: Limit, record: Record) -> Check:
-    value, what, show = _reading(budget, record)
-    limit = f"{budget.name} = {show(budget.bound)}"
+def check(limit: Limit, record: Record) -> Check:
+    row = _COUNTER if limit.keyword == "max_counters" else METRICS[limit.metric]
+    value, what = _reading(limit, row, record)
+    bound = f"{limit.name} = {_shown(row, limit.bound)}"
     if isinstance(value, str):
-        return Check(budget.name, "unmeasured", f"{limit} cannot be checked: {value}")
-    is_minimum = budget.keyword in _RATES
-    if value >= budget.bound if is_minimum else value <= budget.bound:
-        return Check(budget.name, "held", f"{what} {show(value)}, within {limit}")
-    message = f"{what} {show(value)}, {'under' if is_minimum else 'over'} the limit {limit}"
-    if record.capture == "bracket" and budget.keyword in ("max_device_time", *_RATES):
+        return Check(limit.name, "unmeasured", f"{bound} cannot be checked: {value}")
+    reading = f"{what} {_shown(row, value)}"
+    if value >= limit.bound if row.lower_is_worse else value <= limit.bound:
+        return Check(limit.name, "held", f"{reading}, within {bound}")
+    message = f"{reading}, {'under' if row.lower_is_worse else 'over'} the limit {bound}"
+    if row.is_exact:
+        return Check(limit.name, "broken", message)
+    of_the_work = row.lower_is_worse or row.name in ("device_time", "host_time")
+    if record.capture == "bracket" and of_the_work and row.source != "host":
         message += " (from a bracket, which includes the host's gaps)"
-    miss = budget.bound / value if is_minimum else value / (budget.bound or 1)
-    if budget.keyword not in ("max_launches", "max_counters") and miss <= record.throttling:
-        return Check(budget.name, "inconclusive", f"{message}, but the GPU was throttled")
-    if miss < NOISE_AT_MOST and _could_be_contention(budget, record):
+    miss = limit.bound / value if row.lower_is_worse else value / (limit.bound or 1)
+    if row is not _COUNTER and miss <= record.throttling:
+        return Check(limit.name, "inconclusive", f"{message}, but the GPU was throttled")
+    # A CPU runtime's threads can share one core for most of a process, and in most processes.
+    doubtful = of_the_work and record.device.kind == "cpu" and limit.stat == "median"
+    if doubtful and miss < NOISE_AT_MOST and not check(replace(limit, stat="min"), record).miss:
         message += ", but the quickest call is within it, and a CPU's cores are shared"
-        return Check(budget.name, "inconclusive", message)
-    return Check(budget.name, "broken", message, miss)
-
-
-def _could_be_contention(budget: Limit, record: Record) -> bool:
-    """A runtime's threads can share one core for most of a process, and in most processes."""
-    return (
-        record.device.kind == "cpu"
-        and budget.keyword in ("max_device_time", "max_host_time", *_RATES)
-        and budget.stat == "median"
-        and check(replace(budget, stat="min"), record).state == "held"
-    )
+        return Check(limit.name, "inconclusive", message)
+    return Check(limit.name, "broken", message, miss)
 
 
 def needs_confirming(first: Check) -> bool:
-    """A count of launches is exact. Every other reading can be noise."""
-    return first.state == "broken" and first.keyword != "max_launches"
+    return first.state == "broken" and first.miss is not None
 
 
 def is_near_miss(check: Check) -> bool:
-    """Whether a spell of slow processes could have broken the limit by this much."""
-    return needs_confirming(check) and check.miss is not None and 1 <= check.miss < NOISE_AT_MOST
+    """Whether noise that lasts for several processes could have broken the limit by this much."""
+    return needs_confirming(check) and 1 <= (check.miss or 0) < NOISE_AT_MOST
 
 
 def confirm(first: Check, again: Sequence[Check]) -> Check:
@@ -61,35 +56,48 @@ def confirm(first: Check, again: Sequence[Check]) -> Check:
         return Check(first.keyword, "inconclusive", message)
     if not again:
         return first
-    confirmed = quantities.format_tally(len(again), "fresh process")
-    miss = min((each.miss for each in (first, *again) if each.miss is not None), default=None)
+    confirmed = format_tally(len(again), "fresh process")
+    miss = min(each.miss or 0 for each in (first, *again))
     return replace(first, message=f"{first.message} (confirmed in {confirmed})", miss=miss)
 
 
-def _reading(budget: Limit, record: Record) -> tuple[float | str, str, Callable[[float], str]]:
-    """The value or the reason for its absence, what to call it, and how to print it."""
-    stat = budget.stat
-    if budget.keyword == "max_launches":
-        count = record.most_launches if stat in ("max", "p95") else record.launches
-        return (
-            record.absent["launches"] if count is None else count,
-            "launches per call:",
-            quantities.format_count,
-        )
-    if budget.counter is not None:
-        summary = record.counters.get(budget.counter)
+def _shown(row: MetricInfo, value: float) -> str:
+    return format_count(value) if row is _COUNTER else format_metric(row.name, value)
+
+
+def _reading(limit: Limit, row: MetricInfo, record: Record) -> tuple[float | str, str]:
+    """The value or the reason for its absence, and what to call it."""
+    name, stat = limit.metric, limit.stat
+    if row is _COUNTER:
+        summary = record.counters.get(name)
         reading = getattr(summary, stat) if summary else "no counters= reads that counter"
-        return reading, f"counter {budget.counter} ({stat}) is", quantities.format_count
-    metric = "device_time" if budget.keyword in _RATES else budget.keyword.removeprefix("max_")
+        return reading, f"counter {name} ({stat}) is"
+    if row.source == "count":
+        if (counted := record.count_range(name)) is None:
+            return record.absent[name], ""
+        least, usual, most = counted
+        if least < most and (limit.keyword == "max_counts" or stat in ("max", "p95")):
+            return most, f"{name} per call varies from {_shown(row, least)} to"
+        return usual, f"{name} per call:"
+    if row.source == "kernel":
+        return _largest(name, record)
+    metric = "device_time" if row.work else name
     summary = record.metrics.get(metric)
     time = getattr(summary, stat) if summary else f"no {metric}: {record.absent[metric]}"
-    if budget.keyword not in _RATES:
-        return time, f"{metric} ({stat}) is", quantities.format_duration
-    work, unit = _RATES[budget.keyword]
-    if work not in record.rates:
-        time = f"the work is not declared. Pass {work}= to measure() or to the marker"
-    return (
-        time if isinstance(time, str) else record.rates[work].work / time,
-        f"{budget.keyword.removeprefix('min_')} (at the {stat} time) is",
-        partial(quantities.format_rate, unit=unit),
-    )
+    if row.work is None:
+        return time, f"{metric} ({stat}) is"
+    if row.work not in record.rates:
+        return f"the work is not declared. Pass {row.work}= to measure() or to the marker", ""
+    rate = time if isinstance(time, str) else record.rates[row.work].work / time
+    return rate, f"{name} (at the {stat} time) is"
+
+
+def _largest(fact: str, record: Record) -> tuple[float | str, str]:
+    values = {name: getattr(kernel, fact) for name, kernel in record.kernels.items()}
+    what = fact.replace("_", " ")
+    if not values:
+        return record.absent.get("launches", "the call launches no kernel"), ""
+    if unknown := next((name for name, value in values.items() if value is None), None):
+        return f"this driver does not tell the {what} of kernel {unknown}", ""
+    name = max(values, key=values.__getitem__)
+    return values[name], f"{what} of kernel {name}:"

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pytest_clperf.config.quantities import format_tally
+from pytest_clperf.model.units import format_tally
 from pytest_clperf.judge.verdict import TAIL, Estimate, decide
 from pytest_clperf.model.records import Judgement
 from pytest_clperf.stats import estimators

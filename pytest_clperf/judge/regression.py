@@ -1,167 +1,201 @@
-"""One measurement against its counterpart: what may be compared, and the overall verdict."""
+"""One measurement against its counterpart: which metrics are watched, and the overall verdict."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from fnmatch import fnmatchcase
 
-from pytest_clperf.config.quantities import format_change
+from pytest_clperf.judge import comparable, exact
 from pytest_clperf.judge.causes import causes
-from pytest_clperf.judge.saved import compare_draws
-from pytest_clperf.model.records import (
+from pytest_clperf.judge.saved import NOISE_AT_MOST
+from pytest_clperf.judge.verdict import Question
+from pytest_clperf.model.metrics import (
+    ALL_COUNTS,
+    COUNTS,
+    HEADLINE,
+    KERNEL_PREFIX,
     TIME_METRICS,
-    WORST_FIRST,
-    Check,
-    Judgement,
-    ProcessResult,
-    Record,
+    unit_of,
 )
+from pytest_clperf.model.records import WORST_FIRST, Check, Judgement, Record
+from pytest_clperf.model.units import format_change, some_of
 
-_SAME_CLOCK = 0.02
+Rule = Callable[[Question], Judgement]
+"""Judges one noisy metric: against saved processes, or in pairs."""
 
-Rule = Callable[[str, float, float], Judgement]
-"""Judges one metric, given its name, its limit and its floor of timer noise."""
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A baseline's measurement, and the run that it came from, in words."""
-
-    record: Record
-    origin: str
+_TRIPLED = 2.0
+_LARGE_SHARE = 0.05
+_DEVICE_WORK = ("device_time", "kernel_time", "transfer_time", KERNEL_PREFIX)
+_IDENTICAL = "the device's work is identical: the same binaries, geometry, arguments and data"
 
 
-class Baseline:
-    """The measurements to compare with. Of two with one key and device, the later wins."""
+def compare(old: Record, new: Record, rule: Rule, origin: str, suite: int) -> Judgement:
+    """The worst of the verdicts on the watched metrics, with whatever else has changed."""
+    if reason := comparable.obstacle(old, new):
+        return Judgement("incomparable", reason, baseline=origin)
 
-    def __init__(self, name: str, entries: Iterable[Entry]) -> None:
-        self.name = name
-        self._entries: dict[tuple[str, str | int], dict[tuple[str, str], Entry]] = {}
-        for entry in entries:
-            on_devices = self._entries.setdefault(entry.record.key, {})
-            device = entry.record.device
-            on_devices.pop((device.key, device.slug), None)
-            on_devices[device.key, device.slug] = entry
+    def judge(metric: str, limit: float) -> Judgement:
+        return _compare_metric(old, new, question(old, new, metric, limit, suite), rule)
 
-    def entries(self) -> list[Entry]:
-        return [entry for on_devices in self._entries.values() for entry in on_devices.values()]
-
-    def counterpart(self, record: Record) -> Entry | None:
-        """The same measurement: on this very device, else on its twin, else on any other."""
-        saved = self._entries.get(record.key)
-        if saved is None and record.name is None:  # the test now makes more measurements
-            saved = self._entries.get((record.test, 1))
-        device = record.device
-        return max(
-            reversed((saved or {}).values()),
-            key=lambda e: (e.record.device.key == device.key, e.record.device.slug == device.slug),
-            default=None,
-        )
-
-    def judge(self, record: Record, suite: int, final: bool = False) -> Judgement | None:
-        """The verdict on the draws that `record` has so far. None if it watches no metric."""
-        if not record.max_regression:
-            return None
-        if (entry := self.counterpart(record)) is None:
-            return Judgement("new", f"{self.name} has no such measurement", baseline=self.name)
-        old = entry.record
-
-        def rule(metric: str, limit: float, floor: float) -> Judgement:
-            before, after = (usable_draws(side.draws, metric) for side in (old, record))
-            if not before or not after:
-                return judge_zero(old, record, metric)
-            # A card that is always at its power cap is as comparable as one that never is.
-            shift = (record.throttling if after[0].throttled else 1) / (
-                old.throttling if before[0].throttled else 1
-            )
-            if abs(shift - 1) < _SAME_CLOCK:
-                return compare_draws(before, after, metric, limit, floor, suite, final)
-            widened = (1 + limit) * max(shift, 1) - 1
-            found = compare_draws(before, after, metric, widened, floor, suite, final)
-            if found.verdict == "slower":
-                return replace(found, reason=f"{found.reason}, which allows for throttling")
-            where = "now" if shift > 1 else "when the baseline was saved"
-            return replace(found, verdict="inconclusive", reason=f"the GPU was throttled {where}")
-
-        return judge_counterparts(old, record, rule, entry.origin)
+    limits = watched(old, new)
+    found = [judge(metric, limit) for metric, limit in limits.items()]
+    found = found or [Judgement("incomparable", "the baseline has none of the watched counts")]
+    if _watches_whole_call(new) and "host_time" not in limits:
+        found = _with_host_time(found, old, new, judge)
+    worst, *others = sorted(found, key=_importance)
+    also = [
+        f"also {each.verdict}: {each.metric}"
+        + (f", by {format_change(each.change)}" if each.change is not None else "")
+        + ("" if each.verdict == "slower" else f": {each.reason}")
+        for each in others
+        if each.verdict != "ok" and each.metric not in COUNTS
+    ]
+    return replace(
+        worst,
+        baseline=origin,
+        causes=(*causes(old, new, worst), *also, *_not_compared(old, new, limits)),
+        old_samples=old.samples_of(worst.metric),
+    )
 
 
-def usable_draws(draws: Sequence[ProcessResult], metric: str) -> list[ProcessResult]:
-    """Those with a level above zero; of them, only the unthrottled if there are any."""
-    positive = [draw for draw in draws if draw.levels.get(metric, (0.0,))[0] > 0]
-    return [draw for draw in positive if not draw.throttled] or positive
-
-
-def judge_zero(old: Record, new: Record, metric: str) -> Judgement:
-    """A counter that is not above zero has no ratio, but can be unchanged."""
-    before, after = ((side.metrics | side.counters)[metric].median for side in (old, new))
-    if 0 <= after <= before:
-        return Judgement("ok", f"{metric} went from {before:g} to {after:g}", metric)
-    reason = f"{metric} went from {before:g} to {after:g}, and only values above 0 have a ratio"
-    return Judgement("incomparable", reason, metric)
-
-
-def obstacle(old: Record, new: Record) -> str | None:
-    """Why the two cannot be compared at all."""
-    if old.device.key != new.device.key:
-        return f"the baseline is from another device, {old.device.name} ({old.device.platform})"
-    if new.name is None and old.unnamed != new.unnamed:
-        return (
-            f"the test made {old.unnamed} unnamed measurements and now makes {new.unnamed}: "
-            "give each a name="
-        )
-    if old.cache != new.cache:
-        return f"the baseline was measured with a {old.cache} cache, and this with a {new.cache}"
-    return None
+def question(old: Record, new: Record, metric: str, limit: float, suite: int) -> Question:
+    return Question(
+        metric=metric,
+        limit=limit,
+        floor=max(old.resolution, new.resolution) if unit_of(metric) == "s" else 0.0,
+        suite=suite,
+        on_cpu=new.device.kind == "cpu",
+        same_kernels=comparable.same_kernels(old, new),
+    )
 
 
 def watched(old: Record, new: Record) -> dict[str, float]:
-    """The limit on each metric to compare. Where capture differs, host time is the common one."""
-    alike = (old.capture, old.headline) == (new.capture, new.headline)
+    """The limit on each metric to compare. A name that is given outright beats a group's."""
     limits: dict[str, float] = {}
-    for name, limit in new.max_regression.items():
-        if name == "headline" or (name == "device_time" and name in new.metrics):
-            name = new.headline if alike else "host_time"
-        limits[name] = min(limit, limits.get(name, limit))
+    given = new.max_regression
+    for name in sorted(given, key=lambda name: (name not in (HEADLINE, ALL_COUNTS), -given[name])):
+        for metric in _expanded(name, old, new):
+            if metric == "device_time" and metric in new.metrics and not _alike(old, new):
+                metric = "host_time"  # the one time that every way of measuring shares
+            limits[metric] = given[name]
     return limits
+
+
+def _expanded(name: str, old: Record, new: Record) -> list[str]:
+    if name == ALL_COUNTS:
+        both = (n for n in COUNTS if old.count_range(n) and new.count_range(n))
+        return [n for n in both if not comparable.obstacle(old, new, n)]
+    if name.startswith(KERNEL_PREFIX):
+        pattern = name.removeprefix(KERNEL_PREFIX)
+        return [KERNEL_PREFIX + k for k in new.kernels if fnmatchcase(k, pattern)] or [name]
+    if name in COUNTS and name not in new.counters and not old.counts and name != "launches":
+        return []
+    if name != HEADLINE:
+        return [name]
+    if new.subject == "callable" or not _alike(old, new):
+        return [new.headline]
+    whole = new.metrics[new.headline].median
+    large = (n for n, k in new.kernels.items() if (k.time or 0) >= _LARGE_SHARE * whole)
+    return [new.headline, *(KERNEL_PREFIX + n for n in large if n in old.kernels)]
+
+
+def _alike(old: Record, new: Record) -> bool:
+    return old.headline == new.headline and not comparable.obstacle(old, new, "device_time")
+
+
+def has(record: Record, metric: str) -> bool:
+    if metric.startswith(KERNEL_PREFIX):
+        pattern = metric.removeprefix(KERNEL_PREFIX)
+        return any(fnmatchcase(name, pattern) and k.time for name, k in record.kernels.items())
+    if metric == ALL_COUNTS:
+        return bool(record.counts)
+    known = record.metrics.keys() | record.counters.keys() | {HEADLINE}
+    return metric in known or record.count_range(metric) is not None
 
 
 def unmeasured(record: Record) -> list[Check]:
     """A failing check for each metric that `max_regression` names and the record lacks."""
+
+    def why(name: str) -> str:
+        if name.startswith(KERNEL_PREFIX) and "kernel_time" in record.metrics:
+            return f"no kernel matches. The call launches {some_of(list(record.kernels), 12)}"
+        name = "kernel_time" if name.startswith(KERNEL_PREFIX) else name
+        return record.absent.get("launches" if name == ALL_COUNTS else name, "it was not measured")
+
     return [
-        Check(
-            "max_regression",
-            "unmeasured",
-            f"max_regression on {name} cannot be checked: {record.absent[name]}",
-        )
-        for name in record.max_regression
-        if name in TIME_METRICS and name not in record.metrics
+        Check("max_regression", "unmeasured", f"max_regression on {n} cannot be checked: {why(n)}")
+        for n in record.max_regression
+        if not has(record, n)
     ]
 
 
-def judge_counterparts(old: Record, new: Record, rule: Rule, origin: str) -> Judgement:
-    """The worst of the verdicts on the watched metrics, with whatever else has changed."""
-    if reason := obstacle(old, new):
-        return Judgement("incomparable", reason, baseline=origin)
-    found = []
-    for metric, limit in watched(old, new).items():
-        if any(metric not in side.metrics | side.counters for side in (old, new)):
-            lacking = "the baseline" if metric in new.metrics | new.counters else "this run"
-            found.append(Judgement("incomparable", f"{lacking} has no {metric}", metric))
-        else:
-            floor = max(old.resolution, new.resolution) if metric in TIME_METRICS else 0.0
-            found.append(rule(metric, limit, floor))
-    worst, *others = sorted(found, key=lambda each: WORST_FIRST.index(each.verdict))
-    also = tuple(
-        f"{each.metric} is {each.verdict}"
-        + (f", by {format_change(each.change)}" if each.change is not None else "")
-        + f": {each.reason}"
-        for each in others
-        if each.verdict != "ok"
-    )
-    return replace(
-        worst,
-        baseline=origin,
-        causes=also + causes(old, new, worst),
-        old_samples=old.samples if old.headline == new.headline else (),
-    )
+def _compare_metric(old: Record, new: Record, asked: Question, rule: Rule) -> Judgement:
+    metric = asked.metric
+    if reason := comparable.obstacle(old, new, metric):
+        return Judgement("incomparable", reason, metric)
+    for side, record in (("this run", new), ("the baseline", old)):
+        if not has(record, metric):
+            return Judgement("incomparable", f"{side} has no {metric}", metric)
+    before, after = (exact.exact_range(side, metric) for side in (old, new))
+    if before and after:
+        return exact.compare_ranges(metric, before, after, asked.limit)
+    found = rule(asked)
+    provable = metric.startswith(_DEVICE_WORK) and comparable.same_work(old, new)
+    # A change beyond all noise means that the digest has missed something.
+    if provable and found.change is not None and found.change < NOISE_AT_MOST - 1:
+        return replace(found, verdict="ok", reason=_IDENTICAL)
+    return found
+
+
+def compare_without_ratio(old: Record, new: Record, asked: Question) -> Judgement:
+    """A number that is not always above zero is judged by its range."""
+    metric = asked.metric
+    before, after = ((side.metrics | side.counters).get(metric) for side in (old, new))
+    if before is None or after is None:
+        return Judgement("incomparable", f"the baseline has no {metric} for each process", metric)
+    ranges = ((each.min, each.median, each.max) for each in (before, after))
+    return exact.compare_ranges(metric, next(ranges), next(ranges), asked.limit)
+
+
+def _watches_whole_call(new: Record) -> bool:
+    whole = new.subject == "callable" and "kernels" not in new.settings
+    return whole and HEADLINE in new.max_regression
+
+
+def _with_host_time(
+    found: list[Judgement], old: Record, new: Record, judge: Callable[[str, float], Judgement]
+) -> list[Judgement]:
+    """Host time is noisy, so it fails a call only if a count changed too, or if it has tripled."""
+    limit = new.max_regression[HEADLINE]
+    bound = limit if exact.changed_counts(old, new) else max(limit, _TRIPLED)
+    host = judge("host_time", bound)
+    change = host.change or 0
+    if change > limit:
+        reason = f"the device is faster, but host_time changed by {format_change(change)}"
+        found = [
+            replace(each, verdict="ok", reason=reason) if each.verdict == "faster" else each
+            for each in found
+        ]
+    return [*found, host] if change > bound and host.verdict != "ok" else found
+
+
+def _importance(each: Judgement) -> tuple[int, bool, float]:
+    """Times come before counts. The host's includes the device's, so it leads only where it grew
+    by twice as much."""
+    is_time = unit_of(each.metric or "") == "s"
+    growth = (each.new or 0) - (each.old or 0) if each.verdict == "slower" and is_time else 0
+    weight = {"device_time": 1, "host_time": 0.5}.get(each.metric or "", 0.25)
+    return WORST_FIRST.index(each.verdict), not is_time, -growth * weight
+
+
+def _not_compared(old: Record, new: Record, limits: dict[str, float]) -> Iterator[str]:
+    given = new.max_regression
+    asked = [n for n in COUNTS if n not in limits and (ALL_COUNTS in given or n in given)]
+    if new.counts and not old.counts and (asked or HEADLINE in given):
+        yield "counts were not compared: the baseline has none. Save a new one"
+    elif asked:
+        why = new.absent.get(asked[0]) or comparable.obstacle(old, new, asked[0])
+        yield f"{', '.join(asked)} not compared: {why or 'the baseline has no such count'}"
+    for metric in given.keys() & TIME_METRICS - limits.keys():
+        yield f"host_time was compared in place of {metric}: {comparable.obstacle(old, new, metric)}"

@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pytest_clperf.config.quantities import format_change, format_tally
+from pytest_clperf.model.units import format_change, format_tally
 from pytest_clperf.judge.machine import machine_change
 from pytest_clperf.judge.verdict import TAIL, Estimate, decide
 from pytest_clperf.model.records import Judgement, ProcessResult

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from pytest_clperf.config.quantities import format_percent
+from pytest_clperf.model.units import format_percent
 from pytest_clperf.model.records import Judgement, VerdictName
 
 TAIL = 0.01

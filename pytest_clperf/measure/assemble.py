@@ -6,7 +6,7 @@ import platform
 from dataclasses import replace
 from typing import Any
 
-from pytest_clperf.config.quantities import format_rate
+from pytest_clperf.model.units import format_rate
 from pytest_clperf.measure.attempt import Attempt
 from pytest_clperf.measure.series import Samples
 from pytest_clperf.measure.timing import KernelTiming, Metric, Timing
@@ -138,7 +138,7 @@ def record_of(
         resolution=estimators.rounded(
             max(2 * (calibration.tick or 0), empty.median / 5 if empty else 0)
         ),
-        draws=(_draw(take, samples),),
+        processes=(_draw(take, samples),),
         clocks=take.clocks,
         settings={**chosen, **{name: n for name, n in counts.items() if n is not None}},
         max_regression=dict(settings.max_regression),

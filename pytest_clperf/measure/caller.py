@@ -1,232 +1,161 @@
-"""Make one call on a device, wait for it, and read its timestamps."""
+"""Make one call on a device, and wait for it."""
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from time import perf_counter_ns, process_time_ns
 from typing import Any
 
+import numpy as np
 import pyopencl as cl
 
-from pytest_clperf.capture import events
-from pytest_clperf.capture.intercept import Interceptor, Scout
-from pytest_clperf.config.quantities import format_duration
-from pytest_clperf.model.calls import Call, Capture, Command
+from pytest_clperf.capture.intercept import untyped_scalars
+from pytest_clperf.capture.recorder import Recorder
+from pytest_clperf.model.calls import Call, Capture
 from pytest_clperf.model.errors import HangError, MeasurementError
-from pytest_clperf.opencl import devices
+from pytest_clperf.model.units import format_duration
+from pytest_clperf.opencl.clock import cpu_ns, now_ns
+from pytest_clperf.opencl.errors import explain
 from pytest_clperf.opencl.watchdog import Watchdog
 
 __tracebackhide__ = True  # an exception in the timed callable is the user's to read
 
-NO_PROFILING = (
-    "the call used a queue without profiling. Pass the code cl_timer.queue, or create its queue "
-    "with properties=cl.command_queue_properties.PROFILING_ENABLE"
-)
+Step = Callable[[], object]
 
-ABANDONED: list[tuple[list[cl.Event], object]] = []
-"""For each wait that was given up, its markers and the call's objects. Dropping one of those can
-wait for the device, for ever."""
+_ABANDONED: list[Caller] = []
+"""Those whose wait was given up. Dropping one of their objects can wait for the device, for ever."""
 
 
 def is_stuck(device: cl.Device | None = None) -> bool:
     """Whether a call that was given up still runs, on `device` or on any."""
-    return any(
-        marker.command_execution_status > cl.command_execution_status.COMPLETE
-        for markers, _ in ABANDONED
-        for marker in markers
-        if device is None or marker.command_queue.device == device
+    on_it = (each for each in _ABANDONED if device is None or each.device == device)
+    return any(not each.recorder.is_done() for each in on_it)
+
+
+@dataclass
+class Caller:
+    """The `Subject` that a real device is. Calls are seen only inside `with caller.recorder:`."""
+
+    fn: Step
+    device: cl.Device
+    recorder: Recorder
+    watchdog: Watchdog
+    extra_timeout: float = 0
+    """Seconds on top of the timeout, for the plugin's own kernels."""
+    before: tuple[Step, ...] = ()
+    """Run and waited for before each call."""
+    counters: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
+    primer: Step | None = None
+    inspect: bool = False
+    """Digest the inputs of the second call."""
+
+    result: object = None
+    inputs: str | None = None
+    untyped_scalars: int = 0
+    _calls: int = 0
+    _pending: list[tuple[int, int, int, int, dict[str, float], int] | None] = field(
+        default_factory=list
     )
 
-
-@dataclass(frozen=True)
-class Job:
-    """A callable, and what goes around each call of it."""
-
-    fn: Callable[[], object]
-    capture: Capture = "events"
-    if_native: Capture | None = None
-    """The mode to change to when the call shows signs of a native library."""
-    patience: float = 0
-    """Seconds on top of the timeout, for the plugin's own kernels."""
-    setup: Callable[[], object] | None = None
-    evict: Callable[[], object] | None = None
-    counters: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
-
-
-class Caller:
-    """The `Subject` that a real device is. Calls are seen only inside `with runner:`."""
-
-    def __init__(self, queue: cl.CommandQueue, watchdog: Watchdog, job: Job) -> None:
-        self.capture = job.capture
-        self.why_host: str | None = None
-        self.result: object = None
-        self.saw_native = False
-        self.saw_commands = False
-        self.untyped_scalars = 0
-        self._queue, self._watchdog, self._job = queue, watchdog, job
-        self._interceptor = Interceptor(job.fn)
-        self._log = self._interceptor.log
-        self._fn = self._interceptor.visible(job.fn)
-        self._queues = [queue]
-        """The timer's queue, then the others that the last call used."""
-        self._native_queues: list[cl.CommandQueue] = []
-        self._calls = 0
-        self._names = events.KernelNames()
-
-    def __enter__(self) -> None:
-        self._interceptor.__enter__()
-
-    def __exit__(self, *exception: object) -> None:
-        self._interceptor.__exit__()
-        self._log.clear()
+    @property
+    def capture(self) -> Capture:
+        return self.recorder.capture
 
     def drain(self) -> None:
         """Wait for whatever the test left in the queue."""
-        self._watchdog.feed()
-        try:
-            self._settle(poll=True)
-        except cl.Error as error:
-            raise MeasurementError(events.explain(error)) from error
+        self._untimed(lambda: None, poll=True)
+        self.read()
 
-    def call(self, careful: bool = False) -> Call:
-        self._watchdog.feed(self._job.patience)
-        try:
-            for prepare in (self._job.setup, self._job.evict):
-                if prepare is not None:
-                    prepare()
-                    self._settle(poll=careful)
-            self.result = None
-            call = self._scouted(careful) if careful or not self._calls else self._timed(False)
-        except cl.Error as error:
-            raise MeasurementError(events.explain(error)) from error
+    def call(self, careful: bool = False, sample: bool = False, primed: bool = False) -> None:
+        for step in self.before:
+            self._untimed(step, poll=careful)
+        self.watchdog.feed(self.extra_timeout)
+        self.result = None
+        fn, recorder = self._counting_scalars if careful else self.fn, self.recorder
+        wait = self._poll if careful else recorder.wait
         self._calls += 1
-        if call.done - call.begin > (self._watchdog.timeout + self._job.patience) * 1e9:
-            took = format_duration((call.done - call.begin) / 1e9)
-            raise MeasurementError(f"a call took {took}, {self._past_timeout()}")
-        return call
-
-    def counters(self) -> dict[str, float]:
-        if not self._job.counters:
-            return {}
-        self._watchdog.feed()
-        values = {name: events.as_count(name, read()) for name, read in self._job.counters.items()}
-        self._settle(poll=False)
-        return values
-
-    def _scouted(self, poll: bool) -> Call:
-        """A call that also looks for work which does not go through pyopencl."""
-        scout, before = Scout(), cl.enqueue_marker(self._queue)
-        self._queue.finish()
-        call = self._timed(poll, scout, before)
-        self.untyped_scalars = scout.untyped_scalars
-        self.saw_native = bool(self._native_queues)
-        if self.capture != "host":
-            self._vet(self._native_queues)
-        if self._job.if_native and self.capture != "host":
-            self.capture = self._job.if_native if self.saw_native else "events"
-        return call
-
-    def _timed(self, poll: bool, scout: Scout | None = None, before: Any = None) -> Call:
-        fn, queues, log = self._fn, self._queues, self._log
-        stamped = queues[:] if self.capture == "bracket" else ()
-        opened = perf_counter_ns()
-        opening = [events.stamp(queue, opening=True) for queue in stamped]
-        log.clear()
-        if poll or scout or stamped or len(queues) > 1:
-            cpu, begin = process_time_ns(), perf_counter_ns()
-            if scout is None:
-                result = fn()
-            else:
-                with scout.watching():
-                    result = fn()
-            returned, count = perf_counter_ns(), len(log)
-            closing = [events.stamp(queue, opening=False) for queue in stamped]
-            del log[count:]
-            if scout is not None:
-                returned_from = events.foreign_queue(result, log, before)
-                self._native_queues = [*dict.fromkeys([*scout.exposed_queues, *returned_from])]
-                queues = self._used_queues()
-            self._wait(queues, poll and bool(log or stamped or self._native_queues))
-            done = perf_counter_ns()
-        else:  # the usual case, with nothing between the clock readings that need not be
-            finish, closing = queues[0].finish, []
-            cpu = process_time_ns()
-            begin = perf_counter_ns()
-            result = fn()
-            returned = perf_counter_ns()
-            finish()
-            done = perf_counter_ns()
-        cpu = process_time_ns() - cpu
-        owners = [event.command_queue for event, _, _ in log]
-        used = self._used_queues(owners)
-        if used != queues and (late := [queue for queue in used if queue not in queues]):
-            self._wait(late, poll=False)
-            done = perf_counter_ns()
-        if used != self._queues or not self._calls:
-            self._vet(owners)
-        self._queues, self.result = used, result
-        self.saw_commands = self.saw_commands or bool(log)
-        timed = self.capture == "events"
-        commands = [
-            events.read(logged, used.index(owner), self._names, timed)
-            for logged, owner in zip(log, owners, strict=True)
-        ]
-        log.clear()
-        if not stamped or self.capture == "host":
-            return Call(begin, returned, done, cpu, commands)
-        brackets = [
-            Command("bracket", "bracket", place, 0, 0, *events.between(*pair))
-            for place, pair in enumerate(zip(opening, closing, strict=True))
-            # The timer's queue is always stamped, though a library may only use its own.
-            if place or len(stamped) == 1 or self._queue in (*owners, *self._native_queues)
-        ]
-        return Call(begin, returned, done, cpu, brackets, lead=begin - opened)
-
-    def _used_queues(self, owners: list[Any] | None = None) -> list[cl.CommandQueue]:
-        if owners is None:
-            owners = [event.command_queue for event, _, _ in self._log]
-        return [*dict.fromkeys([self._queue, *self._native_queues, *owners])]
-
-    def _vet(self, queues: list[cl.CommandQueue]) -> None:
-        """Fall back on host times where a queue's timestamps are missing or not this device's."""
-        for queue in dict.fromkeys(queues) if self.capture != "host" else ():
-            if not devices.is_part_of(queue.device, self._queue.device):
-                self.capture = "host"
-                self.why_host = (
-                    f"the call ran commands on another device, {queue.device.name.strip()}. "
-                    "Pass the code cl_timer.queue or cl_timer.device"
-                )
-            elif not devices.has_profiling(queue):
-                self.capture, self.why_host = "host", NO_PROFILING
-
-    def _settle(self, poll: bool) -> None:
-        """Wait for work that is not the call's own, and forget it."""
-        self._wait([*dict.fromkeys([*self._queues, *self._used_queues()])], poll)
-        self._log.clear()
-        self._watchdog.feed(self._job.patience)
-
-    def _wait(self, queues: list[cl.CommandQueue], poll: bool) -> None:
-        markers = [cl.enqueue_marker(queue) for queue in queues] if poll else []
-        for queue in queues:
-            queue.flush()
-        began = perf_counter_ns()
         try:
-            for marker in markers:
-                while marker.command_execution_status > cl.command_execution_status.COMPLETE:
-                    if perf_counter_ns() - self._watchdog.fed > self._watchdog.timeout * 1e9:
-                        raise HangError(f"a call is still running, {self._past_timeout()}")
-                    time.sleep(min((perf_counter_ns() - began) / 5e10, 0.01))
+            if primed and self.primer:
+                self.primer()
+            cpu, opened = cpu_ns(), now_ns()
+            recorder.begin(careful and self.inspect and self._calls == 2)
+            # Nothing stands between the readings of the clock that need not.
+            begin = now_ns()
+            self.result = fn()
+            returned = now_ns()
+            wait()
+            done = now_ns()
+            cpu = cpu_ns() - cpu
+        except cl.Error as error:
+            raise MeasurementError(explain(error)) from error
+        values: dict[str, float] = {}
+        self._pending.append((begin, returned, done, cpu, values, begin - opened))
+        if done - begin > (self.watchdog.timeout + self.extra_timeout) * 1e9:
+            took = format_duration((done - begin) / 1e9)
+            raise MeasurementError(f"a call took {took}, {self._past_timeout()}")
+        if sample and self.counters:
+            readings = ((name, _as_number(name, read())) for name, read in self.counters.items())
+            self._untimed(lambda: values.update(readings), poll=False)
+
+    def read(self) -> list[Call]:
+        pending, self._pending = self._pending, []
+        calls = []
+        for times, activity in zip(pending, self.recorder.read(), strict=True):
+            if times is not None:
+                if activity.error:
+                    raise MeasurementError(activity.error)
+                self.inputs = self.inputs or activity.inputs
+                calls.append(Call(*times[:4], activity, *times[4:]))
+        return calls
+
+    def _counting_scalars(self) -> object:
+        with untyped_scalars() as found:
+            result = self.fn()
+        self.untyped_scalars = len(found)
+        return result
+
+    def _untimed(self, step: Step, poll: bool) -> None:
+        """Run work that is not the call's own, wait for it, and forget it."""
+        self.watchdog.feed(self.extra_timeout)
+        try:
+            self.recorder.begin()
+            step()
+            self._poll() if poll else self.recorder.wait()
+        except cl.Error as error:
+            raise MeasurementError(explain(error)) from error
+        self._pending.append(None)
+
+    def _poll(self) -> None:
+        """A blocking wait would ignore Ctrl-C."""
+        began, watchdog = now_ns(), self.watchdog
+        try:
+            while not self.recorder.is_done():
+                if now_ns() - watchdog.fed > watchdog.timeout * 1e9:
+                    raise HangError(f"a call is still running, {self._past_timeout()}")
+                time.sleep(min((now_ns() - began) / 5e10, 0.01))
         except BaseException as error:  # Ctrl-C and pytest-timeout, too
             if not isinstance(error, cl.Error):
-                ABANDONED.append((markers, [*self._log, self]))
+                _ABANDONED.append(self)
             raise
-        for queue in queues:
-            queue.finish()
+        self.recorder.wait()
 
     def _past_timeout(self) -> str:
         return (
-            f"past --cl-timeout={self._watchdog.timeout:g}s. Look for an endless loop in the "
+            f"past --cl-timeout={self.watchdog.timeout:g}s. Look for an endless loop in the "
             "kernel, or raise the timeout."
         )
+
+
+def _as_number(name: str, value: Any) -> float:
+    """A counter's reading: a number, or an array that holds one."""
+    try:
+        number = float(np.asarray(value).item()) if not isinstance(value, str) else math.nan
+    except (TypeError, ValueError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise MeasurementError(
+            f"the counter {name!r} gave {repr(value)[:60]}: it must return one finite number."
+        )
+    return number

@@ -5,20 +5,32 @@ from __future__ import annotations
 import gc
 import math
 import sys
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 from pytest_clperf.measure import stopping
 from pytest_clperf.measure.series import Series
-from pytest_clperf.measure.subject import Subject
-from pytest_clperf.model.calls import Call
+from pytest_clperf.model.calls import Call, Capture
 
 __tracebackhide__ = True  # an exception in the timed callable is the user's to read
 
 _CAREFUL_CALLS = 2
 _GARBAGE = 5_000
 _INTERLUDES = 3
-_BURST = 32
+_BURST, _COMMANDS_IN_A_BURST = 32, 256
+
+
+class Subject(Protocol):
+    """A callable on a device: all that sampling knows of either."""
+
+    @property
+    def capture(self) -> Capture: ...
+
+    def call(self, careful: bool = False, sample: bool = False, primed: bool = False) -> None:
+        """Call it once, and wait for its commands. A careful call is slow, and interruptible."""
+
+    def read(self) -> list[Call]:
+        """The calls since the last `read`."""
 
 
 def undisturbed(work: Callable[[], object]) -> None:
@@ -46,36 +58,43 @@ def undisturbed(work: Callable[[], object]) -> None:
 class Sampler:
     """Measures one subject. It takes the time from the calls, and reads no clock itself."""
 
-    def __init__(self, subject: Subject, plan: stopping.Plan) -> None:
-        self.subject, self.plan = subject, plan
-        self.series = Series(subject.capture)
+    def __init__(self, subject: Subject, plan: stopping.Plan, kernels: Sequence[str] = ()) -> None:
+        self.subject, self.plan, self._kernels = subject, plan, kernels
+        self.primed = False
+        """Each sample is two calls: a plain one, then one behind a busy kernel."""
         self.first_call = 0.0
         self.warmup: list[float] = []
+        self.last: Call | None = None
+        self.saw_commands = False
         self.least_wait = math.inf
         """The shortest that the host has waited for the device after a call returned."""
-        self._last_call = 0.0
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget the samples."""
+        self.series = Series(self.subject.capture, self._kernels)
 
     def warm_up(self) -> None:
         """The first call runs under the test's tracing, so that coverage sees the callable."""
         if self.plan.warmup == 0:
             return
-        first = self._call(careful=True)
-        self._note_warmup(first)
+        first = self._warm_up_call()
 
         def rest() -> None:
-            call = first
-            while not stopping.is_warm(self.warmup, (call.done - first.done) / 1e9, self.plan):
-                call = self._call(careful=len(self.warmup) < _CAREFUL_CALLS)
-                self._note_warmup(call)
+            call, since = first, first.done
+            while not stopping.is_warm(self.warmup, (call.done - since) / 1e9, self.plan):
+                call = self._warm_up_call()
 
         undisturbed(rest)
-        self.series = Series(self.subject.capture)
 
-    def _note_warmup(self, call: Call) -> None:
+    def _warm_up_call(self) -> Call:
+        self.subject.call(careful=len(self.warmup) < _CAREFUL_CALLS)
+        (call,) = self._read()
         host = call.done - call.begin
-        device = sum(command.end - command.start for command in call.commands)
-        # Nothing has vouched for the device's clock yet.
+        device = sum(command.end - command.start for command in call.activity.commands)
+        # The device's clock has not been checked yet.
         self.warmup.append((device if 1e-4 * host < device <= host else host) / 1e9)
+        return call
 
     def sample(self, interlude: Callable[[], None] | None = None) -> None:
         """Sample until the plan is met. `interlude` runs a few times in between, untimed."""
@@ -90,7 +109,7 @@ class Sampler:
         if plan.rounds is not None:
             self._take(plan.rounds - self.series.count)
             return
-        while not self.in_vain:
+        while not self.sees_nothing:
             count = self.series.count
             elapsed += self._take(min(1 + count // 6, plan.most_rounds - count))
             if stopping.is_enough(self.series.headline(), self.series.count, elapsed, plan):
@@ -108,42 +127,47 @@ class Sampler:
         self._take(calls)
 
     def _rewarm(self, calls: int) -> None:
-        """Refill the caches. A long call does so within a sliver of its own time."""
-        for _ in range(calls if self._last_call < 0.005 else 1 if self._last_call < 0.1 else 0):
-            self._call()
+        """Refill the caches. A long call does so in a small part of its own time."""
+        took = (self.last.done - self.last.begin) / 1e9 if self.last else 0
+        for _ in range(calls if took < 0.005 else 1 if took < 0.1 else 0):
+            self.subject.call()
+        self._read()
 
-    def _take(self, calls: int) -> float:
-        """The wall time that it took."""
+    def _take(self, samples: int) -> float:
+        """Returns the wall time that it took."""
         began = done = 0
-        subject, goal = self.subject, self.series.count + calls
-        while self.series.count < goal and not self.in_vain:
-            # Calls come in bursts, and their sums afterwards: a CPU runtime's threads doze off in
-            # a longer pause, and waking them would be charged to the next call.
-            burst: list[tuple[Call, Mapping[str, float]]] = []
-            for _ in range(min(goal - self.series.count, _BURST)):
-                call = self._call()
-                if self.series.capture != subject.capture:
-                    self.series, burst = Series(subject.capture), []
-                    if subject.capture == "bracket":
-                        break  # the call that found the need for a bracket had none
-                burst.append((call, subject.counters()))
-                began, done = began or call.begin - call.lead, call.done
-                if not 0 < len(call.commands) <= _BURST:
-                    break
-            for call, counters in burst:
-                self.series.add(call, counters)
+        goal, call = self.series.count + samples, self.subject.call
+        while self.series.count < goal and not self.sees_nothing:
+            # Events are read after a burst of calls. In a longer pause between two calls, a CPU
+            # runtime's threads go to sleep, and the second call would pay for waking them.
+            counts = self.last.activity.counts if self.last else {}
+            commands = counts.get("launches", _COMMANDS_IN_A_BURST) + counts.get("transfers", 0)
+            burst = min(_BURST, _COMMANDS_IN_A_BURST // max(commands, 1)) // (1 + self.primed)
+            for _ in range(min(goal - self.series.count, max(burst, 1))):
+                call(sample=True)
+                if self.primed:
+                    call(primed=True)
+            calls = self._read()
+            for place in range(0, len(calls), 1 + self.primed):
+                self.series.add(*calls[place : place + 1 + self.primed])
+            began, done = began or calls[0].begin - calls[0].lead, calls[-1].done
         return (done - began) / 1e9
 
     @property
-    def in_vain(self) -> bool:
+    def sees_nothing(self) -> bool:
         """A call enqueued nothing that could be seen, so more samples would not help."""
-        return self.series.empty > 0 and self.series.capture == "events"
+        series = self.series
+        if series.capture != "events" or series.untimed:
+            return False
+        return series.empty > 0
 
-    def _call(self, careful: bool = False) -> Call:
+    def _read(self) -> list[Call]:
+        calls = self.subject.read()
+        for call in calls:
+            self.last = call
+            self.saw_commands = self.saw_commands or any(call.activity.commands)
+            self.least_wait = min(self.least_wait, (call.done - call.returned) / 1e9)
+            self.first_call = self.first_call or (call.done - call.begin) / 1e9
         if gc.get_count()[0] > _GARBAGE:
             gc.collect(1)
-        call = self.subject.call(careful)
-        self._last_call = (call.done - call.begin) / 1e9
-        self.least_wait = min(self.least_wait, (call.done - call.returned) / 1e9)
-        self.first_call = self.first_call or self._last_call
-        return call
+        return calls

@@ -6,22 +6,22 @@ import math
 from array import array
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from itertools import islice
+from typing import Any
 
-from pytest_clperf.measure import intervals
-from pytest_clperf.measure.clock import ClockCheck
-from pytest_clperf.model.calls import Call, Capture
-from pytest_clperf.model.records import TIME_METRICS
+from pytest_clperf.measure.clock_check import ClockCheck
+from pytest_clperf.measure.intervals import Totals, totals_of
+from pytest_clperf.measure.timing import KernelTiming, Metric, Timing
+from pytest_clperf.model.calls import Call, Capture, Command, TracedCall
+from pytest_clperf.model.metrics import COUNTS, KERNEL_PREFIX, METRICS, TIME_METRICS
 
 RARE = 0.1
-"""Up to this share of bad samples is dropped. More, and the metrics that they touch are void."""
+"""Up to this share of bad samples is dropped. With more, the metrics that they affect are absent."""
 
-_HOST = ("host_time", "enqueue_time", "host_cpu_time")
 _DELAYS = ("queue_delay", "submit_delay")
-_ROW = (*_HOST, "device_time", "span", "kernel_time", "transfer_time", *_DELAYS, "shared")
-_TRACED = 5
-_GAPS_WATCHED = 12
-_IN_BRACKET = "a bracket sees no single command, only the time from before the call to after it"
+_ROW = (*TIME_METRICS, "shared")
+_TRACED_CALLS, _TRACED_COMMANDS = 5, 100_000
 _DISORDER = "QUEUED, SUBMIT and START are out of order"
 _WHY_ZERO = {
     "kernel_time": "the call launches no kernel",
@@ -29,172 +29,197 @@ _WHY_ZERO = {
     "host_cpu_time": "the call is shorter than a tick of the process's CPU clock",
 }
 
+_Names = tuple[tuple[str, int], ...]
 
-@dataclass(frozen=True)
-class Samples:
-    """The columns that survived the checks, in seconds. All have one length."""
 
-    capture: Capture
-    metrics: dict[str, array[float]]
-    absent: dict[str, str]
-    counters: dict[str, array[float]] = field(default_factory=dict)
-    launches: int | None = None
-    kernels: dict[str, tuple[int, array[float] | None]] = field(default_factory=dict)
-    overlap: float | None = None
-    dropped: int = 0
-    warnings: tuple[str, ...] = ()
-    most_launches: int = 0
-
-    @property
-    def headline(self) -> array[float]:
-        return self.metrics.get("device_time") or self.metrics["host_time"]
+def _times(call: Call, device: Totals, plain: Totals) -> dict[str, float]:
+    """One sample of each time metric. `device` is of the primed call, where there is one."""
+    times: dict[str, float] = {
+        "host_time": call.done - call.begin,
+        "enqueue_time": call.returned - call.begin,
+        "host_cpu_time": call.cpu,
+    }
+    first = plain.first
+    if first is None or call.activity.untimed or device.fault or plain.fault:
+        return times
+    times |= {"device_time": device.busy, "span": device.span}
+    if first.kind != "bracket":
+        times["kernel_time"] = sum(each.time for each in device.kernels.values())
+        times["transfer_time"] = sum(each.time for each in device.transfers.values())
+        times["launch_overhead"] = times["host_time"] - plain.busy
+        times["shared"] = device.shared
+        if 0 < first.queued <= first.start:
+            times["queue_delay"] = first.start - first.queued
+            if first.queued <= first.submit <= first.start:
+                times["submit_delay"] = first.submit - first.queued
+    return times
 
 
 class Series:
-    def __init__(self, capture: Capture) -> None:
-        self.capture: Capture = capture
+    def __init__(self, capture: Capture, patterns: Sequence[str] = ()) -> None:
+        """With `patterns`, only the kernels that match one are timed."""
+        self.capture, self._patterns = capture, patterns
         self.count = 0
         self.empty = 0
         """Calls in which no command was seen."""
-        self.trace: list[Call] = []
-        self.gaps: list[intervals.Gap] = []
-        """`intervals.unexplained` of the first few calls."""
+        self.untimed: str | None = None
+        self.seen_kernels: dict[str, bool] = {}
+        """Every kernel's name, and whether it is timed."""
+        self.sequences: set[int | None] = set()
+        self.trace: list[TracedCall] = []
+        self.clock = ClockCheck()
         self._rows = array("d")
         self._counters: dict[str, array[float]] = {}
         self._kernel_times: dict[str, array[float]] = {}
-        self._launch_lists: Counter[tuple[str, ...]] = Counter()
+        self._per_launch: dict[str, array[float]] = {}
+        self._last = Totals()
+        self._shapes: Counter[tuple[_Names, _Names, _Names]] = Counter()
         self._faults: Counter[str] = Counter()
-        self.clock = ClockCheck()
 
-    def add(self, call: Call, counters: Mapping[str, float]) -> None:
-        busy = span = kernels = transfers = delay = submit = shared = math.nan
-        commands = call.commands
-        names = tuple([command.name for command in commands if command.kind == "kernel"])
-        self._launch_lists[names] += 1
-        self.empty += not commands
-        if commands and self.capture != "host":
-            busy, shared, span = intervals.occupancy(commands)
-            self.clock.add(call, max([command.end for command in commands]))
-            if reason := intervals.fault(call, busy, span):
-                self._faults[reason] += 1
-                busy = math.nan
-            elif self.capture == "events":
-                kernels, transfers = self._add_commands(call)
-                first = commands[0]
-                if 0 < first.queued <= first.start:
-                    delay = first.start - first.queued
-                    if first.queued <= first.submit <= first.start:
-                        submit = first.submit - first.queued
-        host, enqueue = call.done - call.begin, call.returned - call.begin
-        self._rows.extend(
-            (host, enqueue, call.cpu, busy, span, kernels, transfers, delay, submit, shared)
-        )
-        for name, value in counters.items():
+    def add(self, call: Call, primed: Call | None = None) -> None:
+        activity, wanted = call.activity, self._is_wanted if self._patterns else None
+        plain = totals_of(call, wanted)
+        device = self._last = totals_of(primed, wanted) if primed else plain
+        self.empty += plain.first is None and not (activity.untimed and self.capture == "bracket")
+        self.untimed = self.untimed or activity.untimed
+        if len(self.sequences) < 2:
+            self.sequences.add(activity.sequence)
+        if plain.first and not activity.untimed:
+            self.clock.add(call, plain.last_end)
+            self._faults.update(filter(None, [plain.fault or device.fault]))
+        times = _times(call, device, plain)
+        self._rows.extend([times.get(name, math.nan) for name in _ROW])
+        for name, tally in device.kernels.items() if "kernel_time" in times else ():
+            self._append(self._kernel_times, name, tally.time, 0.0)
+            self._append(self._per_launch, name, tally.time / tally.count, math.nan)
+        for name, value in call.counters.items():
             self._counters.setdefault(name, array("d")).append(value)
-        if self.count < _TRACED:
-            self.trace.append(call)
+        kernels, transfers = (
+            tuple([(name, tally.count) for name, tally in group.items()])
+            for group in (plain.kernels, plain.transfers)
+        )
+        self._shapes[kernels, transfers, tuple(activity.counts.items())] += 1
+        if self.count < _TRACED_CALLS:
+            commands = list(islice(activity.commands, _TRACED_COMMANDS))
+            self.trace.append(TracedCall(call.begin, call.returned, call.done, commands, call.lead))
         self.count += 1
 
-    def _add_commands(self, call: Call) -> tuple[int, int]:
-        kernels = transfers = 0
-        for command in call.commands:
-            length = command.end - command.start
-            if command.kind == "transfer":
-                transfers += length
-                continue
-            kernels += length
-            if (column := self._kernel_times.get(command.name)) is None:
-                column = self._kernel_times[command.name] = array("d")
-            if len(column) <= self.count:
-                column.extend([0.0] * (self.count + 1 - len(column)))
-            column[self.count] += length
-        if len(self.gaps) < _GAPS_WATCHED:
-            self.gaps.append(intervals.gap_of(call))
-        return kernels, transfers
+    def _is_wanted(self, command: Command) -> bool:
+        name = command.name
+        if command.kind == "kernel" and name not in self.seen_kernels:
+            self.seen_kernels[name] = any(fnmatchcase(name, each) for each in self._patterns)
+        return command.kind == "kernel" and self.seen_kernels[name]
+
+    def _append(self, table: dict[str, array[float]], name: str, value: float, gap: float) -> None:
+        column = table.setdefault(name, array("d"))
+        column.extend([*[gap] * (self.count - len(column)), value])
 
     def column(self, metric: str, start: int = 0) -> list[float]:
-        """The sound values of a metric or counter so far, from call `start` on."""
+        """The valid values of a metric or counter so far, from call `start` on."""
         if metric in self._counters:
             return list(self._counters[metric][start:])
-        if metric == "launch_overhead":
-            pairs = zip(self._raw("host_time", start), self._raw("device_time", start), strict=True)
-            return [(h - d) / 1e9 for h, d in pairs if self.capture == "events" and d == d]
-        values = self._raw(metric, start) if metric in _ROW else ()
+        values: Sequence[float] = ()
+        if metric in _ROW:
+            values = self._rows[start * len(_ROW) + _ROW.index(metric) :: len(_ROW)]
+        elif metric.startswith(KERNEL_PREFIX):
+            values = self._per_launch.get(metric.removeprefix(KERNEL_PREFIX), values)[start:]
         return [value / 1e9 for value in values if value == value]
 
     def headline(self, start: int = 0) -> list[float]:
-        """Device times so far, or host times where the device's are not to be trusted."""
-        return self.column("device_time" if self.has_device_time else "host_time", start)
+        """Device times so far, or host times where the device's cannot be trusted."""
+        return self.column("host_time" if self.why_untimed else "device_time", start)
 
     @property
-    def has_device_time(self) -> bool:
-        return self._void_reason() is None
-
-    def _raw(self, metric: str, start: int = 0) -> Sequence[float]:
-        return self._rows[start * len(_ROW) + _ROW.index(metric) :: len(_ROW)]
-
-    def _void_reason(self) -> str | None:
-        if self.capture == "host" or self.empty:
-            return 'capture="host" reads no device timestamps'
-        if reason := self.clock.fault:
+    def why_untimed(self) -> str | None:
+        if reason := self.untimed or self.clock.fault:
             return reason
+        if self.empty:
+            return "no command was seen"
         if self._faults and self._faults.total() > RARE * self.count:
             commonest, _ = self._faults.most_common(1)[0]
             return f"{commonest} (in {self._faults.total()} of {self.count} calls)"
         return None
 
-    def finish(self, why_host: str | None = None) -> Samples:
-        """Drop rare bad samples, and void the metrics that are bad too often."""
+    def finish(self, unseen: Mapping[str, str] = {}, first_call: float = 0.0) -> Timing:
+        """Drop rare bad samples. `unseen` says why a count may be missing."""
         import numpy as np
 
         table = np.frombuffer(self._rows).reshape(-1, len(_ROW)) / 1e9
         columns = dict(zip(_ROW, table.T, strict=True))
-        columns["launch_overhead"] = (table[:, 0] - columns["device_time"]).copy()
-        keep, absent, warnings = np.ones(self.count, dtype=bool), {}, []
-        if void := why_host or self._void_reason():
-            absent = {metric: void for metric in TIME_METRICS if metric not in _HOST}
-            if self.capture != "host" or why_host:
-                warnings.append(f"host times only: {void}")
-        else:
-            keep = ~np.isnan(columns["device_time"])
-            if self.capture == "bracket":
-                seen = (*_HOST, "device_time", "span")
-                absent = {metric: _IN_BRACKET for metric in TIME_METRICS if metric not in seen}
-            for metric in _DELAYS if self.capture == "events" else ():
-                disordered = np.isnan(columns[metric])
-                if disordered.mean() > RARE:
-                    absent[metric] = _DISORDER
-                else:
-                    keep &= ~disordered
+        keep, warnings = np.ones(self.count, dtype=bool), []
+        absent = self._never_measured(unseen)
+        for metric in (name for name in ("device_time", *_DELAYS) if name not in absent):
+            invalid = np.isnan(columns[metric])
+            if metric in _DELAYS and invalid.mean() > RARE:
+                absent[metric] = _DISORDER
+            else:
+                keep &= ~invalid
         if dropped := int((~keep).sum()):
             cause = next(iter(self._faults), _DISORDER)
             warnings.append(f"dropped {dropped} of {self.count} samples: {cause}")
-
-        def kept(values: Sequence[float], scale: float = 1.0) -> array[float]:
-            whole = np.zeros(self.count)
-            whole[: len(values)] = values
-            return array("d", (whole[keep] / scale).tobytes())
-
         for metric in TIME_METRICS:
             if metric not in absent and 2 * np.count_nonzero(columns[metric][keep]) <= keep.sum():
                 absent[metric] = _WHY_ZERO.get(metric, "it is shorter than a tick of the clock")
-        metrics = {m: kept(columns[m]) for m in TIME_METRICS if m not in absent}
-        names = self._launch_lists.most_common(1)[0][0]
-        counts = {len(each) for each in self._launch_lists}
-        if len(counts) > 1 and self.capture != "bracket":
-            warnings.append(f"calls made {min(counts)} to {max(counts)} launches each")
-        if "launch_overhead" in metrics:
+
+        def kept(values: Sequence[float] | None, scale: float = 1, gap: float = 0) -> Any:
+            if values is None:
+                return None
+            whole = np.full(self.count, gap, dtype=float)
+            whole[: len(values)] = values
+            chosen = whole[keep & ~np.isnan(whole)] / scale
+            return Metric(array("d", chosen.tobytes())) if len(chosen) else None
+
+        (launched, transfers, _), timed = self._shapes.most_common(1)[0][0], not self.why_untimed
+        kernels = {
+            name: KernelTiming(
+                launches,
+                kept(self._kernel_times.get(name) if timed else None, 1e9),
+                kept(self._per_launch.get(name) if timed else None, 1e9, math.nan),
+                self._delays(name) if timed else None,
+            )
+            for name, launches in launched
+        }
+        counts, ranges = self._counts()
+        absent |= {name: unseen.get(name, "it was not seen") for name in COUNTS if name not in counts}
+        overlap = None
+        if "device_time" in absent or self.capture == "bracket":
+            absent["overlap"] = absent["kernel_time"]
+        else:
             overlap = float(columns["shared"][keep].sum() / columns["device_time"][keep].sum())
-        times = {} if void else {n: kept(c, 1e9) for n, c in self._kernel_times.items()}
-        return Samples(
-            "host" if void else self.capture,
-            metrics,
-            absent,
-            {name: kept(column) for name, column in self._counters.items()},
-            None if self.capture == "bracket" else len(names),
-            {name: (count, times.get(name)) for name, count in Counter(names).items()},
-            overlap if "launch_overhead" in metrics else None,
-            dropped,
-            tuple(warnings),
-            max(counts),
+        return Timing(
+            **{name: kept(columns[name]) for name in TIME_METRICS if name not in absent},
+            capture="host" if self.why_untimed else self.capture,
+            launches=None if self.capture == "bracket" else sum(n for _, n in launched),
+            kernels=kernels,
+            transfers=dict(transfers),
+            counts=counts,
+            count_ranges=ranges,
+            counters={name: kept(column) for name, column in self._counters.items()},
+            first_call=first_call,
+            overlap=overlap,
+            dropped=dropped,
+            absent=absent,
+            warnings=warnings,
         )
+
+    def _never_measured(self, unseen: Mapping[str, str]) -> dict[str, str]:
+        of_device = [name for name in TIME_METRICS if METRICS[name].source == "device"]
+        if reason := self.why_untimed:
+            return dict.fromkeys(of_device, reason)
+        if self.capture == "bracket":
+            return {n: unseen["launches"] for n in of_device if n not in ("device_time", "span")}
+        left_out = ("launch_overhead", "transfer_time") if self._patterns else ()
+        return dict.fromkeys(left_out, "kernels= times only some of the call's commands")
+
+    def _delays(self, kernel: str) -> tuple[float, float] | None:
+        tally = self._last.kernels.get(kernel)
+        if tally is None or not tally.ordered:
+            return None
+        return tally.to_submit / tally.count / 1e9, tally.to_start / tally.count / 1e9
+
+    def _counts(self) -> tuple[dict[str, int], dict[str, tuple[int, int]]]:
+        """The usual call's counts that every call has, and the range of those that vary."""
+        calls = [dict(counts) for (_, _, counts), _ in self._shapes.most_common()]
+        usual = {name: n for name, n in calls[0].items() if all(name in each for each in calls)}
+        spans = {name: [each[name] for each in calls] for name in usual}
+        return usual, {name: (min(ns), max(ns)) for name, ns in spans.items() if min(ns) < max(ns)}

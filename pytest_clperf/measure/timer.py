@@ -237,7 +237,7 @@ class Timer:
         plan, errand = Plan(settings.warmup, settings.rounds), self._errand
         if errand.take_turns or not self._wanted(name):
             plan = replace(plan, budget=0, least_rounds=3, warmup_budget=0.03)
-        elif any(budget.stat == "p95" for budget in settings.budgets):
+        elif any(budget.stat == "p95" for budget in settings.limits):
             plan = replace(plan, least_rounds=100)
         plan = replace(plan, budget=plan.budget * errand.effort)
         return Order(fn, settings, plan, bracket=name in errand.bracketed)
@@ -276,7 +276,7 @@ class Timer:
             params=dict(terms.params),
             build_options=tuple(self._build_options),
         )
-        checks = [budgets.check(budget, record) for budget in settings.budgets]
+        checks = [budgets.check(budget, record) for budget in settings.limits]
         checks += (*more_checks, *regression.unmeasured(record))
         record = replace(record, checks=tuple(checks), advice=(*record.advice, *advice))
         trace = tuple(take.sampler.series.trace) if terms.with_trace else ()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -55,10 +55,21 @@ class Call(NamedTuple):
     done: int
     cpu: int
     """CPU time that the process used from `begin` to `done`."""
-    commands: Sequence[Command]
-    """In the order of enqueueing. Their timestamps are 0 where capture is `host`."""
+    activity: Activity
+    counters: Mapping[str, float] = {}
+    """The user's counters, as the call left them."""
     lead: int = 0
     """How long before `begin` a bracket was opened."""
+
+
+class TracedCall(NamedTuple):
+    """The part of a call that `--cl-trace` draws."""
+
+    begin: int
+    returned: int
+    done: int
+    commands: list[Command]
+    lead: int = 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

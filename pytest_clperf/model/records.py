@@ -6,27 +6,19 @@ still open. Times are in seconds, and changes are fractions: 0.1 is 10% slower.
 
 from __future__ import annotations
 
-from array import array
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
-from pytest_clperf.model.calls import Call, Capture
+import msgspec
+
+from pytest_clperf.model.calls import Capture, KernelFacts, RecorderName, TracedCall
 
 FORMAT = 1
 
-TIME_METRICS = (
-    "device_time",
-    "kernel_time",
-    "transfer_time",
-    "span",
-    "host_time",
-    "enqueue_time",
-    "host_cpu_time",
-    "launch_overhead",
-    "queue_delay",
-    "submit_delay",
-)
-
+Name = str | int
+"""A measurement's name, or its number among its test's unnamed ones."""
+TestOutcome = Literal["passed", "failed", "skipped", "unfinished"]
+Ending = Literal["finished", "killed", "interrupted", "stopped", "collection failed"]
 VerdictName = Literal["slower", "inconclusive", "incomparable", "new", "faster", "ok"]
 WORST_FIRST: tuple[VerdictName, ...] = (
     "slower",
@@ -63,10 +55,13 @@ class Summary:
 
 
 @dataclass(frozen=True, slots=True)
-class KernelSummary:
+class KernelSummary(KernelFacts):
     launches: int
     time: float | None = None
     """Median, per call, of the time in this kernel's launches."""
+    per_launch: float | None = None
+    delays: tuple[float, float] | None = None
+    """A launch's mean time from QUEUED to SUBMIT, and from SUBMIT to START."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +72,7 @@ class ProcessResult:
     """For each metric and counter: its quiet level (the 10th percentile) and its median."""
     rounds: int
     references: dict[str, float] = field(default_factory=dict)
-    """Quiet levels of the fixed kernels that ran between the samples."""
+    """Quiet levels of the reference kernels that ran between the samples."""
     throttled: bool = False
 
 
@@ -92,13 +87,14 @@ class Rate:
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """An absolute limit, held against a measurement."""
+    """The result of checking one limit."""
 
     keyword: str
     state: Literal["held", "broken", "unmeasured", "inconclusive"]
     message: str
     miss: float | None = None
-    """The factor by which a broken limit was missed, in the process that came closest."""
+    """The factor by which a broken limit was missed, in the process that came closest. None for
+    an exact number, which no other process has to confirm."""
 
     @property
     def fails(self) -> bool:
@@ -121,13 +117,21 @@ class Judgement:
     baseline: str = ""
     """The run or revision compared with, in words."""
     causes: tuple[str, ...] = ()
-    """What else differs: kernels that grew, launches, driver, build options."""
+    """The parts of a slowdown, largest first, and whatever else differs."""
     old_samples: tuple[float, ...] = ()
-    """The baseline's `Record.samples`, where both sides have the same headline."""
+    """The baseline's samples of the metric that was judged, where it kept them."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Record:
+@dataclass(frozen=True, slots=True)
+class Method:
+    """How a measurement was taken. One that is to be compared with it is taken the same way."""
+
+    recorder: RecorderName
+    capture: Capture
+    primed: bool
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True, rename={"processes": "draws"}):
     """One measurement on one device."""
 
     test: str
@@ -137,24 +141,38 @@ class Record:
     """Its place among the test's unnamed measurements, from 1."""
     unnamed: int = 1
     """How many unnamed measurements the test made."""
-    params: dict[str, str | int | float] = field(default_factory=dict)
+    params: dict[str, str | int | float] = {}
+    param_digests: dict[str, str] = {}
     device: DeviceInfo
+    subject: Literal["callable", "program", "test"] = "callable"
     headline: Literal["device_time", "host_time"]
     capture: Capture = "events"
+    recorder: RecorderName = "pyopencl"
+    primed: bool = False
     metrics: dict[str, Summary]
-    absent: dict[str, str] = field(default_factory=dict)
-    """Why each missing metric could not be measured."""
-    counters: dict[str, Summary] = field(default_factory=dict)
+    absent: dict[str, str] = {}
+    """Why each missing metric or count could not be measured."""
+    counters: dict[str, Summary] = {}
+    counts: dict[str, int] = {}
+    count_ranges: dict[str, tuple[int, int]] = {}
+    """The least and the most of each count that varies between calls."""
     launches: int | None = None
     most_launches: int | None = None
-    kernels: dict[str, KernelSummary] = field(default_factory=dict)
+    kernels: dict[str, KernelSummary] = {}
+    transfers: dict[str, int] = {}
+    """The usual call's transfer commands, by name."""
+    work_digest: str | None = None
+    """Equal for two measurements only if they gave the device identical work."""
     first_call: float | None = None
+    build_time: float | None = None
     net_device_time: float | None = None
     overlap: float | None = None
-    rates: dict[str, Rate] = field(default_factory=dict)
+    rates: dict[str, Rate] = {}
     """Keyed by `bytes`, `flops` and `items`."""
     samples: tuple[float, ...] = ()
     """Up to 64 of the headline's samples, evenly spaced and in order."""
+    other_samples: dict[str, tuple[float, ...]] = {}
+    """The same for each other metric that `max_regression` watches."""
     warmup: tuple[float, ...] = ()
     """Up to 16 of the headline's warm-up calls, in order."""
     noise: float | None = None
@@ -162,23 +180,30 @@ class Record:
     dropped: int = 0
     resolution: float = 0.0
     """A difference smaller than this is timer noise."""
-    draws: tuple[ProcessResult, ...] = ()
-    clocks: dict[str, int] = field(default_factory=dict)
-    settings: dict[str, str | int] = field(default_factory=dict)
-    max_regression: dict[str, float] = field(default_factory=dict)
-    """The limit for each watched metric; the key `headline` stands for the headline."""
-    software: dict[str, str] = field(default_factory=dict)
+    processes: tuple[ProcessResult, ...] = ()
+    clocks: dict[str, int] = {}
+    settings: dict[str, str | int] = {}
+    max_regression: dict[str, float] = {}
+    """The limit for each watched metric; the key `headline` holds a single limit."""
+    software: dict[str, str] = {}
     build_options: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     advice: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
     comparison: Judgement | None = None
-    outcome: Literal["passed", "failed", "skipped", "unfinished"] = "unfinished"
+    outcome: TestOutcome = "unfinished"
+    failed_by_limit: bool | None = None
+    """The test failed only because of a limit or a verdict. None in runs saved by 0.1.0."""
     accepted: bool = False
+    accepted_by: str | None = None
+    """The flag or the commit that accepted it."""
+
+    def replace(self, **changes: Any) -> Record:
+        return msgspec.structs.replace(self, **changes)
 
     @property
-    def key(self) -> tuple[str, str | int]:
-        """What the measurement is known by, on any device."""
+    def key(self) -> tuple[str, Name]:
+        """What identifies the measurement, on any device."""
         return self.test, self.index if self.name is None else self.name
 
     @property
@@ -193,34 +218,51 @@ class Record:
         return self.test + self.suffix
 
     @property
-    def verdict(self) -> VerdictName | None:
-        return self.comparison.verdict if self.comparison else None
-
-    @property
-    def throttling(self) -> float:
-        """The factor by which a lowered clock may have stretched the times; 1 if it was not."""
-        if not any(draw.throttled for draw in self.draws[:1]):
-            return 1.0
-        return self.clocks.get("max_sm_mhz", 1) / max(self.clocks.get("sm_mhz", 1), 1)
-
-    @property
     def place(self) -> str:
         """The measurement and its device, as `Run.retired` names them."""
         return f"{self.label} on {self.device.key}"
 
     @property
+    def verdict(self) -> VerdictName | None:
+        return self.comparison.verdict if self.comparison else None
+
+    @property
+    def method(self) -> Method:
+        return Method(self.recorder, self.capture, self.primed)
+
+    @property
     def cache(self) -> str:
         return str(self.settings.get("cache", "warm"))
 
+    @property
+    def throttling(self) -> float:
+        """The factor by which a lowered clock may have stretched the times; 1 if it was not."""
+        if not any(process.throttled for process in self.processes[:1]):
+            return 1.0
+        return self.clocks.get("max_sm_mhz", 1) / max(self.clocks.get("sm_mhz", 1), 1)
+
+    def count_range(self, name: str) -> tuple[int, int, int] | None:
+        """A count's least, usual and greatest value. Runs saved by 0.1.0 have only launches."""
+        if name in self.counts:
+            usual = self.counts[name]
+            least, most = self.count_ranges.get(name, (usual, usual))
+            return least, usual, most
+        if name == "launches" and self.launches is not None:
+            return self.launches, self.launches, self.most_launches or self.launches
+        return None
+
+    def samples_of(self, metric: str | None) -> tuple[float, ...]:
+        return self.samples if metric == self.headline else self.other_samples.get(metric or "", ())
+
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class Measurement:
     """A record, with the bulky parts that only the current run has."""
 
     record: Record
-    data: array[float] = field(default_factory=lambda: array("d"))
-    """Every sample of the headline."""
-    trace: tuple[Call, ...] = ()
+    data: bytes = b""
+    """Every sample of the headline, as doubles."""
+    trace: tuple[TracedCall, ...] = ()
     """A few timed calls, kept only for `--cl-trace`."""
 
 
@@ -247,9 +289,12 @@ class Run:
     """ISO 8601, UTC."""
     commit: Commit
     records: tuple[Record, ...]
+    ending: Ending = "finished"
+    unmeasured: tuple[str, ...] = ()
+    """The tests that use the timer, and failed before they had a measurement."""
+    other_failures: tuple[str, ...] = ()
+    """The other tests that failed."""
     retired: tuple[str, ...] = ()
     """`Record.place` of what the baseline had and this run, under `--cl-accept`, did not."""
     compared_nothing: bool = False
     """The run failed for that reason, so its measurements cannot become `last`."""
-    unmeasured: tuple[str, ...] = ()
-    """The tests that use the timer, and failed before they had a measurement."""

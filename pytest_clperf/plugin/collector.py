@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from pytest_clperf.config.quantities import format_tally
+from pytest_clperf.model.units import format_tally
 from pytest_clperf.judge import gate
 from pytest_clperf.model.errors import ClperfError, SettingError
 from pytest_clperf.model.records import Result, Run

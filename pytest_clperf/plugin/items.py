@@ -12,7 +12,7 @@ import pytest
 from pytest_clperf.config import settings
 from pytest_clperf.config.settings import Layer
 from pytest_clperf.model.errors import SettingError
-from pytest_clperf.model.records import TIME_METRICS
+from pytest_clperf.model.metrics import TIME_METRICS
 from pytest_clperf.plugin.entry import SLUG
 
 

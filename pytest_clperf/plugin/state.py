@@ -44,7 +44,7 @@ class TestState:
     @property
     def has_limits(self) -> bool:
         merged = settings.merge(self.layers)
-        return bool(merged.budgets or merged.regression_asked)
+        return bool(merged.limits or merged.regression_asked)
 
     def stop_measuring(self) -> None:
         if self.timer is not None:

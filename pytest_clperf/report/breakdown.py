@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from pytest_clperf.config import quantities
-from pytest_clperf.config.quantities import format_duration, format_percent
-from pytest_clperf.model.records import TIME_METRICS, Record
+from pytest_clperf.model import units
+from pytest_clperf.model.units import format_duration, format_percent
+from pytest_clperf.model.metrics import TIME_METRICS
+from pytest_clperf.model.records import Record
 from pytest_clperf.report.rows import format_reading, is_upper_bound
 
 _RATES = {"bytes": ("bandwidth", "B"), "flops": ("FLOP rate", "FLOP"), "items": ("items", "item")}
@@ -90,7 +91,7 @@ def facts(record: Record) -> dict[str, str]:
         "baseline": judged.baseline if judged else "",
         "limit": format_percent(judged.limit) if judged and judged.limit is not None else "",
         "timed calls": str(record.metrics[record.headline].rounds),
-        "processes": str(len(record.draws) or ""),
+        "processes": str(len(record.processes) or ""),
         "noise": "" if record.noise is None else f"±{format_percent(record.noise)}",
         "first call": format_duration(first) if first else "",
         "launches": "" if record.launches is None else str(record.launches),
@@ -100,7 +101,7 @@ def facts(record: Record) -> dict[str, str]:
         if (rate := record.rates.get(work)) and rate.per_second:
             share = f" ({format_percent(rate.per_second / rate.peak)} of peak)" if rate.peak else ""
             bound = "≥ " if is_upper_bound(record.headline, record.capture) else ""
-            found[name] = bound + quantities.format_rate(rate.per_second, unit) + share
+            found[name] = bound + units.format_rate(rate.per_second, unit) + share
     found |= {
         "capture": record.capture,
         "cache": record.cache,

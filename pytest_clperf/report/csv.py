@@ -8,7 +8,8 @@ import json
 from collections.abc import Callable, Iterator
 from operator import attrgetter
 
-from pytest_clperf.model.records import TIME_METRICS, Record, Run
+from pytest_clperf.model.metrics import TIME_METRICS
+from pytest_clperf.model.records import Record, Run
 from pytest_clperf.model.text import printable
 from pytest_clperf.report.rows import Row, is_upper_bound, rows_of
 

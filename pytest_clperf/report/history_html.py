@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from pytest_clperf.config.quantities import format_change
+from pytest_clperf.model.units import format_change
 from pytest_clperf.model.history import SavedRun, Step, Track
 from pytest_clperf.report import page, plots
 from pytest_clperf.report.history_rows import MARKS, TrackRow, Trends, track_rows

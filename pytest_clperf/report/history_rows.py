@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pytest_clperf.config.quantities import format_change, format_duration, format_tally
+from pytest_clperf.model.units import format_change, format_duration, format_tally
 from pytest_clperf.model.history import Step, Track, Trend
 from pytest_clperf.report.rows import device_names, format_reading, is_upper_bound, natural
 

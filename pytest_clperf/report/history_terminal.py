@@ -6,7 +6,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from pytest_clperf.config.quantities import format_tally
+from pytest_clperf.model.units import format_tally
 from pytest_clperf.model.text import printable
 from pytest_clperf.report.history_rows import TrackRow, Trends, track_rows
 from pytest_clperf.stats import estimators

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from pytest_clperf.config.quantities import format_tally
+from pytest_clperf.model.units import format_tally
 from pytest_clperf.model.records import Run
 from pytest_clperf.model.text import printable
 from pytest_clperf.report import rows as listing

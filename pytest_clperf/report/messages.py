@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pytest_clperf.config.quantities import (
+from pytest_clperf.model.units import (
     format_change,
     format_count,
     format_duration,
     format_percent,
 )
-from pytest_clperf.model.records import TIME_METRICS, Judgement, Record
+from pytest_clperf.model.metrics import TIME_METRICS
+from pytest_clperf.model.records import Judgement, Record
 from pytest_clperf.model.text import printable
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pytest_clperf.config.quantities import format_rate
+from pytest_clperf.model.units import format_rate
 from pytest_clperf.report import plots
 from pytest_clperf.report.plots import Key, Plot, Style
 from pytest_clperf.report.rows import Row

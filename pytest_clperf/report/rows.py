@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pytest_clperf.config import quantities
-from pytest_clperf.model.records import TIME_METRICS, DeviceInfo, Record, Run
+from pytest_clperf.model import units
+from pytest_clperf.model.metrics import TIME_METRICS
+from pytest_clperf.model.records import DeviceInfo, Record, Run
 
 MARKS = {
     "slower": "▲",
@@ -80,8 +81,8 @@ def format_reading(metric: str, value: float | None, capture: str) -> str:
     if value is None:
         return ""
     if metric not in TIME_METRICS:
-        return quantities.format_count(value)
-    return ("≤ " if is_upper_bound(metric, capture) else "") + quantities.format_duration(value)
+        return units.format_count(value)
+    return ("≤ " if is_upper_bound(metric, capture) else "") + units.format_duration(value)
 
 
 def is_upper_bound(metric: str, capture: str) -> bool:
@@ -96,9 +97,9 @@ def _row(record: Record, device: str) -> Row:
     if judged and judged.metric and judged.new is not None:
         metric, old, new = judged.metric, judged.old, judged.new
     if judged and judged.change is not None:
-        change = quantities.format_change(judged.change)
+        change = units.format_change(judged.change)
     if judged and judged.low is not None and judged.high is not None:
-        interval = " to ".join(map(quantities.format_change, (judged.low, judged.high)))
+        interval = " to ".join(map(units.format_change, (judged.low, judged.high)))
     before, after = (format_reading(metric, value, record.capture) for value in (old, new))
     status = _status(record)
     return Row(record, device, status, metric, before, after, change, interval, _reasons(record))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pytest_clperf.config.quantities import format_duration
+from pytest_clperf.model.units import format_duration
 from pytest_clperf.report import plots
 from pytest_clperf.report.plots import Plot, Style
 from pytest_clperf.report.rows import Row, is_upper_bound, natural

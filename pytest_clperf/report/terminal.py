@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pytest_clperf.config.quantities import (
+from pytest_clperf.model.units import (
     format_change,
     format_count,
     format_duration,

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from pytest_clperf.config.quantities import format_tally
+from pytest_clperf.model.units import format_tally
 from pytest_clperf.judge import paired, regression
 from pytest_clperf.model.records import Check, Judgement, Record
 from pytest_clperf.rerun.workers import Message, Pool, Reply, Worker, WorkerError

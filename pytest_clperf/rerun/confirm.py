@@ -35,14 +35,14 @@ class _Case:
     again: list[Record] = field(default_factory=list)
 
     def judged(self, doubts: Doubts, final: bool = False) -> Record:
-        draws = self.record.draws + tuple(draw for each in self.again for draw in each.draws)
+        draws = self.record.processes + tuple(draw for each in self.again for draw in each.processes)
         checks = tuple(
             budgets.confirm(check, self._repeats(place))
             if budgets.needs_confirming(check)
             else check
             for place, check in enumerate(self.record.checks)
         )
-        record = replace(self.record, draws=draws, checks=checks)
+        record = replace(self.record, processes=draws, checks=checks)
         if doubts.baseline is None:
             return record
         return replace(record, comparison=doubts.baseline.judge(record, doubts.suite, final))
@@ -105,7 +105,7 @@ def _processes_needed(record: Record, doubts: Doubts, so_far: int) -> int:
     if doubts.saving and doubts.processes is not None:
         need = max(need, doubts.processes)
     elif doubts.saving:
-        draws = usable_draws(record.draws, record.headline)
+        draws = usable_draws(record.processes, record.headline)
         vague = not draws or level_error(draws, record.headline) > _SAVED_ERROR
         need = max(need, _LEAST_SAVED, min(so_far + vague, _MOST_SAVED))
     if record.verdict == "inconclusive" or any(map(budgets.is_near_miss, record.checks)):

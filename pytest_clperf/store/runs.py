@@ -101,7 +101,7 @@ def _record(path: Path, saved: object) -> Record:
         record = codec.decode(Record, saved)
     except codec.MalformedError as error:
         raise StoreError(f"{path} is damaged: in one entry, {error}. {_REMEDY}") from error
-    measured = [draw.levels.get(record.headline, (0.0,))[0] > 0 for draw in record.draws]
+    measured = [draw.levels.get(record.headline, (0.0,))[0] > 0 for draw in record.processes]
     if record.headline not in record.metrics or not any(measured):
         raise StoreError(f"{path} is damaged: {record.label} has no {record.headline}. {_REMEDY}")
     return record

@@ -142,7 +142,7 @@ def test_what_may_be_compared(change, word, reason):
 
 def test_where_capture_differs_host_time_is_compared():
     old = measured(
-        draws=(ProcessResult({"device_time": (1e-4, 1e-4), "host_time": (1e-4, 1e-4)}, 9),)
+        processes=(ProcessResult({"device_time": (1e-4, 1e-4), "host_time": (1e-4, 1e-4)}, 9),)
     )
     found = judge(old, replace(made_up.host_only(old.test), max_regression={"headline": 0.1}))
     assert (found.metric, found.verdict) == ("host_time", "ok")
@@ -176,7 +176,7 @@ def test_slower_leads_to_its_cause():
 
 
 def test_a_disturbed_process_does_not_inflate_the_kernel_that_grew():
-    disturbed = replace(measured(400e-6), draws=measured(200e-6).draws)
+    disturbed = replace(measured(400e-6), processes=measured(200e-6).processes)
     found = judge(measured(), disturbed)
     assert found.causes == ("kernel k grew from 100 µs to 200 µs (+100%)",)
 

@@ -12,7 +12,7 @@ from pytest_clperf.model.records import Check
 from pytest_clperf.rerun.confirm import Doubts, confirm
 from pytest_clperf.rerun.workers import Reply, WorkerError
 
-OLD = made_up.record(draws=(made_up.draw(100e-6),) * 4)
+OLD = made_up.record(processes=(made_up.draw(100e-6),) * 4)
 COMPARING = Doubts(Baseline("saved", [Entry(OLD, "run 1")]))
 
 
@@ -83,10 +83,10 @@ def test_a_cpus_median_is_in_doubt_while_its_quickest_call_holds_the_limit():
 
 
 def test_saving_draws_more_processes_where_they_disagree():
-    steady = replace(measured(), draws=(made_up.draw(100e-6),))
-    assert len(settle(Doubts(saving=True), steady, steady)[0].draws) == 3
-    assert len(settle(Doubts(saving=True), steady, measured(115e-6))[0].draws) == 6
-    assert len(settle(Doubts(saving=True, processes=4), steady, steady)[0].draws) == 4
+    steady = replace(measured(), processes=(made_up.draw(100e-6),))
+    assert len(settle(Doubts(saving=True), steady, steady)[0].processes) == 3
+    assert len(settle(Doubts(saving=True), steady, measured(115e-6))[0].processes) == 6
+    assert len(settle(Doubts(saving=True, processes=4), steady, steady)[0].processes) == 4
 
 
 def test_a_process_that_crashes_is_said_and_fails_nothing():

@@ -20,8 +20,8 @@ def test_runs_are_in_order_of_time_across_folders(tmp_path):
 def test_a_value_leaves_out_disturbed_and_throttled_draws(tmp_path):
     throttled = made_up.draw(0.9, throttled=True)
     draws = (*map(made_up.draw, (1.0, 1.21, 2.0, 2.0, 9.0)), throttled)
-    made_up.save(tmp_path, 1, [made_up.record(draws=draws)])
-    made_up.save(tmp_path, 2, [made_up.record(draws=(throttled,))])
+    made_up.save(tmp_path, 1, [made_up.record(processes=draws)])
+    made_up.save(tmp_path, 2, [made_up.record(processes=(throttled,))])
     assert load_history(tmp_path).tracks[0].values == pytest.approx((1.1,))
 
 

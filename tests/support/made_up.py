@@ -80,7 +80,7 @@ def host_only(test: str = "test_k.py::test_host", time: float = 100e-6) -> Recor
         metrics=metrics,
         absent={name: "the queue has no profiling" for name in TIME_METRICS if name not in metrics},
         kernels={"k": KernelSummary(1)},
-        draws=(draw(time, "host_time"),),
+        processes=(draw(time, "host_time"),),
     )
 
 

@@ -1,0 +1,127 @@
+"""The recorder that wraps pyopencl's functions. It cannot see what C code enqueues."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import pyopencl as cl
+
+from pytest_clperf.capture import intercept, problems
+from pytest_clperf.capture.intercept import Log, Logged
+from pytest_clperf.model.calls import Activity, Capture, Command, KernelFacts, RecorderName
+from pytest_clperf.opencl import devices, kernels
+
+_COMPLETE = cl.command_execution_status.COMPLETE
+_STAMPS = [getattr(cl.profiling_info, name) for name in ("QUEUED", "SUBMIT", "START", "END")]
+_SVM_COPY = "the pyopencl recorder cannot tell the direction of an SVM copy"
+
+
+class PyopenclRecorder:
+    name: RecorderName = "pyopencl"
+    capture: Capture = "events"
+    unseen: Mapping[str, str] = dict.fromkeys(intercept.BYTES, _SVM_COPY)
+
+    def __init__(self, queue: cl.CommandQueue) -> None:
+        self.queue = queue
+        self.used_queues: dict[cl.CommandQueue, None] = {}
+        """Those that the last call used through pyopencl."""
+        self.native_queues: dict[cl.CommandQueue, None] = {}
+        """Those that any call has handed to a native library, or got an event of."""
+        self._finish = queue.finish
+        self._logs: list[Log] = []
+        self._markers: list[cl.Event] = []
+        self._launched: dict[str, Logged] = {}
+        self._undo = ExitStack()
+
+    def __enter__(self) -> None:
+        intercept.install(self._undo)
+
+    def __exit__(self, *exception: object) -> None:
+        self.end()
+        self._undo.close()
+
+    def begin(self, inspect: bool = False) -> None:
+        self._markers = []
+        self._logs.append(Log(self.queue))
+        intercept.current.log = self._logs[-1]
+
+    def end(self) -> None:
+        intercept.current.log = None
+
+    def is_done(self) -> bool:
+        if not self._markers:
+            self.end()
+            for queue in self._queues(self._logs[-1]):
+                self._markers.append(cl.enqueue_marker(queue))
+                queue.flush()
+        return all(marker.command_execution_status <= _COMPLETE for marker in self._markers)
+
+    def wait(self) -> None:
+        intercept.current.log = None
+        log = self._logs[-1]
+        if not (log.queues or log.native_queues):
+            return self._finish()
+        queues = self._queues(log)
+        for queue in queues:
+            queue.flush()
+        for queue in queues:
+            queue.finish()
+        return None
+
+    def read(self) -> list[Activity]:
+        logs, self._logs = self._logs, []
+        return [self._activity(log) for log in logs]
+
+    def kernels(self, quick: bool = False) -> Mapping[str, KernelFacts]:
+        return {
+            name: kernels.describe(kernel, self.queue.device, size, local)
+            for name, (_, kernel, size, local) in self._launched.items()
+        }
+
+    @property
+    def was_exposed(self) -> bool:
+        """Whether a native library may hold the handle of a queue that the calls use."""
+        return any(q.int_ptr in intercept.exposed_queues for q in (self.queue, *self.used_queues))
+
+    def _queues(self, log: Log) -> list[cl.CommandQueue]:
+        return [*dict.fromkeys([self.queue, *log.native_queues, *log.queues])]
+
+    def _activity(self, log: Log) -> Activity:
+        queues, logged = self._queues(log), log.commands[:]  # another thread may still add one
+        self.native_queues |= dict.fromkeys(log.native_queues)
+        owners = [e.command_queue if log.queues else self.queue for e, *_ in logged]
+        self.used_queues = dict.fromkeys(owners)
+        untimed = next(filter(None, map(self._why_untimed, (*self.used_queues, *queues[1:]))), None)
+        commands: list[Command] = []
+        error = None
+        first: dict[str, Logged] = {}
+        for each, owner in zip(logged, owners, strict=True):
+            event, what, size, local = each
+            name = what if size is None else what.function_name
+            if size is not None:
+                first.setdefault(name, (None, what, size, local))
+                error = error or (problems.empty_launch(name, size) if 0 in size else None)
+            if event.command_execution_status > _COMPLETE:  # another thread's, made at the end
+                event.wait()
+            if (status := event.command_execution_status) < 0:
+                error = error or problems.failed_command(name, status)
+            kind: Any = "transfer" if size is None else "kernel"
+            number = queues.index(owner) if owner in queues else len(queues)
+            commands.append(Command(kind, name, number, *_stamps(event)))
+        self._launched |= first
+        launches = sum(command.kind == "kernel" for command in commands)
+        return Activity(commands, log.counts | {"launches": launches}, untimed, error)
+
+    def _why_untimed(self, queue: cl.CommandQueue) -> str | None:
+        if not devices.is_part_of(queue.device, self.queue.device):
+            return problems.other_device(queue.device.name)
+        return None if devices.has_profiling(queue) else problems.NO_PROFILING
+
+
+def _stamps(event: cl.Event) -> list[int]:
+    try:
+        return [event.get_profiling_info(each) for each in _STAMPS]
+    except cl.Error:  # the checks on each sample turn this into a reason
+        return [0] * len(_STAMPS)

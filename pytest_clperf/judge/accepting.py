@@ -1,0 +1,26 @@
+"""Which slowdowns have been accepted, and by what."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pytest_clperf.model.records import Record
+
+TRAILER = "Clperf-Accept"
+
+
+class Acceptance(NamedTuple):
+    pattern: str
+    """Part of a measurement's id. Empty for every measurement."""
+    source: str
+    """The flag or the commit."""
+
+    def matches(self, record: Record, nodeid: str = "") -> bool:
+        return self.pattern in record.label or self.pattern in nodeid + record.suffix
+
+
+def accept(record: Record, acceptances: Sequence[Acceptance], nodeid: str = "") -> Record:
+    """`nodeid` is the id with the device, as pytest prints it."""
+    found = next((each for each in acceptances if each.matches(record, nodeid)), None)
+    return record.replace(accepted=True, accepted_by=found.source) if found else record

@@ -1,0 +1,70 @@
+"""Whether two measurements may be compared. This is decided here alone."""
+
+from __future__ import annotations
+
+import ast
+
+from pytest_clperf.model.metrics import METRICS
+from pytest_clperf.model.records import Record
+
+
+def obstacle(old: Record, new: Record, metric: str | None = None) -> str | None:
+    """Why `metric` cannot be compared between the two; without one, why nothing can."""
+    if old.device.key != new.device.key:
+        return f"the baseline is from another device, {old.device.name} ({old.device.platform})"
+    if new.name is None and old.unnamed != new.unnamed:
+        return (
+            f"the test made {old.unnamed} unnamed measurements and now makes {new.unnamed}: "
+            "give each a name="
+        )
+    if old.subject != new.subject:
+        return f"the baseline timed a {old.subject}, and this run a {new.subject}"
+    if old.cache != new.cache:
+        return f"the baseline was measured with a {old.cache} cache, and this with a {new.cache}"
+    before, after = (side.settings.get("kernels", "every kernel") for side in (old, new))
+    if before != after:
+        return f"the baseline timed {before}, and this run {after}"
+    for name in new.params:
+        if name in old.params and _differs(old, new, name):
+            before, after = old.params[name], new.params[name]
+            how = f"was {before} and is now {after}" if before != after else "has another value"
+            return f"the parameter {name} {how}, under the same test id"
+    if metric is None or (metric in METRICS and METRICS[metric].source == "host"):
+        return None
+    if old.recorder != new.recorder and (old.launches != new.launches or metric in new.counts):
+        return f"the baseline used the {old.recorder} recorder, and this run the {new.recorder} one"
+    if metric in new.counters or metric in new.counts:
+        return None
+    if old.capture != new.capture:
+        return f"the baseline's capture mode was {old.capture}, and this run's is {new.capture}"
+    if old.primed != new.primed:
+        return f"{'the baseline' if old.primed else 'this run'} alone was primed"
+    return None
+
+
+def _differs(old: Record, new: Record, name: str) -> bool:
+    if old.param_digests and new.param_digests:
+        return old.param_digests.get(name) != new.param_digests.get(name)
+    try:  # 0.1.0 saved only the text, which tells for literals
+        before, after = (ast.literal_eval(str(side.params[name])) for side in (old, new))
+    except (ValueError, SyntaxError, TypeError):
+        return False
+    return bool(before != after)
+
+
+def same_kernels(old: Record, new: Record) -> bool | None:
+    """Whether both ran the same code, as often and with the same geometry. None if unknown."""
+    before, after = (
+        {name: (k.code, k.launches, k.global_size, k.local_size) for name, k in r.kernels.items()}
+        for r in (old, new)
+    )
+    if old.launches != new.launches:
+        return False
+    known = new.launches is not None and all(each[0] for each in (*before.values(), *after.values()))
+    return before == after if known else None
+
+
+def same_work(old: Record, new: Record) -> bool:
+    """Whether the digests prove that both gave one driver identical work."""
+    same_driver = old.device.driver == new.device.driver
+    return same_driver and new.work_digest is not None and old.work_digest == new.work_digest
