@@ -7,7 +7,7 @@ import platform as platform_module
 import re
 import shlex
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import pyopencl as cl
@@ -15,12 +15,15 @@ import pyopencl as cl
 from pytest_clperf.config.naming import POCL
 from pytest_clperf.model import text
 from pytest_clperf.model.errors import BuildError
-from pytest_clperf.opencl.sources import inline_includes, relocate
+from pytest_clperf.opencl.sources import SourceTree
 
 _BINARIES = (".aocx", ".xclbin", ".awsxclbin", ".bin")
 _SPIRV_MAGIC = (b"\x03\x02\x23\x07", b"\x07\x23\x02\x03")
 _LOOKS_LIKE_A_PATH = re.compile(r"[^\n;{#]*\.(cl|ocl|spv|aocx|xclbin|bin)")
-_MACRO_INCLUDE = re.compile(r"^\s*#\s*include\s+\w", re.M)
+_QUOTED_OR_OPTION_BREAK = re.compile(r"""("[^"]*"|'[^']*')|\s+(?=--?[A-Za-z])""")
+_TAKES_A_VALUE = re.compile(r"(-I|-D|-include|--include-directory)\s*(.*)", re.S)
+# What drivers call the text that they are handed, before a line number.
+_MAIN_TEXT = re.compile(r"(?:<kernel>|<source>|(?<!\S)input\.cl|\S*/tempfile\S*\.cl)(?=:\d)")
 _OLD_POCL = (
     "This PoCL is older than the processor. Install your system's (apt install pocl-opencl-icd), "
     "or conda-forge's, in its place."
@@ -29,24 +32,60 @@ HEADERS = Path(__file__).with_name("include")
 
 
 def split_options(options: str | Sequence[str]) -> list[str]:
+    """A str is split as a shell would. An item of a list is split before each further option."""
     if isinstance(options, str):
-        return shlex.split(options, posix=os.name == "posix")
-    return [os.fspath(option) for option in options]
+        try:
+            return shlex.split(options, posix=os.name == "posix")
+        except ValueError as error:
+            raise BuildError(
+                f"cannot split the options {options!r}: {error}. Pass a list."
+            ) from None
+    words: list[str] = []
+    for item in map(os.fspath, options):
+        if os.path.exists(item.removeprefix("-I").strip()):  # noqa: PTH110 - any length
+            words.append(item.strip())
+        else:
+            parts = _QUOTED_OR_OPTION_BREAK.sub(lambda found: found[1] or "\0", item.strip())
+            words += filter(None, parts.split("\0"))
+    return words
 
 
 def without_folders(options: Sequence[str]) -> str:
-    """The options that are worth comparing between runs: `-I` differs with the checkout."""
-    rest = iter(_include_folders(options)[1])
-    return " ".join(option for option in rest if option != "-I" or not next(rest))
+    """The options that are worth comparing between runs: paths differ with the checkout."""
+    _, headers, rest = _parse(options)
+    return " ".join([*rest, *(f"-include {Path(name).name}" for name in headers)])
+
+
+def _parse(options: Sequence[str]) -> tuple[list[Path], list[str], list[str]]:
+    """The `-I` folders, the `-include` files, and the other options, one to an item."""
+    folders, headers, rest, words = [], [], [], iter(options)
+    for word in words:
+        if not (option := _TAKES_A_VALUE.fullmatch(word)):
+            rest.append(word)
+            continue
+        if not (value := option[2] or next(words, "")):
+            raise BuildError(f"the build option {word} needs a value after it.")
+        if option[1] == "-D":
+            rest.append(word if option[2] else f"-D {value}")
+        elif option[1] == "-include":
+            headers.append(value.strip("\"'"))
+        else:
+            folders.append(Path(value.removeprefix("=").strip("\"'")))
+    return folders, headers, rest
 
 
 def build(
-    context: cl.Context, device: cl.Device, source: object, options: Sequence[str] = ()
+    context: cl.Context,
+    device: cl.Device,
+    source: object,
+    options: Sequence[str] = (),
+    on_read: Callable[[Path], None] | None = None,
 ) -> cl.Program:
+    """`options` come from `split_options`. `on_read` is told of each of the user's headers."""
     if isinstance(source, str):
         if _LOOKS_LIKE_A_PATH.fullmatch(source):
             raise BuildError(f"build() reads a str as source text: pass Path({source!r}).")
-        return _from_text(context, device, source.lstrip("\ufeff"), None, options)
+        return _from_text(context, device, source.lstrip("\ufeff"), None, options, on_read)
     if not isinstance(source, os.PathLike):
         raise BuildError(f"build() takes a str of source or a Path, not {type(source).__name__}.")
     path = Path(source)
@@ -58,12 +97,12 @@ def build(
     if not is_spirv and path.suffix.lower() not in (*_BINARIES, ".spv"):
         decoded = text.decode(data)
         if "\0" not in decoded:
-            return _from_text(context, device, decoded, path, options)
+            return _from_text(context, device, decoded, path, options, on_read)
     if is_spirv and "SPIR-V" not in _il_versions(device):
         raise BuildError(f"{path} is SPIR-V, which {device.name} cannot load. Build from source.")
     try:
         program = cl.Program(context, data) if is_spirv else cl.Program(context, [device], [data])
-        return _compile(program, device, options)
+        return _compile(program, device, _parse(options)[2])
     except cl.Error as error:
         raise BuildError(
             f"{path} is not a binary that {device.name} can load ({error}). Compile it for this "
@@ -79,42 +118,68 @@ def _il_versions(device: cl.Device) -> str:
 
 
 def _from_text(
-    context: cl.Context, device: cl.Device, source: str, path: Path | None, options: Sequence[str]
+    context: cl.Context,
+    device: cl.Device,
+    source: str,
+    path: Path | None,
+    options: Sequence[str],
+    on_read: Callable[[Path], None] | None,
 ) -> cl.Program:
     name = str(path) if path else "the source text"
     if not device.compiler_available:
         raise BuildError(f"cannot build {name}: {device.name} has no compiler. Pass a binary.")
-    folders, options = _include_folders(options)
-    whole = inline_includes(source, path, [*folders, HEADERS])
-    if path and _MACRO_INCLUDE.search(whole):  # only the compiler can tell which file that is
-        options = [*options, *_include_folders([f"-I{path.parent.resolve()}"])[1]]
-    if (define := _clock_define(device)) and "CLPERF_" in whole:
-        options = [*options, define]
+    folders, forced, options = _parse(options)
+    more_folders, _, more = _parse(os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split())
+    main = path.parent.resolve() / path.name if path else Path(os.devnull, "source")
+    tree = SourceTree([*folders, HEADERS, *more_folders, main.parent], [*options, *more])
+    tree.add(main, source)
+    tops = []
+    for header in forced:
+        if not (found := tree.find(header, Path.cwd())):
+            raise BuildError(f"cannot build {name}: -include {header} names no file.")
+        tops.append(found)
+    tree.add_headers()
+    for file in tree.files:
+        if on_read and file != main and file.parent != HEADERS.resolve():
+            on_read(file)
+    if (define := _clock_define(device)) and any("CLPERF_" in s for s in tree.files.values()):
+        options.append(define)
         # The extension's functions are declared only from OpenCL C 3.0, and the default is 1.2.
         if define.endswith("KHR") and not any("-cl-std" in option for option in options):
             options.append("-cl-std=CL3.0")
+    defines = {option: line for option in options if (line := _as_define(option))}
+    if defines or len(tree.files) > 1 or main.name in source or "__FILE__" in source:
+        try:
+            options = [*(each for each in options if each not in defines), *tree.write()]
+        except OSError as error:
+            raise BuildError(f"cannot copy {name} for the compiler: {error}") from error
+        includes = (f'#include "{tree.copy_of(file).as_posix()}"\n' for file in (*tops, main))
+        source, label = "".join([*defines.values(), *includes]), "<options>"
+    else:
+        label = str(path or "source")
     try:
-        return _compile(cl.Program(context, whole), device, options)
+        with tree.hide_working_directory():
+            return _compile(cl.Program(context, source), device, options)
     except cl.Error as error:
+        if saved := re.search(r"\n\(source saved as (.*)\)\Z", str(error)):  # by pyopencl
+            Path(saved[1]).unlink(missing_ok=True)
         log = re.sub(r"(?s)^.*?Build on [^\n]*|\n\((?:options|source saved)[^\n]*", "", str(error))
-        log = relocate(log, whole).strip()
+        log = _MAIN_TEXT.sub(lambda _: label, tree.with_real_paths(log))
+        log = re.sub(r"In file included from <options>.*\n", "", log).strip()
         if "unknown target CPU" in log:
             log = f"{_OLD_POCL}\n{log}"
         raise BuildError(f"cannot build {name} for {device.name}:\n{log or error}") from None
 
 
-def _include_folders(options: Sequence[str]) -> tuple[list[Path], list[str]]:
-    """The `-I` folders, and the options less the folders that a compiler would misread."""
-    folders, kept, rest = [], [], iter(options)
-    for option in rest:
-        if not option.startswith("-I"):
-            kept.append(option)
-            continue
-        folder = (option[2:].strip() or next(rest, "")).strip('"')
-        folders.append(Path(folder))
-        if folder.isascii() and " " not in folder:
-            kept += ["-I", folder]
-    return folders, kept
+def _as_define(option: str) -> str | None:
+    """The `#define` for a `-D` with spaces or quotes, which some drivers split or crash on."""
+    macro = option[2:].strip()
+    if option[:2] != "-D" or not re.search(r'[\s"]', macro) or macro.count('"') % 2:
+        return None
+    # As drivers read them, quotes only group words, unless they are escaped.
+    name, equals, value = re.sub(r'\\(")|"', r"\1", macro).partition("=")
+    value = re.sub(r"^'([^']+ [^']+)'$", r"\1", value)
+    return f"#define {name} {value if equals else 1}\n"
 
 
 def _clock_define(device: cl.Device) -> str | None:
