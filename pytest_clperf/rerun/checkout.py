@@ -1,7 +1,7 @@
 """The other side of `--cl-against`, in a folder of its own.
 
-A revision is checked out in a new repository that borrows the user's objects. Unlike a worktree,
-that leaves no trace in theirs, however the run ends.
+The user's repository writes a commit's files there through a separate index, so that its filters,
+attributes and remotes apply. Unlike a worktree, that leaves no trace in it, however the run ends.
 """
 
 from __future__ import annotations
@@ -10,13 +10,26 @@ import contextlib
 import shutil
 import subprocess
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_clperf.model.errors import SettingError
-from pytest_clperf.rerun.workers import kill_group
-from pytest_clperf.store.git import find_commit, git
+from pytest_clperf.opencl.children import child, scratch_folder
+from pytest_clperf.store.git import find_commit, git, merge_base_sides, why_no_commit
+
+# Settings that would leave files out, or write to the user's repository.
+_OVERRIDES = (
+    "core.sparseCheckout=false",
+    "index.sparse=false",
+    "core.splitIndex=false",
+    "core.fsmonitor=",
+    "submodule.recurse=false",
+    "maintenance.auto=false",
+    "gc.auto=0",
+    "lfs.skipDownloadErrors=false",
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +39,8 @@ class Checkout:
     ours: Path
     theirs: Path
     """The folder that is to the other side what `ours` is to the working tree."""
+    commit: str | None = None
+    """None if the other side was given as a folder."""
 
     def counterpart(self, path: Path) -> Path:
         return self.theirs / path.relative_to(self.ours) if path.is_relative_to(self.ours) else path
@@ -57,35 +72,44 @@ def other_side(wanted: str, root: Path, folder: Path) -> Iterator[Checkout]:
             f"({complaint}). Give the folder of another checkout, or run inside a clone."
         )
     if commit is None:
-        raise SettingError(_unknown_revision(top, wanted))
-    with tempfile.TemporaryDirectory(prefix="clperf-against-", ignore_cleanup_errors=True) as made:
-        theirs = Path(made).resolve() / top.name
+        raise SettingError(
+            f"--cl-against: {wanted!r} is neither a folder nor a revision of {top}. "
+            + why_no_commit(top, wanted)
+        )
+    name = wanted if commit.startswith(wanted) else f"{wanted} ({commit[:10]})"
+    if sides := merge_base_sides(wanted):
+        name = f"the merge base of {' and '.join(sides)} ({commit[:10]})"
+    with scratch_folder("clperf-against-") as scratch:
+        theirs = scratch / (top.name or "root")
         try:
-            _check_out(top, _git_folder(top), commit, theirs)
+            missing = _write_commit(top, _git_folder(top), commit, theirs)
         except SettingError as error:
             raise SettingError(f"--cl-against: cannot check {wanted} out: {error}") from None
-        yield Checkout(
-            wanted if commit.startswith(wanted) else f"{wanted} ({commit[:10]})", top, theirs
-        )
+        yield Checkout(name + (f" {_without(missing)}" if missing else ""), top, theirs, commit)
+
+
+@contextlib.contextmanager
+def check_out(top: Path, commit: str) -> Iterator[Path]:
+    """A temporary checkout of a commit of the repository at `top`, with its submodules."""
+    if (found := find_commit(top, commit)) is None:
+        raise SettingError(f"{commit!r} is no revision of {top}. {why_no_commit(top, commit)}")
+    with scratch_folder("clperf-checkout-") as scratch:
+        target = scratch / (top.resolve().name or "root")
+        try:
+            missing = _write_commit(top, _git_folder(top), found, target)
+        except SettingError as error:
+            raise SettingError(f"cannot check {commit} out: {error}") from None
+        if missing:
+            warnings.warn(f"checked out {_without(missing)}", stacklevel=3)
+        yield target
 
 
 def build(command: str, folder: Path, environment: Mapping[str, str]) -> None:
     """Run `--cl-against-setup`."""
     with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(
-            command,
-            shell=True,
-            cwd=folder,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-        try:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": subprocess.STDOUT}
+        with child(command, shell=True, cwd=folder, env=environment, **streams) as process:
             status = process.wait()
-        finally:
-            kill_group(process)
         if status:
             log.seek(0)
             raise SettingError(
@@ -94,49 +118,87 @@ def build(command: str, folder: Path, environment: Mapping[str, str]) -> None:
             )
 
 
-def _unknown_revision(top: Path, wanted: str) -> str:
-    problem = f"--cl-against: {wanted!r} is neither a folder nor a revision of {top}"
-    if find_commit(top, f"origin/{wanted}"):
-        return f"{problem}. Did you mean --cl-against=origin/{wanted}?"
-    if git(top, "rev-parse", "--is-shallow-repository") == "true":
-        return (
-            f"{problem}, which is a shallow clone. Fetch the revision (git fetch origin BRANCH, "
-            "then --cl-against=FETCH_HEAD), or all of the history (git fetch --unshallow)."
-        )
-    return f"{problem}. Check the spelling, or git fetch it."
+def _without(submodules: list[str]) -> str:
+    return f"without the submodule {' and '.join(submodules)}, not initialised in this clone"
 
 
 def _git_folder(tree: Path) -> Path:
-    return (tree / git(tree, "rev-parse", "--git-common-dir")).resolve()
+    return Path(git(tree, "rev-parse", "--absolute-git-dir"))
 
 
-def _check_out(tree: Path, repository: Path, commit: str, target: Path) -> None:
+def _write_commit(tree: Path, repository: Path, commit: str, target: Path) -> list[str]:
+    """Check `commit` out in `target`. Returns the submodules that the user has no clone of."""
     target.mkdir(parents=True, exist_ok=True)
+
+    def ask(*arguments: str, of: Path = repository, strict: bool = False) -> str:
+        # git-lfs installs its hooks whenever it runs.
+        settings = (*_OVERRIDES, f"core.hooksPath={target / '.git/unused-hooks'}")
+        return git(
+            target,
+            *(word for setting in settings for word in ("-c", setting)),
+            *arguments,
+            strict=strict,
+            GIT_DIR=str(of),
+            GIT_WORK_TREE=str(target),
+            GIT_INDEX_FILE=str(target / ".git/index"),
+            GIT_LFS_SKIP_SMUDGE="0",
+        )
+
+    # A repository of its own, for builds that ask git for their version.
+    common = target / ask("rev-parse", "--git-common-dir")
     hashes = "sha256" if len(commit) == 64 else "sha1"
     git(target, "init", "--quiet", "--template=", f"--object-format={hashes}")
     (target / ".git/objects/info").mkdir(exist_ok=True)
-    (target / ".git/objects/info/alternates").write_bytes(bytes(repository / "objects") + b"\n")
-    if (repository / "shallow").exists():
-        shutil.copy(repository / "shallow", target / ".git/shallow")
-    settings = (
-        "-c",
-        f"core.hooksPath={target / '.git/hooks'}",
-        "-c",
-        f"lfs.storage={repository}/lfs",
-    )
-    git(target, *settings, "checkout", "--quiet", "--detach", commit)
-    for entry in git(target, "ls-tree", "-r", "-z", commit).split("\0"):
+    (target / ".git/objects/info/alternates").write_bytes(bytes(common / "objects") + b"\n")
+    if (common / "shallow").exists():
+        shutil.copy(common / "shallow", target / ".git/shallow")
+    tags = ask("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+    (target / ".git/packed-refs").write_text(tags and f"{tags}\n", "utf-8", "surrogateescape")
+
+    lfs = ask("config", "--default=", "filter.lfs.process").replace(" --skip", "")
+    try:
+        no_skip = ("-c", f"filter.lfs.process={lfs}") if lfs else ()
+        ask(*no_skip, "read-tree", "--reset", "-u", commit, strict=True)
+    except SettingError as error:
+        raise SettingError(
+            f"git could not write all of its files:\n{str(error)[-2000:]}\nA partial clone, or one "
+            "with LFS files, needs to reach its remote (try git fetch). A filter has to work in a "
+            "fresh checkout."
+        ) from None
+    git(target, "-c", "core.hooksPath=.git/hooks", "update-ref", "--no-deref", "HEAD", commit)
+
+    missing = []
+    for entry in ask("ls-files", "--stage", "-z").split("\0"):
         details, _, path = entry.partition("\t")
         if not details.startswith("160000"):
             continue
-        inner = repository / "modules" / path
-        if (tree / path / ".git").exists():
-            inner = _git_folder(tree / path)
-        if not inner.is_dir():
-            continue  # the user never initialised it either
-        try:
-            _check_out(tree / path, inner, details.split()[2], target / path)
-        except SettingError as error:
-            raise SettingError(
-                f"its submodule {path} lacks a commit ({error}). Run git fetch in the submodule."
-            ) from None
+        wanted = details.split()[1]
+        # A submodule keeps its name when it moves, and its repository when it is removed.
+        name = _submodule_name(target, path)
+        clones = [home / "modules" / name for home in (repository, common)]
+        clones[:0] = [_git_folder(tree / path)] if (tree / path / ".git").exists() else []
+        clones = [clone for clone in clones if (clone / "HEAD").exists()]
+        for clone in clones:
+            try:
+                ask("cat-file", "-e", wanted, of=clone)
+            except SettingError:
+                continue
+            inner = _write_commit(tree / path, clone, wanted, target / path)
+            missing += [f"{path}/{each}" for each in inner]
+            break
+        else:
+            if clones:
+                raise SettingError(
+                    f"its submodule {path} lacks the commit {wanted[:10]}. Run git fetch origin "
+                    f"{wanted} in the submodule."
+                )
+            missing.append(path)
+    return missing
+
+
+def _submodule_name(tree: Path, path: str) -> str:
+    with contextlib.suppress(SettingError):
+        for entry in git(tree, "config", "-z", "--file=.gitmodules", "--list").split("\0"):
+            if entry.endswith(f".path\n{path}"):
+                return entry.removeprefix("submodule.").removesuffix(f".path\n{path}")
+    return path

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import site
 import sys
 import sysconfig
@@ -23,6 +24,8 @@ from urllib.request import url2pathname
 from pytest_clperf.rerun.checkout import Checkout
 
 _SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
+# What may stand between the paths in a variable, in the order in which they are tried.
+_SEPARATORS = (f"({os.pathsep})", r"([;,\n])", r"""(["'=])""", r"(\s+)", r"(^-[IL])")
 _PACKAGE_HOMES = ("", "src", "python", "lib")
 _CURE = (
     "so both sides would time the same code. Install the project in editable mode "
@@ -41,7 +44,8 @@ class Isolation:
             libraries.append(sys.prefix)
         self._libraries = {Path(each).resolve() for each in libraries}
         self._seen: set[str] = set()
-        self._breach: str | None = None
+        self._imported: str | None = None
+        self._used: str | None = None
 
     def is_ours(self, path: Path) -> bool:
         """Whether a resolved path is the working tree's own, and no library kept inside it."""
@@ -57,20 +61,23 @@ class Isolation:
         return str(self._checkout.counterpart(resolved))
 
     def redirect_environment(self, environment: Mapping[str, str]) -> dict[str, str]:
-        changed = {
-            name: os.pathsep.join(map(self.redirect, environment[name].split(os.pathsep)))
-            for name in _SEARCH_PATHS
-            if name in environment
-        }
-        # A conftest.py may have set any variable to a path beside it. One that names something
-        # which the other side lacks, such as downloaded data, is meant to be shared.
-        moved = {name: self.redirect(value) for name, value in environment.items()}
-        differing = (name for name in moved if moved[name] != environment[name])
-        return {
-            **environment,
-            **{n: moved[n] for n in differing if os.path.lexists(moved[n])},
-            **changed,
-        }
+        moved = {name: self._redirect_list(value) for name, value in environment.items()}
+        for name in environment.keys() & _SEARCH_PATHS:
+            moved[name] = os.pathsep.join(map(self.redirect, environment[name].split(os.pathsep)))
+        if "PATH" in environment:  # the other side's programs may not have been built yet
+            folders = environment["PATH"].split(os.pathsep)
+            both = (each for folder in folders for each in (self.redirect(folder), folder))
+            moved["PATH"] = os.pathsep.join(dict.fromkeys(both))
+        return moved
+
+    def _redirect_list(self, value: str, separators: Sequence[str] = _SEPARATORS) -> str:
+        """A path that the other side lacks, such as downloaded data, is meant to be shared."""
+        if os.path.lexists(moved := self.redirect(value)):
+            return moved
+        if os.path.lexists(value) or not separators:
+            return value
+        parts = re.split(separators[0], value)
+        return "".join(self._redirect_list(part, separators[1:]) for part in parts)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -103,11 +110,20 @@ class Isolation:
         )
 
     def note_build(self, path: Path) -> None:
+        self._note("built", path)
+
+    def note_program(self, path: Path) -> None:
+        self._note("ran", path)
+
+    def _note(self, verb: str, path: Path) -> None:
         if self.is_ours(path.resolve()):
-            self._breach = f"the other side built {path}, which is in the working tree, {_CURE}"
+            self._used = f"the other side {verb} {path}, which is in the working tree, {_CURE}"
 
     def breach(self) -> str | None:
-        """How the other side has used code that is not its own, if it has."""
+        """How the other side has used code that is not its own, if it has.
+
+        A file that was built or run is reported once. A module stays loaded, so it always is.
+        """
         for name in sys.modules.keys() - self._seen:
             self._seen.add(name)
             module, package = sys.modules.get(name), name.partition(".")[0]
@@ -116,10 +132,11 @@ class Isolation:
                 continue
             path = Path(file).resolve()
             if self.is_ours(path):
-                self._breach = f"the other side imported {name} from the working tree, {_CURE}"
+                self._imported = f"the other side imported {name} from the working tree, {_CURE}"
             elif name in self._project_packages and not path.is_relative_to(self._checkout.theirs):
-                self._breach = f"the other side imported {name} from the copy at {path}, {_CURE}"
-        return self._breach
+                self._imported = f"the other side imported {name} from the copy at {path}, {_CURE}"
+        used, self._used = self._used, None
+        return used or self._imported
 
     def _is_library(self, path: Path) -> bool:
         return any(map(path.is_relative_to, self._libraries))
