@@ -22,6 +22,8 @@ class Listed:
 
     info: DeviceInfo
     places: tuple[tuple[int, int], ...]
+    chosen_by: tuple[str, ...] = ()
+    """Those of `PYOPENCL_TEST` and `PYOPENCL_CTX` for which pyopencl picks this device."""
 
     @property
     def index(self) -> str:
@@ -31,7 +33,7 @@ class Listed:
 def select(selectors: Sequence[str], devices: Sequence[Listed], source: str) -> list[Listed]:
     """The devices that `selectors` name, in listing order. Every term must match one."""
     if source.startswith("PYOPENCL"):
-        found = {s: _pyopencl_spec(s, devices, source) for s in selectors[0].split(";") if s}
+        found = {selectors[0]: [device for device in devices if source in device.chosen_by]}
     else:
         found = {term: _term(term, devices) for s in selectors for term in _terms(s, devices)}
     for term, matches in found.items():
@@ -66,24 +68,6 @@ def _term(term: str, devices: Sequence[Listed]) -> list[Listed]:
         for d in devices
         if term and any(term in s.casefold() for s in (d.info.name, d.info.platform, d.info.slug))
     ]
-
-
-def _pyopencl_spec(spec: str, devices: Sequence[Listed], source: str) -> list[Listed]:
-    """`PLATFORM[:DEVICE,...]`, each an index or part of a name, as pyopencl reads it."""
-    platform, _, chosen = (part.strip() for part in spec.casefold().partition(":"))
-
-    def fits(device: Listed, part: str, axis: int) -> bool:
-        if part.isdecimal() and any(place[axis] == int(part) for place in device.places):
-            return True
-        name = (device.info.platform, device.info.name)[axis].casefold()
-        alias = axis == 0 and part == "pocl" and device.info.slug.startswith("pocl")
-        return alias or (not re.fullmatch(r"\d", part) and part in name)
-
-    on_platform = [device for device in devices if fits(device, platform or "0", 0)]
-    if not chosen:
-        return on_platform[:1] if source == "PYOPENCL_CTX" else on_platform
-    picks = [[d for d in on_platform if fits(d, part.strip(), 1)][:1] for part in chosen.split(",")]
-    return [pick[0] for pick in picks] if all(picks) else []
 
 
 def _choices(devices: Sequence[Listed]) -> str:

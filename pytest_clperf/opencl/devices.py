@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections import Counter
 from dataclasses import replace
 from typing import Any
@@ -31,6 +32,7 @@ def discover() -> dict[cl.Device, Listed]:
         platforms = cl.get_platforms()
     except cl.Error:
         return found
+    choices = _pyopencl_choices()
     for p, platform in enumerate(platforms):
         devices: Any = ()
         with contextlib.suppress(cl.Error):
@@ -43,8 +45,25 @@ def discover() -> dict[cl.Device, Listed]:
             slugs[info.slug] += 1
             if slugs[info.slug] > 1:
                 info = replace(info, slug=f"{info.slug}-{slugs[info.slug]}")
-            found[device] = Listed(info, ((p, d),))
+            chosen_by = tuple(variable for variable in choices if device in choices[variable])
+            found[device] = Listed(info, ((p, d),), chosen_by)
     return found
+
+
+def _pyopencl_choices() -> dict[str, list[cl.Device]]:
+    """The devices that pyopencl picks for each of its variables. A value it refuses picks none."""
+    from pyopencl.tools import get_test_platforms_and_devices
+
+    choices = {}
+    refusals = RuntimeError, IndexError, cl.Error
+    if value := os.environ.get("PYOPENCL_TEST"):
+        with contextlib.suppress(*refusals):
+            chosen = get_test_platforms_and_devices(value)
+            choices["PYOPENCL_TEST"] = [device for _, devices in chosen for device in devices]
+    if value := os.environ.get("PYOPENCL_CTX"):
+        with contextlib.suppress(*refusals):
+            choices["PYOPENCL_CTX"] = cl.choose_devices(False, value.split(":"))
+    return choices
 
 
 def describe(device: cl.Device) -> DeviceInfo:
