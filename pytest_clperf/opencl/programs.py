@@ -22,6 +22,8 @@ _SPIRV_MAGIC = (b"\x03\x02\x23\x07", b"\x07\x23\x02\x03")
 _LOOKS_LIKE_A_PATH = re.compile(r"[^\n;{#]*\.(cl|ocl|spv|aocx|xclbin|bin)")
 _QUOTED_OR_OPTION_BREAK = re.compile(r"""("[^"]*"|'[^']*')|\s+(?=--?[A-Za-z])""")
 _TAKES_A_VALUE = re.compile(r"(-I|-D|-include|--include-directory)\s*(.*)", re.S)
+_NOT_IN_AN_INCLUDE = re.compile(r'["\\\n\udc80-\udcff]')
+_NO_FILE = Path(os.devnull, "source")
 # What drivers call the text that they are handed, before a line number.
 _MAIN_TEXT = re.compile(r"(?:<kernel>|<source>|(?<!\S)input\.cl|\S*/tempfile\S*\.cl)(?=:\d)")
 _OLD_POCL = (
@@ -103,7 +105,7 @@ def build(
     try:
         program = cl.Program(context, data) if is_spirv else cl.Program(context, [device], [data])
         return _compile(program, device, _parse(options)[2])
-    except cl.Error as error:
+    except (cl.Error, MemoryError) as error:  # Clover takes the first bytes for a length
         raise BuildError(
             f"{path} is not a binary that {device.name} can load ({error}). Compile it for this "
             "device and driver."
@@ -130,7 +132,7 @@ def _from_text(
         raise BuildError(f"cannot build {name}: {device.name} has no compiler. Pass a binary.")
     folders, forced, options = _parse(options)
     more_folders, _, more = _parse(os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split())
-    main = path.parent.resolve() / path.name if path else Path(os.devnull, "source")
+    main = path.parent.resolve() / _NOT_IN_AN_INCLUDE.sub("_", path.name) if path else _NO_FILE
     tree = SourceTree([*folders, HEADERS, *more_folders, main.parent], [*options, *more])
     tree.add(main, source)
     tops = []
@@ -147,7 +149,7 @@ def _from_text(
         # The extension's functions are declared only from OpenCL C 3.0, and the default is 1.2.
         if define.endswith("KHR") and not any("-cl-std" in option for option in options):
             options.append("-cl-std=CL3.0")
-    defines = {option: line for option in options if (line := _as_define(option))}
+    defines = _as_defines(options)
     if defines or len(tree.files) > 1 or main.name in source or "__FILE__" in source:
         try:
             options = [*(each for each in options if each not in defines), *tree.write()]
@@ -165,21 +167,24 @@ def _from_text(
             Path(saved[1]).unlink(missing_ok=True)
         log = re.sub(r"(?s)^.*?Build on [^\n]*|\n\((?:options|source saved)[^\n]*", "", str(error))
         log = _MAIN_TEXT.sub(lambda _: label, tree.with_real_paths(log))
+        log = log.replace(str(_NO_FILE), _NO_FILE.name)
         log = re.sub(r"In file included from <options>.*\n", "", log).strip()
         if "unknown target CPU" in log:
             log = f"{_OLD_POCL}\n{log}"
         raise BuildError(f"cannot build {name} for {device.name}:\n{log or error}") from None
 
 
-def _as_define(option: str) -> str | None:
-    """The `#define` for a `-D` with spaces or quotes, which some drivers split or crash on."""
-    macro = option[2:].strip()
-    if option[:2] != "-D" or not re.search(r'[\s"]', macro) or macro.count('"') % 2:
-        return None
-    # As drivers read them, quotes only group words, unless they are escaped.
-    name, equals, value = re.sub(r'\\(")|"', r"\1", macro).partition("=")
-    value = re.sub(r"^'([^']+ [^']+)'$", r"\1", value)
-    return f"#define {name} {value if equals else 1}\n"
+def _as_defines(options: Sequence[str]) -> dict[str, str]:
+    """Each `-D` as a `#define`, if one has spaces or quotes, which some drivers crash on."""
+    macros = {o: o[2:].strip() for o in options if o[:2] == "-D" and o.count('"') % 2 == 0}
+    defines = {}
+    if any(re.search(r'[\s"]', macro) for macro in macros.values()):
+        for option, macro in macros.items():
+            # As drivers read them, quotes only group words, unless they are escaped.
+            name, equals, value = re.sub(r'\\(")|"', r"\1", macro).partition("=")
+            value = re.sub(r"^'([^']+ [^']+)'$", r"\1", value)
+            defines[option] = f"#define {name} {value if equals else 1}\n"
+    return defines
 
 
 def _clock_define(device: cl.Device) -> str | None:

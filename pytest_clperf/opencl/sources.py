@@ -168,6 +168,7 @@ def _store(files: dict[Path, str], links: dict[Path, Path], folders: list[Path])
     contents = ascii((files, links, sorted(folders)))
     home = _cache() / hashlib.sha256(contents.encode()).hexdigest()[:24]
     if not home.is_dir():
+        home.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=home.parent) as scratch:
             draft = Path(scratch, "draft")
             for folder in (*folders, *(place.parent for place in (*files, *links))):

@@ -7,18 +7,21 @@ attributes and remotes apply. Unlike a worktree, that leaves no trace in it, how
 from __future__ import annotations
 
 import contextlib
+import re
 import shutil
 import subprocess
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.opencl.children import child, scratch_folder
 from pytest_clperf.store.git import find_commit, git, merge_base_sides, why_no_commit
 
+_SUBMODULE_PATH = r"submodule\.([^\0]*)\.path\n([^\0]*)"
 # Settings that would leave files out, or write to the user's repository.
 _OVERRIDES = (
     "core.sparseCheckout=false",
@@ -173,12 +176,11 @@ def _write_commit(tree: Path, repository: Path, commit: str, target: Path) -> li
         if not details.startswith("160000"):
             continue
         wanted = details.split()[1]
-        # A submodule keeps its name when it moves, and its repository when it is removed.
-        name = _submodule_name(target, path)
-        clones = [home / "modules" / name for home in (repository, common)]
-        clones[:0] = [_git_folder(tree / path)] if (tree / path / ".git").exists() else []
-        clones = [clone for clone in clones if (clone / "HEAD").exists()]
-        for clone in clones:
+        # A submodule's repository stays under its name when it is moved or removed.
+        name = _submodule_names(target).get(path, path)
+        kept = (home / "modules" / name for home in (repository, common))
+        own = [*_clones_at(tree, [path]), *(each for each in kept if (each / "HEAD").exists())]
+        for clone in chain(own, _clones_at(tree, _submodule_names(tree))):
             try:
                 ask("cat-file", "-e", wanted, of=clone)
             except SettingError:
@@ -187,7 +189,7 @@ def _write_commit(tree: Path, repository: Path, commit: str, target: Path) -> li
             missing += [f"{path}/{each}" for each in inner]
             break
         else:
-            if clones:
+            if own:
                 raise SettingError(
                     f"its submodule {path} lacks the commit {wanted[:10]}. Run git fetch origin "
                     f"{wanted} in the submodule."
@@ -196,9 +198,14 @@ def _write_commit(tree: Path, repository: Path, commit: str, target: Path) -> li
     return missing
 
 
-def _submodule_name(tree: Path, path: str) -> str:
-    with contextlib.suppress(SettingError):
-        for entry in git(tree, "config", "-z", "--file=.gitmodules", "--list").split("\0"):
-            if entry.endswith(f".path\n{path}"):
-                return entry.removeprefix("submodule.").removesuffix(f".path\n{path}")
-    return path
+def _clones_at(tree: Path, paths: Iterable[str]) -> Iterator[Path]:
+    return (_git_folder(tree / path) for path in paths if (tree / path / ".git").exists())
+
+
+def _submodule_names(tree: Path) -> dict[str, str]:
+    """By path."""
+    try:
+        settings = git(tree, "config", "-z", "--file=.gitmodules", "--list")
+    except SettingError:
+        return {}
+    return {path: name for name, path in re.findall(_SUBMODULE_PATH, settings)}

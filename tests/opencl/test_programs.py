@@ -121,6 +121,7 @@ def test_the_compilers_rules_for_includes_hold(cl_timer, build, case):
         ["-Ia é", "-D A=3", '-DB="2 + 2"'],
         ['-I "a é" -DA="5 -VALUE_2" -DVALUE_2=2 -DB=4'],
         ["-I absent -I a é/ -DA=3 -DB='2 + 2'"],
+        ["-Ia é", "-DA=1 + 1", "-DA=3", "-DB=4"],
     ],
     ids=str,
 )
@@ -170,6 +171,12 @@ def test_source_text_finds_headers_and_can_be_built_again_later(cl_timer, tmp_pa
         warnings.simplefilter("ignore", cl.CompilerWarning)
         again = cl.Program(cl_timer.context, program.source).build(options)
     assert result_of(cl_timer, again) == 7
+
+
+def test_an_error_in_source_text_names_its_line(cl_timer):
+    for first in ("", "#include <clperf_clock.h>"):
+        with pytest.raises(BuildError, match=r"\ssource:2:.*nope"):
+            cl_timer.build(f"{first}\nconstant int x = nope;")
 
 
 def test_only_files_that_a_macro_could_name_are_read(cl_timer, tmp_path):

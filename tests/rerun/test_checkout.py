@@ -111,6 +111,13 @@ def test_a_submodule_is_found_after_it_has_moved_or_gone(repo, library, change):
     assert checked_out(repo, "HEAD~2")["lib/a"] == b"old"
 
 
+def test_a_new_clone_finds_a_submodule_under_its_new_name(repo, library):
+    repo.git("rm", "lib")
+    repo.git("submodule", "add", "-q", library.path.as_uri(), "vendor/renamed")
+    repo.commit()
+    assert checked_out(repo.clone("--recurse-submodules"), "HEAD~2")["lib/a"] == b"old"
+
+
 def test_a_submodule_that_cannot_be_had_is_named(repo, library):
     clone = repo.clone()
     with other_side("HEAD~1", clone.path, clone.path) as other:
