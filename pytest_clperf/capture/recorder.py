@@ -45,5 +45,6 @@ class Recorder(Protocol):
     def read(self) -> list[Activity]:
         """The calls that have been waited for since the last `read`, oldest first."""
 
-    def kernels(self) -> Mapping[str, KernelFacts]:
-        """By name, each kernel that has been launched. It may be slow the first time."""
+    def kernels(self, quick: bool = False) -> Mapping[str, KernelFacts]:
+        """By name, each kernel that has been launched. It may be slow the first time, unless `quick`,
+        which leaves out what takes a second build to learn."""
