@@ -1,23 +1,33 @@
-"""Where one call's time went, as the parts of a bar and the rows of small tables."""
+"""One measurement in detail: where its time went, its kernels, counts, rates and counters."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from pytest_clperf.model import units
-from pytest_clperf.model.units import format_duration, format_percent
-from pytest_clperf.model.metrics import TIME_METRICS
-from pytest_clperf.model.records import Record
+from pytest_clperf.judge import exact
+from pytest_clperf.model.metrics import COUNTS, RATES, TIME_METRICS
+from pytest_clperf.model.records import KernelSummary, Record, Summary
+from pytest_clperf.model.units import format_count, format_duration, format_metric, format_percent
 from pytest_clperf.report.rows import format_reading, is_upper_bound
 
-_RATES = {"bytes": ("bandwidth", "B"), "flops": ("FLOP rate", "FLOP"), "items": ("items", "item")}
+
+class KernelRow(NamedTuple):
+    """What was not measured is the empty string."""
+
+    name: str
+    launches: int
+    time: str
+    share: float
+    """Of the time in all kernels."""
+    figures: tuple[str, ...]
+    """Time per launch, share, and the delays from QUEUED to SUBMIT and from SUBMIT to START."""
+    facts: str
 
 
 class Part(NamedTuple):
     kind: str
     name: str
     time: str
-    """Empty where it was not measured."""
     share: float
 
 
@@ -50,30 +60,78 @@ def host_phases(record: Record) -> list[Part]:
     return [Part(kind, name, format_duration(time), time / whole) for kind, name, time in shown]
 
 
-def kernel_parts(record: Record) -> list[Part]:
+def kernel_rows(record: Record) -> list[KernelRow]:
     """The longest first."""
     whole = sum(kernel.time or 0.0 for kernel in record.kernels.values())
-    return [
-        Part(
-            "kernel",
-            name + (f" × {kernel.launches}" if kernel.launches > 1 else ""),
-            format_duration(kernel.time) if kernel.time else "",
-            (kernel.time or 0.0) / (whole or 1.0),
-        )
-        for name, kernel in sorted(record.kernels.items(), key=lambda item: -(item[1].time or 0.0))
-    ]
+    rows = []
+    for name, k in sorted(record.kernels.items(), key=lambda item: -(item[1].time or 0.0)):
+        share = k.time / whole if k.time else 0.0
+        time, each, *delays = map(_duration, (k.time, k.per_launch, *(k.delays or (None, None))))
+        figures = each, f"{share:.1%}" if k.time else "", *delays
+        rows.append(KernelRow(name, k.launches, time, share, figures, _kernel_facts(k)))
+    return rows
 
 
-def metric_rows(record: Record) -> list[tuple[str, list[str]]]:
-    """Each metric and counter, with its minimum, median and 95th percentile."""
-    times = {name: record.metrics[name] for name in TIME_METRICS if name in record.metrics}
-    return [
-        (
-            name + (" (upper bound)" if is_upper_bound(name, record.capture) else ""),
-            [format_reading(name, at, record.capture) for at in (s.min, s.median, s.p95)],
-        )
-        for name, s in (times | record.counters).items()
-    ]
+def _duration(seconds: float | None) -> str:
+    return "" if seconds is None else format_duration(seconds)
+
+
+def _kernel_facts(kernel: KernelSummary) -> str:
+    sizes = {name: getattr(kernel, name) for name in ("global_size", "local_size")}
+    uses = {name: getattr(kernel, name) for name in ("registers", "private_memory", "local_memory")}
+    found = {
+        "per launch": _duration(kernel.per_launch if kernel.launches > 1 else None),
+        **{name: "×".join(map(str, size)) for name, size in sizes.items() if size},
+        **{name: format_metric(name, use) for name, use in uses.items() if use is not None},
+        "code": kernel.code,
+        "build options": kernel.build_options,
+    }
+    return "; ".join(f"{name.replace('_', ' ')} {text}" for name, text in found.items() if text)
+
+
+def metric_rows(record: Record) -> dict[str, list[str]]:
+    """Each time's minimum, median and 95th percentile."""
+    return {
+        name + (" (upper bound)" if is_upper_bound(name, record.capture) else ""): [
+            format_reading(name, at, record.capture) for at in (s.min, s.median, s.p95)
+        ]
+        for name in TIME_METRICS
+        if (s := record.metrics.get(name))
+    }
+
+
+def counter_rows(record: Record) -> dict[str, list[str]]:
+    return {
+        name: [format_count(at) for at in (s.min, s.median, s.p95)]
+        for name, s in record.counters.items()
+    }
+
+
+def describe_counter(name: str, counter: Summary) -> str:
+    """Its median. A bare 0 would look like a counter that was never read."""
+    if counter.median:
+        return f"counter {name} = {format_count(counter.median)}"
+    if counter.min == counter.max:
+        return f"counter {name} read 0 in every call"
+    return f"counter {name} varies from {format_count(counter.min)} to {format_count(counter.max)}"
+
+
+def counts(record: Record) -> dict[str, str]:
+    """Each count that was seen, with its range if it varies."""
+    return {n: exact.describe(n, seen) for n in COUNTS if (seen := record.count_range(n))}
+
+
+def rates(record: Record) -> dict[str, str]:
+    """The peak is what the plugin's own kernel reached, on data too large for a cache. A rate can
+    beat it, and then a share of it says nothing."""
+    found = {}
+    bound = "≥ " if is_upper_bound(record.headline, record.capture) else ""
+    for work, row in RATES.items():
+        if (rate := record.rates.get(work)) and rate.per_second:
+            found[row.name] = bound + format_metric(row.name, rate.per_second)
+            if rate.peak and rate.per_second <= rate.peak:
+                found[row.name] += f" ({format_percent(rate.per_second / rate.peak)} of peak)"
+    return found
 
 
 def absences(record: Record) -> dict[str, list[str]]:
@@ -86,24 +144,17 @@ def absences(record: Record) -> dict[str, list[str]]:
 
 def facts(record: Record) -> dict[str, str]:
     """Whatever else is known of the measurement."""
-    judged, first = record.comparison, record.first_call
     found = {
-        "baseline": judged.baseline if judged else "",
-        "limit": format_percent(judged.limit) if judged and judged.limit is not None else "",
         "timed calls": str(record.metrics[record.headline].rounds),
         "processes": str(len(record.processes) or ""),
         "noise": "" if record.noise is None else f"±{format_percent(record.noise)}",
-        "first call": format_duration(first) if first else "",
-        "launches": "" if record.launches is None else str(record.launches),
+        "first call": _duration(record.first_call),
+        "build time": _duration(record.build_time),
         "overlap": format_percent(record.overlap) if record.overlap else "",
-    }
-    for work, (name, unit) in _RATES.items():
-        if (rate := record.rates.get(work)) and rate.per_second:
-            share = f" ({format_percent(rate.per_second / rate.peak)} of peak)" if rate.peak else ""
-            bound = "≥ " if is_upper_bound(record.headline, record.capture) else ""
-            found[name] = bound + units.format_rate(rate.per_second, unit) + share
-    found |= {
+        **rates(record),
         "capture": record.capture,
+        "recorder": record.recorder,
+        "primed": "yes" if record.primed else "no",
         "cache": record.cache,
         "build options": "; ".join(record.build_options),
     }

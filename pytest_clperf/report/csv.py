@@ -5,65 +5,75 @@ from __future__ import annotations
 import csv
 import io
 import json
-from collections.abc import Callable, Iterator
-from operator import attrgetter
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 
-from pytest_clperf.model.metrics import TIME_METRICS
-from pytest_clperf.model.records import Record, Run
+from pytest_clperf.judge.outcome import Outcome
+from pytest_clperf.model.metrics import COUNTS, RATES, TIME_METRICS
 from pytest_clperf.model.text import printable
 from pytest_clperf.report.rows import Row, is_upper_bound, rows_of
 
-_Column = Callable[[Row], object]
+_COMPARED = ("metric", "change", "low", "high", "old", "new", "limit", "baseline")
+_STATISTICS = ("min", "median", "mean", "max", "p95", "stddev", "rounds")
+_COLUMNS = (
+    *("test", "name", "params", "device", "slug", "platform", "driver"),
+    *("status", "verdict", "outcome", *_COMPARED, "reason"),
+    *("headline", "capture", "cache", "upper_bound", *_STATISTICS, *TIME_METRICS),
+    *("launches", "overlap", "noise", *(rate.name for rate in RATES.values())),
+    *(name for name in COUNTS if name != "launches"),
+    *("varying_counts", "kernels", "build_time", "subject", "recorder", "primed"),
+    *("sweep", "accepted_by", "warnings"),
+)
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def csv_table(run: Run) -> Iterator[str]:
-    columns = _columns(run)
+def csv_table(outcome: Outcome) -> Iterator[str]:
+    run = outcome.run
+    problems = "; ".join(outcome.problems)
+    about = {"commit": run.commit.id, "dirty": run.commit.dirty, "when": run.when}
+    about |= {"run_outcome": outcome.summary, "run_problems": problems}
+    rows = [_values(row) for row in rows_of(outcome)]
+    if run.ending != "finished" or (problems and not rows):
+        rows.insert(0, {"status": "run failed", "reason": problems})
+    counters = {f"counter:{printable(name)}" for each in run.records for name in each.counters}
     text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(columns)
-    writer.writerows([_cell(read(row)) for read in columns.values()] for row in rows_of(run))
+    writer = csv.DictWriter(text, [*_COLUMNS, *sorted(counters), *about])
+    writer.writeheader()
+    writer.writerows({name: _cell(value) for name, value in (row | about).items()} for row in rows)
     yield text.getvalue()
 
 
-def _columns(run: Run) -> dict[str, _Column]:
-    def own(name: str) -> _Column:
-        return attrgetter(f"record.{name}")
-
-    def part(owner: Callable[[Record], object], name: str) -> _Column:
-        return lambda row: getattr(owner(row.record), name, None)
-
-    def keyed(table: str, key: str, name: str) -> _Column:
-        return part(lambda record: getattr(record, table).get(key), name)
-
-    counters = sorted({name for record in run.records for name in record.counters})
-    compared = ("metric", "change", "low", "high", "old", "new", "limit", "baseline")
-    rates = {"bandwidth": "bytes", "flop_rate": "flops", "item_rate": "items"}
+def _values(row: Row) -> dict[str, object]:
+    record = row.record
+    own = ("test", "verdict", "outcome", "headline", "capture", "cache", "overlap", "noise")
+    own_too = ("launches", "build_time", "subject", "recorder", "primed", "accepted_by")
+    counts = {name: seen for name in COUNTS if (seen := record.count_range(name))}
     return {
-        "test": own("test"),
-        "name": lambda row: row.record.suffix[1:],
-        "params": lambda row: json.dumps(row.record.params, ensure_ascii=False),
-        "device": own("device.name"),
-        **{name: own(f"device.{name}") for name in ("slug", "platform", "driver")},
-        "status": attrgetter("status"),
-        **{name: own(name) for name in ("verdict", "outcome")},
-        **{name: part(attrgetter("comparison"), name) for name in compared},
-        "reason": lambda row: "; ".join(row.reasons),
-        **{name: own(name) for name in ("headline", "capture", "cache")},
-        "upper_bound": lambda row: is_upper_bound(row.record.headline, row.record.capture),
-        **{
-            name: part(lambda record: record.metrics[record.headline], name)
-            for name in ("min", "median", "mean", "max", "p95", "stddev", "rounds")
-        },
-        **{metric: keyed("metrics", metric, "median") for metric in TIME_METRICS},
-        **{name: own(name) for name in ("launches", "overlap", "noise")},
-        **{column: keyed("rates", work, "per_second") for column, work in rates.items()},
-        **{f"counter:{printable(name)}": keyed("counters", name, "median") for name in counters},
-        "warnings": lambda row: "; ".join(row.record.warnings),
-        "commit": lambda _: run.commit.id,
-        "dirty": lambda _: run.commit.dirty,
-        "when": lambda _: run.when,
+        **{name: getattr(record, name) for name in (*own, *own_too)},
+        "name": record.suffix[1:],
+        "params": _json(record.params),
+        "device": record.device.name,
+        **{name: getattr(record.device, name) for name in ("slug", "platform", "driver")},
+        "status": row.status,
+        **{name: getattr(record.comparison, name, None) for name in _COMPARED},
+        "reason": " | ".join(line.strip() for line in row.explanation),
+        "upper_bound": is_upper_bound(record.headline, record.capture),
+        **{name: getattr(record.metrics[record.headline], name) for name in _STATISTICS},
+        **{name: each.median for name, each in record.metrics.items() if name in TIME_METRICS},
+        **{RATES[work].name: each.per_second for work, each in record.rates.items() if work in RATES},
+        **{name: usual for name, (_, usual, _) in counts.items()},
+        "varying_counts": _json({n: [low, high] for n, (low, _, high) in counts.items() if low < high}),
+        "kernels": _json({name: asdict(kernel) for name, kernel in record.kernels.items()}),
+        "sweep": row.rank,
+        "warnings": "; ".join(record.warnings),
+        **{f"counter:{printable(name)}": each.median for name, each in record.counters.items()},
     }
+
+
+def _json(value: Mapping[str, object]) -> str:
+    """ASCII where it must be, so that it is still JSON once it has been made printable."""
+    text = json.dumps(value, ensure_ascii=False)
+    return text if text.isprintable() else json.dumps(value)
 
 
 def _cell(value: object) -> object:

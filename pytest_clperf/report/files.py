@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from pytest_clperf.judge.outcome import Outcome
 from pytest_clperf.model.errors import SettingError
-from pytest_clperf.model.records import Run
 from pytest_clperf.report.csv import csv_table
 from pytest_clperf.report.extras import require_extra
 from pytest_clperf.report.html import report_page
 from pytest_clperf.report.markdown import markdown_summary
 from pytest_clperf.store.files import check_writable, write_whole
 
-_Format = Callable[[Run, Sequence[str]], Iterable[str]]
+_Format = Callable[[Outcome], Iterable[str]]
 _FORMATS: dict[str, _Format] = {
     ".html": report_page,
     ".md": markdown_summary,
-    ".csv": lambda run, _notes: csv_table(run),
+    ".csv": csv_table,
 }
 
 
@@ -38,15 +38,15 @@ def check_trace_path(path: Path) -> None:
     check_writable(path)
 
 
-def write_report(path: Path, run: Run, notes: Sequence[str] = ()) -> None:
-    """`notes` are sentences about the whole run. CSV has no place for them."""
-    write_whole(path, _format(path, "report")(run, notes))
+def write_report(path: Path, outcome: Outcome) -> None:
+    write_whole(path, _format(path, "report")(outcome))
 
 
 def _format(path: Path, flag: str) -> _Format:
     if (chosen := _FORMATS.get(path.suffix.lower())) is None:
+        *others, last = _FORMATS
         raise SettingError(
             f"{flag}: cannot tell the format of {path} from its ending. "
-            "End the name in .html, .md or .csv."
+            f"End the name in {', '.join(others)} or {last}."
         )
     return chosen

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from pytest_clperf.model.records import Run
-from pytest_clperf.report import breakdown, page
+from pytest_clperf.judge.outcome import Outcome
+from pytest_clperf.report import breakdown, messages, page
 from pytest_clperf.report import rows as listing
 from pytest_clperf.report.roofline import roofline_plots
 from pytest_clperf.report.sample_plots import sample_plots
@@ -14,15 +14,15 @@ from pytest_clperf.report.scaling import scaling_plots
 _MOST_OPEN = 3
 
 
-def report_page(run: Run, notes: Sequence[str]) -> Iterator[str]:
-    rows = listing.rows_of(run)
-    failing = sum(row.status in listing.FAILING for row in rows)
+def report_page(outcome: Outcome) -> Iterator[str]:
+    run, rows = outcome.run, listing.rows_of(outcome)
     return page.render(
         "report.html",
+        outcome=outcome,
         run=run,
-        notes=notes,
+        notes=outcome.notes,
         rows=rows,
-        opened=min(failing, _MOST_OPEN) or int(len(rows) == 1),
+        opened=min(sum(row.fails for row in rows), _MOST_OPEN) or int(len(rows) == 1),
         counts=listing.tally(rows),
         marks=listing.MARKS,
         baselines=listing.baselines(run),
@@ -31,4 +31,5 @@ def report_page(run: Run, notes: Sequence[str]) -> Iterator[str]:
         rooflines=roofline_plots(rows),
         sample_plots=sample_plots,
         breakdown=breakdown,
+        messages=messages,
     )

@@ -5,40 +5,42 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from pytest_clperf.model.units import format_tally
+from pytest_clperf.judge.outcome import Outcome
 from pytest_clperf.model.records import Run
 from pytest_clperf.model.text import printable
+from pytest_clperf.model.units import format_tally
+from pytest_clperf.report import messages
 from pytest_clperf.report import rows as listing
 from pytest_clperf.report.rows import Row
 
 _MOST_ROWS = 20
-_MOST_EXPLAINED = 10
+_MOST_EXPLAINED, _MOST_LINES = 10, 14
 _MOST_LISTED = 6
 _LONGEST_NAME, _LONGEST_SENTENCE = 120, 400
-_UNREMARKABLE = ("ok", "measured")
 
 # What starts markup, a formula or a bare link. An underscore inside a word starts nothing.
 _MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 # GitHub finds mentions after it has undone escapes, so only an invisible joiner stops one.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&NoBreak;"})
+_PREFORMATTED = _ENTITIES | str.maketrans({"@": "&#64;"})
 
 
-def markdown_summary(run: Run, notes: Sequence[str]) -> Iterator[str]:
-    return (f"{line}\n" for line in _lines(run, notes))
+def markdown_summary(outcome: Outcome) -> Iterator[str]:
+    return (f"{line}\n" for line in _lines(outcome))
 
 
-def _lines(run: Run, notes: Sequence[str]) -> Iterator[str]:
-    rows = listing.rows_of(run)
-    tally = {"failed before measuring": len(run.unmeasured), **listing.tally(rows)}
-    counts = ", ".join(f"{count} {status}" for status, count in tally.items() if count)
-    yield f"### OpenCL performance: {counts or 'no measurement was made'}"
+def _lines(outcome: Outcome) -> Iterator[str]:
+    rows = listing.rows_of(outcome)
+    yield f"### OpenCL performance {outcome.summary}"
+    notes = [f"**{messages.FAILED}** {_text(problem)}" for problem in outcome.problems]
+    notes += map(_text, outcome.notes)
     if notes:
         yield ""
-        yield from (f"> - {_text(note)}" for note in notes[: 2 * _MOST_LISTED])
+        yield from (f"> - {note}" for note in notes[: 2 * _MOST_LISTED])
         if len(notes) > 2 * _MOST_LISTED:
             yield f"> - and {len(notes) - 2 * _MOST_LISTED} more in the HTML report"
-    notable = [row for row in rows if row.status not in _UNREMARKABLE]
-    rest = rows[len(notable) :]
+    notable = [row for row in rows if row.is_notable]
+    rest = [row for row in rows if not row.is_notable]
     if notable:
         yield from _table(notable)
         yield from _explanations(notable)
@@ -50,19 +52,20 @@ def _lines(run: Run, notes: Sequence[str]) -> Iterator[str]:
     elif rest:
         yield from _table(rest)
     yield ""
-    yield from _context(run)
+    yield from _context(outcome.run)
 
 
 def _table(rows: Sequence[Row]) -> Iterator[str]:
     yield ""
     yield "| verdict | measurement | device | metric | before | now | change |"
     yield "| --- | --- | --- | --- | ---: | ---: | ---: |"
-    for row in rows[:_MOST_ROWS]:
+    chosen = {*map(id, sorted(rows, key=lambda row: not (row.is_notable or row.rank))[:_MOST_ROWS])}
+    for row in (row for row in rows if id(row) in chosen):
         status = f"{listing.MARKS[row.status]} {row.status}"
         bound = listing.is_upper_bound(row.metric, row.record.capture)
         cells = (
-            f"**{status}**" if row.status in listing.FAILING else status,
-            _name(row.record.label),
+            f"**{status}**" if row.fails else status,
+            _name(row.record.label) + (f" **{row.rank}**" if row.rank else ""),
             _name(row.device),
             _name(row.metric) + (" (upper bound)" if bound else ""),
             row.old,
@@ -70,16 +73,22 @@ def _table(rows: Sequence[Row]) -> Iterator[str]:
             row.change + (f" ({row.interval})" if row.interval else ""),
         )
         yield f"| {' | '.join(cells)} |"
-    if left := listing.tally(rows[_MOST_ROWS:]):
-        counts = ", ".join(f"{count} {status}" for status, count in left.items())
-        yield from ("", f"Not listed: {counts}. The HTML and CSV reports have every measurement.")
+    if left := [row for row in rows if id(row) not in chosen]:
+        yield from ("", listing.not_listed(left))
 
 
 def _explanations(rows: Sequence[Row]) -> Iterator[str]:
-    yield ""
-    for row in rows[:_MOST_EXPLAINED]:
-        yield f"- In {_name(row.record.label)} on {_name(row.device)}:"
-        yield from (f"  - {_text(reason)}" for reason in row.reasons[:4])
+    """Preformatted, because the causes are aligned and a trailer is copied as it is."""
+    several = len({row.device for row in rows}) > 1
+    rows = sorted(rows, key=lambda row: (not row.fails, not row.causes))[:_MOST_EXPLAINED]
+    lines: list[str] = []
+    for row in rows:
+        lines += row.explanation[:_MOST_LINES]
+        lines += [f"  on {row.device}", ""] if several else [""]
+    if slower := [messages.trailer(row.record) for row in rows if row.status == "slower"]:
+        lines += [messages.HOW_TO_ACCEPT, *dict.fromkeys(slower)]
+    text = "\n".join(_shortened(line, _LONGEST_SENTENCE) for line in lines)
+    yield from ("", "<pre>", text.rstrip().translate(_PREFORMATTED), "</pre>")
 
 
 def _context(run: Run) -> Iterator[str]:

@@ -1,52 +1,89 @@
-"""The words for one measurement's verdict and broken limits."""
+"""The words for one measurement's verdict and broken limits, the same in every format."""
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 
-from pytest_clperf.model.units import (
-    format_change,
-    format_count,
-    format_duration,
-    format_percent,
-)
-from pytest_clperf.model.metrics import TIME_METRICS
-from pytest_clperf.model.records import Judgement, Record
+from pytest_clperf.judge.accepting import TRAILER
+from pytest_clperf.judge.outcome import failing_checks, status_of, verdict_fails
+from pytest_clperf.model.records import Check, Judgement, Record
 from pytest_clperf.model.text import printable
+from pytest_clperf.model.units import format_change, format_metric, format_percent, some_of
+
+FAILED = "FAILED:"
+"""Starts each problem that fails the whole run."""
+HOW_TO_ACCEPT = (
+    "to accept a slowdown, pass its id to --cl-accept-only, or add its trailer to a commit message:"
+)
+_STRICT = " (which fails under --cl-strict)"
 
 
-def verdict_lines(judgement: Judgement) -> list[str]:
-    """The verdict and its figures, then its reason, its baseline and what else differs."""
-    j = judgement
-    if j.old is None or j.new is None or j.change is None:
-        return [f"{j.verdict}: {j.reason}", *j.causes]
-    show = format_duration if j.metric in TIME_METRICS else format_count
-    head = f"{j.verdict}: {j.metric} went from {show(j.old)} to {show(j.new)}, "
-    head += format_change(j.change)
-    if j.low is not None and j.high is not None:
-        head += f" (interval {format_change(j.low)} to {format_change(j.high)})"
-    if j.limit is not None:
-        head += f"; limit {format_percent(j.limit)}"
-    return [head, j.reason, f"baseline: {j.baseline}", *j.causes]
+def short_name(record: Record) -> str:
+    """Its label without the file."""
+    return (record.test.partition("::")[2] or record.test) + record.suffix
 
 
-def failure_lines(record: Record, verdict_fails: bool, strict: bool) -> list[str]:
+def trailer(record: Record) -> str:
+    return f"{TRAILER}: {record.label}"
+
+
+def interval(judgement: Judgement) -> str:
+    """Empty for an exact number."""
+    low, high = judgement.low, judgement.high
+    if low is None or high is None or low == high:
+        return ""
+    return f"{format_change(low)} to {format_change(high)}"
+
+
+def check_line(check: Check, strict: bool) -> str:
+    if check.state != "inconclusive":
+        return check.message
+    return f"inconclusive: {check.message}{_STRICT if strict else ''}"
+
+
+def verdict_lines(record: Record, strict: bool, name: str = "") -> list[str]:
+    """`NAME is slower: ...`, then the causes and the evidence, indented. Empty if not compared."""
+    if (j := record.comparison) is None:
+        return []
+    head, details = j.reason, list(j.causes)
+    if j.metric and j.old is not None and j.new is not None:
+        head = f"{j.metric} {format_metric(j.metric, j.old)} → {format_metric(j.metric, j.new)}"
+        sizes = [] if j.change is None else [format_change(j.change)]
+        sizes += [] if j.limit is None else [f"limit {format_percent(j.limit)}"]
+        head += f" ({', '.join(sizes)})" if sizes else ""
+        details.append(f"interval {interval(j)}: {j.reason}" if interval(j) else j.reason)
+        details += [f"baseline: {j.baseline}"] if j.baseline else []
+    if j.verdict != "slower" and verdict_fails(record, strict):
+        head += _STRICT
+    if record.accepted and j.verdict != "ok":
+        details.append(f"accepted by {record.accepted_by or '--cl-accept'}")
+    subject = f"{name} is " if name else ""
+    return [f"{subject}{j.verdict}: {head}", *(f"  {line}" for line in details)]
+
+
+def explanation(record: Record, strict: bool, name: str = "") -> list[str]:
+    """Why the measurement has its status. What decided the status comes first."""
+    lines = [check_line(check, strict) for check in record.checks if check.state != "held"]
+    if status_of(record) == "test failed":
+        lines.insert(0, "the test failed: see pytest's output")
+    lines = [f"{name}: {line}" if name else line for line in lines]
+    verdict = verdict_lines(record, strict, name)
+    return verdict + lines if status_of(record) == "slower" else lines + verdict
+
+
+def failure_lines(record: Record, strict: bool) -> list[str]:
     """Everything that makes this measurement fail its test."""
-    lines = [
-        check.message + ("" if check.fails else " (inconclusive, which fails under --cl-strict)")
-        for check in record.checks
-        if check.fails or (strict and check.state == "inconclusive")
-    ]
-    if record.comparison and verdict_fails:
-        head, *details = verdict_lines(record.comparison)
-        if record.verdict == "slower":
-            details.append("to accept it, save a run with --cl-accept")
-        else:
-            head += " (which fails under --cl-strict)"
-        lines += [head, *(f"  {line}" for line in details)]
+    lines = [check_line(check, strict) for check in failing_checks(record, strict)]
+    if verdict_fails(record, strict):
+        lines += verdict_lines(record, strict, short_name(record))
     if lines:
         which = f"measurement {record.suffix} " if record.suffix else ""
         lines.append(f"  {which}on {record.device.name} ({record.device.platform})")
+    if status_of(record) == "slower":
+        flag = f"--cl-accept-only={shlex.quote(record.label)}"
+        lines += [f"to accept it, pass {flag}", "or add this trailer to a commit message:"]
+        lines.append(trailer(record))
     return list(map(printable, lines))
 
 
@@ -55,21 +92,14 @@ def properties(record: Record) -> list[tuple[str, object]]:
     found: dict[str, object] = {record.headline: record.metrics[record.headline].median}
     if j := record.comparison:
         found |= {"verdict": j.verdict, "change": j.change, "low": j.low, "high": j.high}
-        found["reason"] = j.reason
+        found |= {"reason": j.reason, "metric": j.metric}
+    lines = explanation(record, strict=False, name=short_name(record))
+    found["explanation"] = " | ".join(line.strip() for line in lines) or None
     return [
-        (f"clperf_{k}{record.suffix}", value) for k, value in found.items() if value is not None
+        (printable(f"clperf_{key}{record.suffix}"), printable(v) if isinstance(v, str) else v)
+        for key, v in found.items()
+        if v is not None
     ]
-
-
-def some_of(names: Sequence[str], most: int) -> str:
-    """`a, b and 3 more`."""
-    distinct = list(dict.fromkeys(names))
-    more = f" and {len(distinct) - most} more" if len(distinct) > most else ""
-    return ", ".join(distinct[:most]) + more
-
-
-def unmeasured_note(tests: Sequence[str]) -> str:
-    return f"failed before measuring, so nothing was checked: {some_of(tests, 20)}"
 
 
 def missing_note(labels: Sequence[str], baseline: str) -> str:

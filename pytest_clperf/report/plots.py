@@ -81,8 +81,9 @@ def figure(traces: Sequence[Spec], x: Spec, y: Spec, **layout: object) -> Spec:
 
 
 def axis(title: str = "", unit: str = "", **more: object) -> Spec:
-    """With a `unit`, ticks take SI prefixes: 20µs, 3TFLOP/s."""
-    ticks = {"tickformat": "~s", "hoverformat": ".4~s", "ticksuffix": unit} if unit else {}
+    """With a `unit`, ticks take SI prefixes: 20µs, 3TFLOP/s. Plain numbers are written out."""
+    prefixed = {"tickformat": "~s", "hoverformat": ".4~s", "ticksuffix": unit}
+    ticks = prefixed if unit else {"exponentformat": "none"}
     return {"title": {"text": plain(title)}, **ticks, **more}
 
 

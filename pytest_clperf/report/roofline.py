@@ -36,7 +36,7 @@ def _plot(device: str, rows: Sequence[Row]) -> Plot:
         roof = [min(compute, memory * corner) for corner in corners]
         traces.insert(0, plots.line(corners, roof, plots.GREY))
         peaks = f"{format_rate(memory, 'B')} and {format_rate(compute, 'FLOP')}"
-        legend.append(Key("━", plots.GREY, f"measured peaks: {peaks}"))
+        legend.append(Key("━", plots.GREY, f"the plugin's own kernels, on uncached data: {peaks}"))
     across, up = (plots.logarithmic([at for each in traces for at in each[key]]) for key in "xy")
     axes = plots.axis("FLOP per byte", **across), plots.axis("", "FLOP/s", **up)
     return Plot(device, plots.figure(traces, *axes), legend)

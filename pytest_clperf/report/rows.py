@@ -2,29 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from pytest_clperf.judge.outcome import STATUSES, Outcome, fails, status_of
 from pytest_clperf.model import units
-from pytest_clperf.model.metrics import TIME_METRICS
 from pytest_clperf.model.records import DeviceInfo, Record, Run
+from pytest_clperf.report import messages, sweeps
+from pytest_clperf.report.sweeps import natural as natural
 
-MARKS = {
-    "slower": "▲",
-    "broken limit": "✕",
-    "test failed": "✕",
-    "inconclusive": "?",
-    "incomparable": "≠",
-    "new": "+",
-    "faster": "▼",
-    "ok": "✓",
-    "measured": "•",
-}
-"""Every status, worst first, with the sign that tells it without colour."""
-FAILING = ("slower", "broken limit", "test failed")
-_RANKS = {status: rank for rank, status in enumerate(MARKS)}
+MARKS = dict(zip(STATUSES, "▲✕✕?≠+△▼✓•", strict=True))
+"""The sign that tells each status without colour."""
+UNREMARKABLE = ("ok", "measured")
 
 
 @dataclass(frozen=True)
@@ -32,25 +22,52 @@ class Row:
     """A measurement in words. What is not known is the empty string."""
 
     record: Record
+    name: str
+    """Its label without the file, where that is still unique."""
     device: str
     status: str
+    fails: bool
     metric: str
     """What `old` and `new` measure."""
     old: str
     new: str
     change: str
     interval: str
-    reasons: tuple[str, ...]
+    rank: str
+    """Its place in a sweep: `quickest` or `tied`."""
+    explanation: tuple[str, ...]
+
+    @property
+    def causes(self) -> tuple[str, ...]:
+        return self.record.comparison.causes if self.record.comparison else ()
+
+    @property
+    def is_notable(self) -> bool:
+        """A measurement that is `ok` is notable too if something else about it has changed."""
+        return self.status not in UNREMARKABLE or bool(self.causes)
 
 
-def rows_of(run: Run) -> list[Row]:
-    names = device_names(record.device for record in run.records)
-    return sorted((_row(record, names[record.device]) for record in run.records), key=_order)
+def rows_of(outcome: Outcome) -> list[Row]:
+    records = outcome.run.records
+    devices = device_names(record.device for record in records)
+    short = {record.label: messages.short_name(record) for record in records}
+    uses = Counter(short.values())
+    names = {label: name if uses[name] == 1 else label for label, name in short.items()}
+    rows = (
+        _row(record, names[record.label], devices[record.device], rank, outcome.strict)
+        for record, rank in zip(records, sweeps.ranks(records), strict=True)
+    )
+    return sorted(rows, key=_order)
 
 
 def tally(rows: Iterable[Row]) -> dict[str, int]:
     """How many rows have each status, in the rows' order."""
     return Counter(row.status for row in rows)
+
+
+def not_listed(rows: Iterable[Row]) -> str:
+    counts = ", ".join(f"{count} {status}" for status, count in tally(rows).items())
+    return f"Not listed: {counts}. The HTML and CSV reports have every measurement."
 
 
 def baselines(run: Run) -> list[str]:
@@ -65,71 +82,46 @@ def device_names(devices: Iterable[DeviceInfo]) -> dict[DeviceInfo, str]:
     return {device: device.name if uses[device.name] == 1 else device.slug for device in distinct}
 
 
-def natural(text: str) -> list[str | int]:
-    """A sort key that puts `[64]` before `[128]`."""
-    parts = re.split(r"(\d{1,18})", text)
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
-
-
 def format_moment(when: str) -> str:
     """`2026-01-31 09:30 UTC`, from a run's ISO time."""
     return f"{when[:16].replace('T', ' ')} UTC" if when else ""
 
 
 def format_reading(metric: str, value: float | None, capture: str) -> str:
-    """A time, marked where it is a bracket's upper bound, or a counter's ticks."""
+    """A value in its metric's unit, marked where it is a bracket's upper bound."""
     if value is None:
         return ""
-    if metric not in TIME_METRICS:
-        return units.format_count(value)
-    return ("≤ " if is_upper_bound(metric, capture) else "") + units.format_duration(value)
+    return ("≤ " if is_upper_bound(metric, capture) else "") + units.format_metric(metric, value)
 
 
 def is_upper_bound(metric: str, capture: str) -> bool:
     return capture == "bracket" and metric in ("device_time", "span")
 
 
-def _row(record: Record, device: str) -> Row:
+def _row(record: Record, name: str, device: str, rank: str, strict: bool) -> Row:
     judged = record.comparison
     metric: str = record.headline
     old, new = None, record.metrics[metric].median
-    change = interval = ""
     if judged and judged.metric and judged.new is not None:
         metric, old, new = judged.metric, judged.old, judged.new
-    if judged and judged.change is not None:
-        change = units.format_change(judged.change)
-    if judged and judged.low is not None and judged.high is not None:
-        interval = " to ".join(map(units.format_change, (judged.low, judged.high)))
-    before, after = (format_reading(metric, value, record.capture) for value in (old, new))
-    status = _status(record)
-    return Row(record, device, status, metric, before, after, change, interval, _reasons(record))
+    return Row(
+        record=record,
+        name=name,
+        device=device,
+        status=status_of(record),
+        fails=fails(record, strict),
+        metric=metric,
+        old=format_reading(metric, old, record.capture),
+        new=format_reading(metric, new, record.capture),
+        change=units.format_change(judged.change) if judged and judged.change is not None else "",
+        interval=messages.interval(judged) if judged else "",
+        rank=rank,
+        explanation=tuple(messages.explanation(record, strict, name)),
+    )
 
 
-def _status(record: Record) -> str:
-    if record.verdict == "slower":
-        return "slower"
-    if any(check.fails for check in record.checks):
-        return "broken limit"
-    undecided = any(check.state == "inconclusive" for check in record.checks)
-    if record.outcome == "failed":
-        return "test failed"
-    return "inconclusive" if undecided else record.verdict or "measured"
-
-
-def _reasons(record: Record) -> tuple[str, ...]:
-    reasons = [check.message for check in record.checks if check.state != "held"]
-    if judged := record.comparison:
-        verdict = [f"{judged.verdict}: {judged.reason}", *judged.causes]
-        reasons = verdict + reasons if judged.verdict == "slower" else reasons + verdict
-    if _status(record) == "test failed":
-        reasons.insert(0, "the test failed: see pytest's output")
-    if record.accepted and record.verdict not in (None, "ok"):
-        reasons.append("accepted with --cl-accept")
-    return tuple(reasons)
-
-
-def _order(row: Row) -> tuple[int, float, list[str | int], str]:
+def _order(row: Row) -> tuple[object, ...]:
     judged = row.record.comparison
-    sized = row.status in ("slower", "inconclusive", "faster")
+    sized = row.status in ("slower", "inconclusive", "accepted", "faster")
     size = abs(judged.change or 0.0) if judged and sized else 0.0
-    return _RANKS[row.status], -size, natural(row.record.label), row.device
+    return STATUSES.index(row.status), -size, sweeps.order(row.record), row.device

@@ -1,7 +1,8 @@
-"""One measurement's samples: beside the baseline's, and in the order they were taken."""
+"""The samples of the metric that was judged: beside the baseline's, and in the order taken."""
 
 from __future__ import annotations
 
+from pytest_clperf.model.metrics import unit_of
 from pytest_clperf.model.records import Record
 from pytest_clperf.report import plots
 from pytest_clperf.report.plots import Plot, Style
@@ -10,11 +11,31 @@ _NOW, _BASELINE, _WARMUP = Style(plots.BLUE), Style(plots.GREY), Style(plots.ORA
 
 
 def sample_plots(record: Record) -> list[Plot]:
-    return [_distributions(record), _in_order(record)] if record.samples else []
+    judged = record.comparison
+    metric = judged.metric if judged and judged.metric and judged.new is not None else record.headline
+    if samples := record.samples_of(metric):
+        old = judged.old_samples if judged and judged.metric == metric else ()
+        return [_distributions(metric, samples, old), _in_order(record, metric)]
+    if judged and judged.old is not None and judged.new is not None:
+        return [_bars(metric, judged.old, judged.new)]
+    return []
 
 
-def _distributions(record: Record) -> Plot:
-    old = record.comparison.old_samples if record.comparison else ()
+def _bars(metric: str, old: float, new: float) -> Plot:
+    """For a number that has no samples, such as a count."""
+    bars = {
+        "type": "bar",
+        "orientation": "h",
+        "x": [new, old],
+        "y": ["now", "before"],
+        "marker": {"color": [_NOW.colour, _BASELINE.colour]},
+        "hoverinfo": "x",
+    }
+    x = plots.axis(metric, unit_of(metric))
+    return Plot("Before and now", plots.figure([bars], x, plots.axis()))
+
+
+def _distributions(metric: str, now: tuple[float, ...], old: tuple[float, ...]) -> Plot:
     boxes = [
         {
             "type": "box",
@@ -27,22 +48,23 @@ def _distributions(record: Record) -> Plot:
             "line": {"color": style.colour, "width": 1.5},
             "hoverinfo": "skip",
         }
-        for name, samples, style in (("now", record.samples, _NOW), ("before", old, _BASELINE))
+        for name, samples, style in (("now", now, _NOW), ("before", old, _BASELINE))
         if samples
     ]
-    x = plots.axis(record.headline, "s", **plots.scale_for((*old, *record.samples)))
+    x = plots.axis(metric, unit_of(metric), **plots.scale_for((*old, *now)))
     return Plot("Distribution, in one process", plots.figure(boxes, x, plots.axis()))
 
 
-def _in_order(record: Record) -> Plot:
-    count, rounds = len(record.samples), record.metrics[record.headline].rounds
+def _in_order(record: Record, metric: str) -> Plot:
+    samples, warmup = record.samples_of(metric), record.warmup if metric == record.headline else ()
+    count, rounds = len(samples), record.metrics[record.headline].rounds
     stride = max(rounds - 1, count - 1) / max(count - 1, 1)
     calls = [round(1 + place * stride) for place in range(count)]
-    traces, legend = [_NOW.points(calls, record.samples, 4, joined=True)], [_NOW.key("timed")]
-    if record.warmup:
-        before = [round(place * stride) for place in range(-len(record.warmup), 0)]
-        traces.append(_WARMUP.points(before, record.warmup, 6, joined=True))
+    traces, legend = [_NOW.points(calls, samples, 4, joined=True)], [_NOW.key("timed")]
+    if warmup:
+        before = [round(place * stride) for place in range(-len(warmup), 0)]
+        traces.append(_WARMUP.points(before, warmup, 6, joined=True))
         legend.insert(0, _WARMUP.key("warm-up"))
     x = plots.axis("timed call", tickvals=sorted({1, (rounds + 1) // 2, rounds}))
-    y = plots.axis("", "s", **plots.scale_for((*record.warmup, *record.samples)))
-    return Plot("Samples in order", plots.figure(traces, x, y), legend)
+    y = plots.axis("", unit_of(metric), **plots.scale_for((*warmup, *samples)))
+    return Plot(f"Samples of {metric}, in order", plots.figure(traces, x, y), legend)

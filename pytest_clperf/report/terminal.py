@@ -1,30 +1,22 @@
-"""The table and the remarks below it."""
+"""The summary in the terminal: the run's problems, a table for each device, and remarks."""
 
 from __future__ import annotations
 
 import textwrap
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pytest_clperf.model.units import (
-    format_change,
-    format_count,
-    format_duration,
-    format_percent,
-    format_rate,
-    format_tally,
-)
-from pytest_clperf.model.records import WORST_FIRST, Record
+from pytest_clperf.judge.outcome import Outcome
+from pytest_clperf.model.records import Record
 from pytest_clperf.model.text import printable
-from pytest_clperf.report.messages import some_of, verdict_lines
+from pytest_clperf.model.units import format_duration, format_percent, format_tally, some_of
+from pytest_clperf.report import breakdown, messages, sweeps
+from pytest_clperf.report.rows import Row, not_listed, rows_of
 
-FAILED = "FAILED:"
-"""Starts a note that fails the run."""
-
-_LEGEND = "times are one process's medians; changes compare each side's quickest calls"
-_COLOURS = {"slower": "red", "failed": "red", "ok": "green", "faster": "green"}
-_UNITS = {"bytes": "B", "flops": "FLOP", "items": "item"}
+_LEGEND = "times are one process's medians; changes compare each side's 10th percentile"
+_COLOURS = {"ok": "green", "faster": "green", "measured": None}
+_MOST_NOTABLE, _MOST_LONGEST = 10, 5
+"""How many of the tests that `--cl-auto` measured are listed."""
 
 
 class Line(NamedTuple):
@@ -33,126 +25,168 @@ class Line(NamedTuple):
     """`bold`, `red`, `green` or `yellow`."""
 
 
-def render(records: Sequence[Record], notes: Sequence[str], width: int) -> Iterator[Line]:
-    names = _short_names(records)
-    for device in dict.fromkeys(record.device for record in records):
-        own = [(names[r.label], r) for r in records if r.device == device]
-        kind = ", a simulator" if device.kind == "simulator" else ""
-        title = f"{device.name}{kind} ({device.platform}, driver {device.driver})"
-        yield from _wrapped(title, width, "bold")
-        yield from _table(own, width)
-        yield from _remarks(own, width)
+def render(outcome: Outcome, width: int) -> Iterator[Line]:
+    for problem in outcome.problems:
+        yield from _wrapped(f"{messages.FAILED} {problem}", width, "red")
+    rows, left = _chosen(rows_of(outcome))
+    if outcome.problems and rows:
         yield Line("")
-    verdicts = Counter(record.verdict for record in records)
-    if tally := ", ".join(f"{verdicts[word]} {word}" for word in WORST_FIRST if verdicts[word]):
-        yield Line(f"verdicts: {tally}", "bold")
-    if any(record.comparison and record.comparison.change is not None for record in records):
+    for device in dict.fromkeys(record.device for record in outcome.run.records):
+        if own := [row for row in rows if row.record.device == device]:
+            kind = ", a simulator" if device.kind == "simulator" else ""
+            title = f"{device.name}{kind} ({device.platform}, driver {device.driver})"
+            yield from _wrapped(title, width, "bold")
+            yield from _device(own, outcome.strict, width)
+    if left:
+        yield from _wrapped(not_listed(left), width)
+    if any(row.change for row in rows):
         yield from _wrapped(_LEGEND, width)
-    for note in notes:
-        yield from _wrapped(note, width, "red" if note.startswith(FAILED) else "yellow")
+    if slower := [messages.trailer(row.record) for row in rows if row.status == "slower"]:
+        yield from _wrapped(messages.HOW_TO_ACCEPT, width)
+        yield from (Line(printable(trailer)) for trailer in dict.fromkeys(slower))
+    for note in outcome.notes:
+        yield from _wrapped(note, width, "yellow")
+    yield from _wrapped(outcome.summary, width, "green" if outcome.passed else "red")
 
 
-def _short_names(records: Sequence[Record]) -> dict[str, str]:
-    """Each label without its file, where that is still unique."""
-    short = {record.label: record.label.partition("::")[2] or record.label for record in records}
-    uses = Counter(short.values())
-    return {label: printable(name if uses[name] == 1 else label) for label, name in short.items()}
+def _chosen(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
+    """The rows to list, and the rest. Of whole tests, only the notable and the longest."""
+    tests = [row for row in rows if row.record.subject == "test"]
+    if len(tests) <= _MOST_NOTABLE + _MOST_LONGEST:
+        return list(rows), []
+    notable = (row for row in tests if row.is_notable)
+    worst = sorted(notable, key=lambda row: (not row.fails, row.status != "accepted", not row.causes))
+    longest = sorted(tests, key=lambda row: -row.record.metrics[row.record.headline].median)
+    hidden = {*map(id, tests)} - {*map(id, worst[:_MOST_NOTABLE] + longest[:_MOST_LONGEST])}
+    return [r for r in rows if id(r) not in hidden], [r for r in rows if id(r) in hidden]
 
 
-def _table(rows: Sequence[tuple[str, Record]], width: int) -> Iterator[Line]:
+def _device(rows: Sequence[Row], strict: bool, width: int) -> Iterator[Line]:
+    in_order = sorted(rows, key=lambda row: sweeps.order(row.record))
     header = ("measurement", "device", "host", "overhead", "noise", "verdict")
-    cells = [(name, *_figures(record), _verdict(record)) for name, record in rows]
-    sizes = [max(len(row[column]) for row in (header, *cells)) for column in range(len(header))]
-    sizes[0] = max(min(sizes[0], width - sum(size + 2 for size in sizes[1:])), len(header[0]))
-    for row in (header, *cells):
-        name, *figures, verdict = row
-        word = verdict.partition(" ")[0]
-        style = None if row is header or word in ("-", "held") else _COLOURS.get(word, "yellow")
-        if len(name) > sizes[0]:  # a name is never cut: it gets a line of its own
+    cells = [(row.name, *_figures(row.record), _verdict(row)) for row in in_order]
+    yield from _table([header, *cells], [None, *map(_colour, in_order)], width, left=-1)
+    yield Line("")
+    for row in in_order:
+        if row.record.subject == "program":
+            yield from _program(row, width)
+            yield Line("")
+    if remarks := [*_explanations(rows, strict, width), *_remarks(in_order, width)]:
+        yield from (*remarks, Line(""))
+
+
+def _table(
+    rows: Sequence[Sequence[str]], styles: Sequence[str | None], width: int, left: int = 0
+) -> Iterator[Line]:
+    """Names, then figures. Column `left` holds words too."""
+    rows = [[printable(cell) for cell in row] for row in rows]
+    sizes = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    sizes[0] = max(min(sizes[0], width - sum(size + 2 for size in sizes[1:])), len(rows[0][0]))
+    sizes[0], sizes[left] = -sizes[0], -sizes[left]
+    for (name, *figures), style in zip(rows, styles, strict=True):
+        if len(name) > -sizes[0]:  # a name is never cut: it gets a line of its own
             yield from _wrapped(name, width, style)
             name = ""
-        padded = (figure.rjust(size) for figure, size in zip(figures, sizes[1:], strict=False))
-        yield Line("  ".join((name.ljust(sizes[0]), *padded, verdict)), style)
+        cells = zip((name, *figures), sizes, strict=True)
+        yield Line("  ".join(cell.rjust(n).ljust(-n) for cell, n in cells).rstrip(), style)
+
+
+def _colour(row: Row) -> str | None:
+    return "red" if row.fails else _COLOURS.get(row.status, "yellow")
+
+
+def _time(record: Record, metric: str) -> str:
+    return format_duration(record.metrics[metric].median) if metric in record.metrics else "n/a"
 
 
 def _figures(record: Record) -> list[str]:
-    device, host, overhead = (
-        format_duration(record.metrics[name].median) if name in record.metrics else "n/a"
-        for name in ("device_time", "host_time", "launch_overhead")
-    )
+    device = ("<=" if record.capture == "bracket" else "") + _time(record, "device_time")
     noise = "n/a" if record.noise is None else f"{100 * record.noise:.1f}%"
-    return [f"<={device}" if record.capture == "bracket" else device, host, overhead, noise]
+    return [device, _time(record, "host_time"), _time(record, "launch_overhead"), noise]
 
 
-def _verdict(record: Record) -> str:
-    judgement = record.comparison
-    if record.verdict != "slower" and any(check.fails for check in record.checks):
-        return "failed limit"
-    if any(check.state == "inconclusive" for check in record.checks) and record.verdict != "slower":
-        return "inconclusive"
-    if judgement is None:
-        return "failed test" if record.outcome == "failed" else "held" if record.checks else "-"
-    if judgement.change is None or judgement.verdict == "inconclusive":
-        return judgement.verdict
-    return f"{judgement.verdict} {format_change(judgement.change)}"
+def _verdict(row: Row) -> str:
+    if row.status == "measured":
+        words = ["held" if row.record.checks else "", row.rank]
+    else:
+        sized = row.status in ("slower", "accepted", "faster", "ok")
+        words = [f"{row.status} {row.change if sized else ''}".rstrip(), row.rank]
+    return ", ".join(filter(None, words)) or row.status
 
 
-def _remarks(rows: Sequence[tuple[str, Record]], width: int) -> Iterator[Line]:
+def _program(row: Row, width: int) -> Iterator[Line]:
+    record = row.record
+    yield from _wrapped(row.name, width, "bold")
+    if kernels := breakdown.kernel_rows(record):
+        header = ("kernel", "launches", "per launch", "share", "QUEUED→SUBMIT", "SUBMIT→START")
+        cells = [
+            (each.name, str(each.launches), *(cell or "n/a" for cell in each.figures))
+            for each in kernels
+        ]
+        yield from _table([header, *cells], [None] * (len(cells) + 1), width)
+    counts = breakdown.counts(record)
+    moved = ", ".join(
+        f"{counts[f'bytes_{way}_device']} {way} the device"
+        for way in ("to", "from", "on")
+        if record.counts.get(f"bytes_{way}_device")
+    )
+    transfers = counts.get("transfers", "n/a")
+    transfers += f" in {_time(record, 'transfer_time')}" * ("transfer_time" in record.metrics)
+    yield from _wrapped(f"transfers: {transfers}" + f" ({moved})" * bool(moved), width)
+    yield from _wrapped(f"builds: {counts.get('builds', 'n/a')}", width)
+    times = f"wall time {_time(record, 'host_time')}, device time {_time(record, 'device_time')}"
+    if "device_time" in record.metrics:
+        device, wall = (record.metrics[name].median for name in ("device_time", "host_time"))
+        times += f" ({format_percent(device / wall)} of it)" if 0 < device <= wall else ""
+    yield from _wrapped(times, width)
+
+
+def _explanations(rows: Sequence[Row], strict: bool, width: int) -> Iterator[Line]:
+    """Worst first. What many measurements have in common is said once."""
     shared: dict[tuple[str, str | None], list[str]] = {}
-    lines: list[Line] = []
-    for name, record in rows:
+    for row in rows:
+        record = row.record
         for check in record.checks:
-            if check.state != "held":
-                state = "" if check.fails else "inconclusive: "
-                style = "red" if check.fails else "yellow"
-                lines += _wrapped(f"{name}: {state}{check.message}", width, style)
-            elif check.keyword == "max_ratio":
-                lines += _wrapped(f"{name}: {check.message}", width)
-        if (judgement := record.comparison) and judgement.verdict != "ok":
-            head, *details = verdict_lines(judgement)
-            if record.accepted and judgement.verdict == "slower":
-                details.append("accepted by --cl-accept")
-            style = _COLOURS.get(judgement.verdict, "yellow")
-            if details:
-                lines += _wrapped(f"{name}: {head}", width, style)
-                for detail in details:
-                    lines += _wrapped(detail, width, indent="  ")
-            else:
-                shared.setdefault((head, style), []).append(name)
-        elif judgement:
-            for cause in judgement.causes:
-                shared.setdefault((cause, None), []).append(name)
-        if rates := ", ".join(_rates_and_counters(record)):
-            lines += _wrapped(f"{name}: {rates}", width)
-        for warning in record.warnings:
-            shared.setdefault((warning, "yellow"), []).append(name)
-        for advice in record.advice:
-            shared.setdefault((advice, None), []).append(name)
-    for (remark, colour), names in shared.items():
-        lines += _wrapped(f"{some_of(names, 4)}: {remark}", width, colour)
-    if lines:
-        yield Line("")
-        yield from lines
+            if check.state != "held" or check.keyword == "max_ratio":
+                style = "red" if check.fails else None if check.state == "held" else "yellow"
+                yield from _wrapped(f"{row.name}: {messages.check_line(check, strict)}", width, style)
+        if record.verdict == "ok":
+            for cause in row.causes:
+                shared.setdefault((cause, None), []).append(row.name)
+        elif len(lines := messages.verdict_lines(record, strict)) == 1:
+            shared.setdefault((lines[0], _colour(row)), []).append(row.name)
+        else:
+            for at, line in enumerate(messages.verdict_lines(record, strict, row.name)):
+                yield from _wrapped(line, width, None if at else _colour(row))
+    yield from _said_once(shared, width)
+
+
+def _remarks(rows: Sequence[Row], width: int) -> Iterator[Line]:
+    shared: dict[tuple[str, str | None], list[str]] = {}
+    for row in rows:
+        if figures := ", ".join(_rates_and_counters(row.record)):
+            yield from _wrapped(f"{row.name}: {figures}", width)
+        for warning in row.record.warnings:
+            shared.setdefault((warning, "yellow"), []).append(row.name)
+        for advice in row.record.advice:
+            shared.setdefault((advice, None), []).append(row.name)
+    yield from _said_once(shared, width)
+
+
+def _said_once(shared: dict[tuple[str, str | None], list[str]], width: int) -> Iterator[Line]:
+    for (remark, style), names in shared.items():
+        yield from _wrapped(f"{some_of(names, 4)}: {remark}", width, style)
 
 
 def _rates_and_counters(record: Record) -> Iterator[str]:
-    for work, rate in record.rates.items():
-        if rate.per_second is not None:
-            share = rate.peak and f" ({format_percent(rate.per_second / rate.peak)} of peak)"
-            yield format_rate(rate.per_second, _UNITS.get(work, work)) + (share or "")
-    for name, counter in record.counters.items():
-        yield f"counter {name} = {format_count(counter.median)}"
+    yield from breakdown.rates(record).values()
+    yield from (breakdown.describe_counter(*counter) for counter in record.counters.items())
     if record.overlap and record.overlap >= 0.01:
-        launches = format_tally(record.launches or 0, "launch")
-        yield f"{launches}, overlap {record.overlap:.2f}"
+        yield f"{format_tally(record.launches or 0, 'launch')}, overlap {record.overlap:.2f}"
 
 
-def _wrapped(text: str, width: int, style: str | None = None, indent: str = "") -> list[Line]:
-    parts = textwrap.wrap(
-        printable(text),
-        width,
-        initial_indent=indent,
-        subsequent_indent=indent + "  ",
-        break_on_hyphens=False,
-    )
+def _wrapped(text: str, width: int, style: str | None = None) -> list[Line]:
+    """Spaces inside a line and before it are kept."""
+    indent = " " * (4 if text.startswith(" ") else 2)
+    parts = textwrap.wrap(printable(text), width, subsequent_indent=indent, break_on_hyphens=False)
     return [Line(part, style) for part in parts]

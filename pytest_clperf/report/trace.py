@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_clperf.model.calls import Call, Command
-from pytest_clperf.model.records import DeviceInfo, Record, Result
+from pytest_clperf.model.calls import Command, TracedCall
+from pytest_clperf.model.records import DeviceInfo, Measurement, Record
 from pytest_clperf.report.rows import device_names
 from pytest_clperf.store.files import write_whole
 
@@ -49,26 +49,26 @@ class _Tracks:
             yield track, f"queue {queue}{' waiting' if waiting else ''}{further}"
 
 
-def write_trace(path: Path, results: Sequence[Result]) -> None:
+def write_trace(path: Path, measurements: Sequence[Measurement]) -> None:
     def chunks() -> Iterator[str]:
         yield '{"displayTimeUnit": "ns", "traceEvents": ['
-        for count, event in enumerate(_events(results)):
+        for count, event in enumerate(_events(measurements)):
             yield (",\n" if count else "\n") + json.dumps(event)
         yield "\n]}\n"
 
     write_whole(path, chunks())
 
 
-def _events(results: Sequence[Result]) -> Iterator[_Event]:
-    names = device_names(result.record.device for result in results if result.trace)
+def _events(measurements: Sequence[Measurement]) -> Iterator[_Event]:
+    names = device_names(measured.record.device for measured in measurements if measured.trace)
     devices: dict[DeviceInfo, tuple[int, _Tracks]] = {
         device: (process, _Tracks()) for process, device in enumerate(names, 1)
     }
     now = 0
-    for result in results:
-        for number, call in enumerate(result.trace, 1):
-            process, tracks = devices[result.record.device]
-            slices = _host_slices(result.record, call) + _device_slices(result.record, call)
+    for measured in measurements:
+        for number, call in enumerate(measured.trace, 1):
+            process, tracks = devices[measured.record.device]
+            slices = _host_slices(measured.record, call) + _device_slices(measured.record, call)
             origin = now - min(each.start for each in slices)
             for each in slices:
                 start, end = origin + each.start, origin + each.end
@@ -84,7 +84,7 @@ def _events(results: Sequence[Result]) -> Iterator[_Event]:
                     "tid": track,
                     "ts": start / 1000,
                     "dur": (end - start) / 1000,
-                    "args": {"measurement": result.record.label, "call": number},
+                    "args": {"measurement": measured.record.label, "call": number},
                 }
             finish = origin + max(each.end for each in slices)
             now = finish + max((finish - now) // 10, _LEAST_GAP)
@@ -99,7 +99,7 @@ def _metadata(kind: str, process: int, track: int, **args: object) -> _Event:
     return {"ph": "M", "name": kind, "pid": process, "tid": track, "args": args}
 
 
-def _host_slices(record: Record, call: Call) -> list[_Slice]:
+def _host_slices(record: Record, call: TracedCall) -> list[_Slice]:
     returned, done = call.returned - call.begin, call.done - call.begin
     return [
         _Slice(record.label, "call", 0, done),
@@ -108,7 +108,7 @@ def _host_slices(record: Record, call: Call) -> list[_Slice]:
     ]
 
 
-def _device_slices(record: Record, call: Call) -> list[_Slice]:
+def _device_slices(record: Record, call: TracedCall) -> list[_Slice]:
     """The device's clock has its own origin: its first stamp is put where the call began."""
     if record.headline != "device_time":  # no timestamps, or none that can be trusted
         return []

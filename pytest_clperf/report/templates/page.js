@@ -1,29 +1,76 @@
 "use strict";
 
-const rows = [...document.querySelectorAll("details[data-status]")].map((element) => ({
-  element,
-  text: element.querySelector("summary").textContent.toLowerCase(),
-}));
 const search = document.getElementById("filter");
 const chips = [...document.querySelectorAll(".filter button")];
+const verdicts = document.querySelector(".filter")?.dataset.statuses.split(",");
 const isPressed = (chip) => chip.getAttribute("aria-pressed") === "true";
+const partsOfId = (id) => id.replace(/^[^:]*\//, "").split(/[[\]-]/).filter(Boolean);
 
-function filter() {
-  const words = search.value.toLowerCase().split(/\s+/);
-  const statuses = chips.filter(isPressed).map((chip) => chip.dataset.status);
-  for (const { element, text } of rows) {
-    const chosen = !statuses.length || statuses.includes(element.dataset.status);
-    element.hidden = !chosen || !words.every((word) => text.includes(word));
-  }
-  document.getElementById("nothing").hidden = rows.some(({ element }) => !element.hidden);
+// A row is found by its name and `data-search`, or without that by all that it says.
+const rows = [...document.querySelectorAll("details[data-status]")].map((element) => {
+  const said = element.dataset.search ?? element.querySelector(".body").textContent;
+  const [name, ...about] = [...element.querySelectorAll(".label, .what small")].map((each) =>
+    each.textContent.toLowerCase(),
+  );
+  const { status, slug = "" } = element.dataset;
+  const text = [name, ...about, element.querySelector(".rank")?.textContent, status, said];
+  return { element, status, slug, name, text: text.join(" ").toLowerCase() };
+});
+
+// pytest's id has the device among the parameters, and no measurement's name.
+function hasId({ name, slug }, id) {
+  const [own, given] = [partsOfId(name.replace(/#[^\]]*$/, "")), partsOfId(id)];
+  const found = given.reduce((count, part) => count + (part === own[count]), 0);
+  return found === own.length && (given.length === found || id.includes(slug));
 }
 
-search?.addEventListener("input", filter);
-for (const chip of chips) {
-  chip.addEventListener("click", () => {
-    chip.setAttribute("aria-pressed", String(!isPressed(chip)));
-    filter();
-  });
+function hasWord({ status, text }, word) {
+  if (verdicts.includes(word)) return word === status;
+  return text.includes(word.replace(/^([\da-f]{10})[\da-f]{30,}$/, "$1")); // a whole commit id
+}
+
+function filter() {
+  const typed = search.value.trim().toLowerCase();
+  const query = typed.replace(/^(?:failed|error)\s+(\S*::.*?)(?: - .*)?$/, "$1");
+  const statuses = chips.filter(isPressed).map((chip) => chip.dataset.status);
+  const exact = query.includes("::") ? rows.filter((row) => hasId(row, query)) : [];
+  const words = query.split(/\s+/);
+  const found = new Set(
+    exact.length ? exact : rows.filter((row) => words.every((word) => hasWord(row, word))),
+  );
+  for (const row of rows) {
+    row.element.hidden = !found.has(row) || (statuses.length > 0 && !statuses.includes(row.status));
+  }
+  document.getElementById("nothing").hidden = rows.some(({ element }) => !element.hidden);
+  history.replaceState({ text: search.value, statuses }, "");
+}
+
+function restore(state) {
+  const { text = "", statuses = [] } = state ?? {};
+  search.value = text;
+  for (const chip of chips) {
+    chip.setAttribute("aria-pressed", String(statuses.includes(chip.dataset.status)));
+  }
+  filter();
+}
+
+// Following a link to a row makes a history entry without a filter, so the row is never hidden.
+function arrive() {
+  restore(history.state);
+  const row = document.getElementById(location.hash.slice(1));
+  if (row?.matches("details")) Object.assign(row, { open: true }).scrollIntoView();
+}
+
+if (search) {
+  search.addEventListener("input", filter);
+  for (const chip of chips) {
+    chip.addEventListener("click", () => {
+      chip.setAttribute("aria-pressed", String(!isPressed(chip)));
+      filter();
+    });
+  }
+  addEventListener("popstate", arrive);
+  arrive();
 }
 
 async function unpackPlotly() {

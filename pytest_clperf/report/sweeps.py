@@ -1,0 +1,62 @@
+"""Measurements that are one job done in several ways: their order, and which is quickest."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Sequence
+
+from pytest_clperf.judge.outcome import status_of
+from pytest_clperf.model.records import Record
+
+_NUMBER = re.compile(r"(\d{1,18}(?:\.\d{1,18})?)")
+_LEAST_LEAD = 0.02
+"""Measurements that are taken one after the other drift by about this much."""
+
+
+def natural(text: str) -> list[str | float]:
+    """A sort key that puts `[64]` before `[128]`."""
+    return [float(part) if at % 2 else part for at, part in enumerate(_NUMBER.split(text))]
+
+
+def function_of(record: Record) -> str:
+    """Its test's id without the parameters."""
+    return record.test.partition("[")[0]
+
+
+def order(record: Record) -> tuple[object, ...]:
+    """A sort key: by test, and then by the values of the parameters, whatever their ids."""
+    values = [natural(v) if isinstance(v, str) else ["", v] for v in record.params.values()]
+    return natural(function_of(record)), values, natural(record.label)
+
+
+def ranks(records: Sequence[Record]) -> list[str]:
+    """For each record: `quickest`, `tied` with the quickest, or the empty string."""
+    sweeps: dict[Hashable, list[int]] = {}
+    for at, record in enumerate(records):
+        if record.subject != "test" and status_of(record) != "test failed":
+            sweeps.setdefault(_sweep(record), []).append(at)
+    found = [""] * len(records)
+    for members in sweeps.values():
+        first, *others = sorted(members, key=lambda at: _median(records[at]))
+        for at in others:
+            found[first] = "quickest"
+            found[at] = "tied" if _is_tie(records[first], records[at]) else ""
+    return found
+
+
+def _sweep(record: Record) -> Hashable:
+    """Cases of one test, or names in one test that differ by a number, with equal declared work."""
+    stem = _NUMBER.split(record.name or "")[::2]
+    job = (record.test, *stem) if stem[1:] else (function_of(record), record.suffix)
+    work = frozenset((name, rate.work) for name, rate in record.rates.items())
+    return job, work, record.device, record.headline, record.capture, record.cache
+
+
+def _median(record: Record) -> float:
+    return record.metrics[record.headline].median
+
+
+def _is_tie(best: Record, other: Record) -> bool:
+    """Their interquartile ranges overlap, or nearly."""
+    gap = _median(other) * (1 - (other.noise or 0)) - _median(best) * (1 + (best.noise or 0))
+    return gap <= max(_LEAST_LEAD * _median(best), best.resolution)
