@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_clperf.model.units import format_tally
-from pytest_clperf.judge.verdict import TAIL, Estimate, decide
+from pytest_clperf.judge.verdict import TAIL, Estimate, Question, decide
 from pytest_clperf.model.records import Judgement
 from pytest_clperf.stats import estimators
 
@@ -50,9 +50,9 @@ def pair_of(old: Blocks, new: Blocks) -> Pair | None:
     )
 
 
-def compare_pairs(
-    pairs: Sequence[Pair], metric: str, limit: float, floor: float, suite: int
-) -> Judgement:
+def compare_pairs(pairs_by_metric: Mapping[str, Sequence[Pair]], question: Question) -> Judgement:
+    metric, limit, floor, suite = question.metric, question.limit, question.floor, question.suite
+    pairs = pairs_by_metric[metric]
     evidence = f"{format_tally(len(pairs), 'pair')} of processes, in turns"
     old = estimators.median([pair.old for pair in pairs])
     if len(pairs) < LOOKS[0]:

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from pytest_clperf.model.units import format_change, format_tally
 from pytest_clperf.judge.machine import machine_change
-from pytest_clperf.judge.verdict import TAIL, Estimate, decide
+from pytest_clperf.judge.verdict import TAIL, Estimate, Question, decide
 from pytest_clperf.model.records import Judgement, ProcessResult
 from pytest_clperf.stats import estimators
 
@@ -35,16 +35,12 @@ _SHARED_BY_A_RUN = 0.5
 _OK_TAIL, _SUITE_TAIL = 0.1, 0.02
 
 
-def compare_draws(
-    old: Sequence[ProcessResult],
-    new: Sequence[ProcessResult],
-    metric: str,
-    limit: float,
-    floor: float,
-    suite: int,
-    final: bool = False,
+def compare_processes(
+    old: Sequence[ProcessResult], new: Sequence[ProcessResult], question: Question
 ) -> Judgement:
-    """Both sides must hold `metric`, above zero, in every draw. `final`: no more can be had."""
+    """Every process must hold the metric, above zero."""
+    metric, limit, floor = question.metric, question.limit, question.floor
+    suite, final = question.suite, question.final
     before, after = _Side(old, metric), _Side(new, metric)
     change = after.level - before.level
     freedom = _PRIOR_FREEDOM + before.freedom + after.freedom
@@ -100,6 +96,13 @@ def run_level(quiet_levels: Sequence[float]) -> float:
     bound = math.log(min(quiet_levels)) + _DISTURBED
     calm = [each for each in map(math.log, quiet_levels) if each <= bound]
     return math.exp(sum(calm) / len(calm))
+
+
+def processes_to_save(results: Sequence[ProcessResult], metric: str) -> int:
+    """How many processes a saved measurement should have in all, given those so far."""
+    usable = [each for each in results if each.levels.get(metric, (0.0,))[0] > 0]
+    vague = bool(usable) and level_error(usable, metric) > 0.01
+    return max(3, min(len(results) + vague, 6))
 
 
 def level_error(draws: Sequence[ProcessResult], metric: str) -> float:

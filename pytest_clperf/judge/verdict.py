@@ -12,6 +12,23 @@ TAIL = 0.01
 """The chance, at one look, that the true change lies beyond one end of the interval."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    """What a rule is asked about one metric."""
+
+    metric: str
+    limit: float
+    floor: float = 0.0
+    """The difference, in the metric's unit, that timer noise can make by itself."""
+    suite: int = 1
+    """How many measurements the run compares."""
+    final: bool = False
+    """No more processes can be had."""
+    on_cpu: bool = False
+    same_kernels: bool | None = None
+    """Both sides ran the same code, geometry and launch counts. None if unknown."""
+
+
 @dataclass(frozen=True)
 class Estimate:
     """Natural logarithms of new over old."""

@@ -1,17 +1,26 @@
-"""Small statistics that know nothing of devices. numpy and scipy load on first use."""
+"""Small statistics that know nothing of devices. numpy loads on first use."""
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
-from typing import TypeVar
-
-from pytest_clperf.model.records import Summary
+from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
 
 QUIET = 0.1
 """Disturbances only ever add time, so a low quantile repeats where the median does not."""
+
+
+class Summary(NamedTuple):
+    min: float
+    median: float
+    mean: float
+    max: float
+    p95: float
+    stddev: float
+    rounds: int
 
 
 def quantile(ordered: Sequence[float], share: float) -> float:
@@ -65,11 +74,23 @@ def squared_deviations(values: Sequence[float]) -> float:
     return sum((value - centre) ** 2 for value in values)
 
 
+@functools.lru_cache(maxsize=1024)
 def t_critical(tail: float, freedom: float) -> float:
-    """The value that Student's t exceeds with probability `tail`."""
-    from scipy.special import stdtrit
+    """The value that Student's t exceeds with probability `tail`, which is 0.25 at most.
 
-    return -float(stdtrit(freedom, tail))
+    Newton's method, from below. Importing scipy for this would cost each process half a second.
+    """
+    half = freedom / 2
+    peak = math.exp(math.lgamma(half + 0.5) - math.lgamma(half)) / math.sqrt(math.pi * freedom)
+    t, step = math.sqrt(-math.log(4 * tail * (1 - tail))), math.inf
+    while step > 1e-9 * t:
+        x = freedom / (freedom + t * t)
+        series, term, n = 0.0, 1.0, half  # the hypergeometric series of the incomplete beta function
+        while term > 1e-12:
+            series, term, n = series + term, term * x * (n + 0.5) / (n + 1), n + 1
+        step = t * series / freedom - tail / (peak * x ** (half + 0.5))
+        t += step
+    return t
 
 
 def thin(values: Sequence[T], most: int) -> list[T]:

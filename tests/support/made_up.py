@@ -11,8 +11,8 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Any
 
+from pytest_clperf.model.metrics import TIME_METRICS
 from pytest_clperf.model.records import (
-    TIME_METRICS,
     Commit,
     DeviceInfo,
     Judgement,
@@ -61,10 +61,10 @@ def record(test: str = "test_k.py::test_k", time: float = 100e-6, **fields: Any)
         "metrics": {name: summary(median) for name, median in medians.items()},
         "absent": {"transfer_time": "the call makes no transfer"},
         "launches": 1,
-        "kernels": {"k": KernelSummary(1, time)},
+        "kernels": {"k": KernelSummary(launches=1, time=time)},
         "samples": samples(time),
         "warmup": tuple(estimators.rounded(time * (1 + 0.4 / call**2)) for call in range(1, 9)),
-        "draws": (draw(time),),
+        "processes": (draw(time),),
         "outcome": "passed",
     }
     return Record(test=test, **(usual | fields))
@@ -79,7 +79,7 @@ def host_only(test: str = "test_k.py::test_host", time: float = 100e-6) -> Recor
         capture="host",
         metrics=metrics,
         absent={name: "the queue has no profiling" for name in TIME_METRICS if name not in metrics},
-        kernels={"k": KernelSummary(1)},
+        kernels={"k": KernelSummary(launches=1)},
         processes=(draw(time, "host_time"),),
     )
 
