@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import tempfile
+import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -35,7 +35,7 @@ def check_writable(path: Path) -> None:
 def write_whole(path: Path, chunks: Iterable[str]) -> None:
     """Replace `path` in one step, or leave it as it was."""
     target = path if _is_special(path) else path.resolve()
-    draft = target if _is_special(path) else target.with_name(f".clperf-{os.getpid()}.tmp")
+    draft = target if _is_special(path) else target.with_name(f".clperf-{uuid.uuid4().hex}.tmp")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:

@@ -1,4 +1,7 @@
+import copy
 import json
+import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,21 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_clperf.judge.outcome import outcome_of
 from pytest_clperf.model.errors import StoreError
-from pytest_clperf.model.records import Record
-from pytest_clperf.store import codec, runs
-from pytest_clperf.store.find import find_baseline
-from pytest_clperf.store.journal import Journal
+from pytest_clperf.store import document, runs
+from pytest_clperf.store.find import find_baseline, find_run
+from pytest_clperf.store.journal import Journal, write_run
 
 FORMAT_1 = Path(__file__).parents[1] / "data" / "format-1.json"
-
-
-def save(path, *records, day=1, commit="a" * 40, dirty=False):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    entries = [{"extra_info": {"clperf": runs.record_to_json(record)}} for record in records]
-    head = {"datetime": f"2026-01-{day:02}T00:00:00", "commit_info": {"id": commit, "dirty": dirty}}
-    path.write_text(json.dumps({**head, "benchmarks": entries}))
-    return path
 
 
 def without_later_keys(again, saved):
@@ -42,10 +37,13 @@ def test_the_committed_format_1_file_opens_whole():
         assert without_later_keys(again, saved) == saved
 
 
-@given(st.text(), st.floats(1e-9, 1e3), st.dictionaries(st.text(), st.text() | st.integers()))
+TEXT = st.text(st.characters() | st.just("\udce9"))
+
+
+@given(TEXT, st.floats(1e-9, 1e3), st.dictionaries(TEXT, TEXT | st.integers()))
 def test_a_record_survives_json(name, time, params):
-    record = replace(made_up.judged(name, "slower", time), name=name, params=params)
-    assert codec.decode(Record, json.loads(json.dumps(runs.record_to_json(record)))) == record
+    record = made_up.judged(name, "slower", time).replace(name=name, params=params)
+    assert runs.record_from_json(json.loads(json.dumps(runs.record_to_json(record)))) == record
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
@@ -64,58 +62,16 @@ def test_a_file_that_windows_saved_again_reads_the_same(tmp_path, encoding):
         (lambda text: '{"name": "something else"}', "is not a saved run"),
         (lambda text: '{"benchmarks": [{"stats": {}}]}', "no measurement by pytest-clperf"),
         (lambda text: text.replace('"format":1', '"format":2'), "newer than format 1"),
-        (lambda text: text.replace('"capture":"events"', '"capture":7'), "capture is 7"),
-        (lambda text: text.replace('"metrics":', '"other":'), "has no 'metrics'"),
+        (lambda text: text.replace('"capture":"events"', '"capture":7'), "got `int` at `capture`"),
+        (lambda text: text.replace('"metrics":', '"other":'), "missing required field `metrics`"),
+        (lambda text: text.replace('"retired":[]', '"retired":5'), "got `int` at `retired`"),
+        (lambda text: text.replace('"overlap":0.0', '"overlap":NaN'), "finite number in overlap"),
     ],
 )
 def test_a_bad_file_is_named_with_the_cause(tmp_path, damage, cause):
     (tmp_path / "bad.json").write_text(damage(FORMAT_1.read_text()))
     with pytest.raises(StoreError, match=rf"bad\.json .*{cause}"):
         find_baseline("bad.json", tmp_path / "storage", tmp_path)
-
-
-@pytest.fixture
-def times_in(tmp_path):
-    a, b = (made_up.record(name, 1.0) for name in "ab")
-    save(tmp_path / "Python-3.13/0001_first.json", a, b, day=1, commit="abcdef1" + "0" * 33)
-    save(tmp_path / "Python-3.10/0002_subset.json", made_up.record("a", 2.0), day=2)
-    failed = made_up.record("a", 3.0, outcome="failed")
-    save(tmp_path / "Python-3.10/0003_red.json", failed, day=3)
-    elsewhere = made_up.record("b", 4.0, device=made_up.CPU)
-    save(
-        tmp_path / "Python-3.10/0004_cpu.json",
-        elsewhere,
-        day=4,
-        commit="abcdef1" + "0" * 33,
-        dirty=True,
-    )
-
-    def find(reference):
-        found = (entry.record for entry in find_baseline(reference, tmp_path, tmp_path).entries())
-        return sorted((r.test, r.metrics["device_time"].median) for r in found)
-
-    return find
-
-
-@pytest.mark.parametrize(
-    ("reference", "times"),
-    [
-        ("last", [("a", 2), ("b", 1), ("b", 4)]),
-        ("first", [("a", 1), ("b", 1)]),
-        ("2", [("a", 2)]),
-        ("0003", [("a", 3)]),
-        ("0002_subset", [("a", 2)]),
-        ("Python-3.10/0003_red.json", [("a", 3)]),
-        ("abcdef1", [("a", 1), ("b", 1)]),
-    ],
-)
-def test_references(times_in, reference, times):
-    assert times_in(reference) == times
-
-
-def test_an_unknown_reference_lists_what_there_is(times_in):
-    with pytest.raises(StoreError, match=r"does not exist.*0002_subset"):
-        times_in("sceond")
 
 
 def test_the_journal_is_valid_after_every_write(tmp_path):
@@ -133,3 +89,89 @@ def test_the_journal_is_valid_after_every_write(tmp_path):
         step()
         assert len(json.loads(path.read_text())["benchmarks"]) == count
     assert json.loads(path.read_text())["benchmarks"] == [{"n": 1}, {"n": "µ"}, {"n": 5}]
+
+
+def test_other_tests_entries_may_hold_anything_that_python_writes(tmp_path):
+    saved = json.loads(FORMAT_1.read_text())
+    odd = {"name": "caf\udce9", "stats": {"ops": math.inf}, "extra_info": {"\udce9": math.nan}}
+    saved["benchmarks"].insert(0, odd)
+    (tmp_path / "0001_odd.json").write_text(json.dumps(saved))
+    assert find_run("last", tmp_path, tmp_path).records == runs.read_run(FORMAT_1).records
+
+
+def places(value, path=()):
+    yield path
+    if isinstance(value, (dict, list)):
+        for key in value if isinstance(value, dict) else range(len(value))[:1]:
+            yield from places(value[key], (*path, key))
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [None, 0, -5, 1e308, 1e-320, 10**400, math.nan, "\udce9", "0001-01-01T00:00+01:00", [], {}],
+    ids=lambda value: ascii(value)[:12],
+)
+def test_any_wrong_value_is_harmless_or_names_the_file(tmp_path, wrong):
+    whole = json.loads(FORMAT_1.read_text())
+    record = runs.read_run(FORMAT_1).records[0].replace(max_regression={"headline": 0.1})
+    whole["benchmarks"] = [{"extra_info": whole["benchmarks"][0]["extra_info"]}]
+    saved = whole["benchmarks"][0]["extra_info"]["clperf"]
+    saved["metrics"] = {"device_time": saved["metrics"]["device_time"]}
+    for draw in saved["draws"]:
+        draw["levels"] = {"device_time": draw["levels"]["device_time"]}
+    errors = []
+    for *parents, key in list(places(whole))[1:]:
+        holder = mutated = copy.deepcopy(whole)
+        for parent in parents:
+            holder = holder[parent]
+        holder[key] = wrong
+        (tmp_path / "0001_bad.json").write_text(json.dumps(mutated))
+        try:
+            find_baseline("1", tmp_path, tmp_path).judge(record, 1, final=True)
+        except StoreError as error:
+            errors.append(str(error))
+    assert errors
+    assert [error for error in errors if "0001_bad.json" not in error] == []
+
+
+def test_a_file_past_the_size_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.json").open("wb") as file:
+        file.truncate(document.MAX_BYTES + 1)
+    with pytest.raises(StoreError, match=r"huge\.json is too large.*limit .* 1 GB"):
+        find_baseline("huge.json", tmp_path, tmp_path)
+
+
+@pytest.mark.parametrize("ending", ["finished", "killed", "interrupted", "collection failed"])
+def test_what_is_known_of_a_run_survives_its_file(tmp_path, ending):
+    lists = {"unmeasured": ("a",), "other_failures": ("b",), "retired": ("c",)}
+    run = replace(made_up.run(), ending=ending, compared_nothing=True, **lists)
+    write_run(tmp_path / "run.json", {"clperf": runs.about_to_json(run), "benchmarks": []})
+    again = runs.read_run(tmp_path / "run.json")
+    assert replace(again, name=run.name, when=run.when, commit=run.commit) == run
+
+
+def test_why_a_test_failed_is_inferred_for_older_files(tmp_path):
+    slower = made_up.judged("a", "slower", 1.0, outcome="failed")
+    sibling = made_up.judged("a", "ok", name="other", outcome="failed")
+    crashed = made_up.judged("b", "ok", outcome="failed")
+    run = runs.read_run(made_up.save(tmp_path, 1, [slower, sibling, crashed]))
+    assert [record.failed_by_limit for record in run.records] == [True, True, False]
+    assert outcome_of(run).summary == "failed: 1 slower, 1 test failed, 1 ok"
+
+
+def test_runs_that_save_at_once_get_their_own_numbers(tmp_path):
+    def save_and_read(place):
+        path = runs.reserve(tmp_path, "Linux", f"name{place % 2}")
+        assert {runs.read_run(each).ending for each in runs.saved_files(tmp_path)} == {"killed"}
+        return path
+
+    with ThreadPoolExecutor(8) as pool:
+        paths = list(pool.map(save_and_read, range(40)))
+    assert len({runs.number_of(path) for path in paths}) == 40
+    assert sorted((tmp_path / "Linux").iterdir()) == sorted(paths)
+
+
+def test_numbers_go_on_from_the_highest_and_skip_a_dead_runs_claim(tmp_path):
+    made_up.save(tmp_path, 9999, [])
+    (tmp_path / "Linux/.clperf-10000.claim").touch()
+    assert runs.reserve(tmp_path, "Linux", "x") == tmp_path / "Linux/10001_x.json"
