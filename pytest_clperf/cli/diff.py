@@ -1,4 +1,4 @@
-"""`clperf diff`: the verdicts of `--cl-baseline`, for two runs that are already saved."""
+"""`clperf diff`: the outcome of `--cl-baseline`, for two runs that are already saved."""
 
 from __future__ import annotations
 
@@ -6,13 +6,17 @@ import argparse
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
-from pytest_clperf.config.quantities import parse_percent
-from pytest_clperf.judge import gate, regression
+from pytest_clperf.config.settings import MEASURE_KEYWORDS, check_spelling
+from pytest_clperf.judge import regression
+from pytest_clperf.judge.baseline import Baseline
+from pytest_clperf.judge.outcome import Outcome, compared_nothing, outcome_of
 from pytest_clperf.model.errors import SettingError
+from pytest_clperf.model.records import Record, Run
 from pytest_clperf.report import messages, terminal
 from pytest_clperf.report.files import check_report_path, write_report
-from pytest_clperf.store.find import find_baseline, find_run
+from pytest_clperf.store.find import Finder
 
 _FORMS = "last, a run's name or number, a JSON file, or a git revision"
 
@@ -25,8 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--max-regression",
         "--cl-max-regression",
-        metavar="PERCENT",
-        help="one limit for all (default: those that NEW was saved with)",
+        metavar="LIMIT",
+        help="5%% or device_time=5%%,counts=0%%, for all (default: those that NEW was saved with)",
     )
     parser.add_argument(
         "--strict",
@@ -46,35 +50,47 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    try:
-        limit = None if args.max_regression is None else parse_percent(args.max_regression)
-    except SettingError as error:
-        raise SettingError(f"--max-regression: {error}") from None
+    limits = None if args.max_regression is None else _parse_limits(args.max_regression)
     for path in args.report:
         check_report_path(path, "--report")
-    new = find_run(args.new, args.storage, Path.cwd())
-    baseline = find_baseline(args.old, args.storage, Path.cwd(), before=new.when)
-    suite = max(len(new.records), len(baseline.entries()))
-
-    records = []
-    for record in new.records:
-        limits = record.max_regression if limit is None else {"headline": limit}
-        record = replace(record, max_regression=limits, accepted=False)
-        comparison, checks = (
-            baseline.judge(record, suite, final=True),
-            regression.unmeasured(record),
-        )
-        records.append(replace(record, comparison=comparison, checks=tuple(checks)))
-    notes = []
-    if why := gate.compared_nothing(records):
-        notes.append(f"{terminal.FAILED} nothing was compared: {why}")
-    if new.unmeasured:
-        notes.append(messages.unmeasured_note(new.unmeasured))
-    if missing := [r for r in gate.missing(baseline, records) if r.test not in new.unmeasured]:
-        notes.append(messages.missing_note([record.label for record in missing], args.old))
-    for line in terminal.render(records, notes, shutil.get_terminal_size().columns):
+    finder = Finder(args.storage, Path.cwd())
+    new = finder.run(args.new)
+    outcome = _outcome(new, finder.baseline(args.old, before=new.when), limits, args.strict)
+    for line in terminal.render(outcome, shutil.get_terminal_size().columns):
         print(line.text)
     for path in args.report:
-        write_report(path, replace(new, records=tuple(records)), notes)
-    unchecked = why is not None or bool(new.unmeasured)
-    return int(unchecked or any(gate.fails(record, args.strict) for record in records))
+        write_report(path, outcome)
+    return int(not outcome.passed)
+
+
+def _parse_limits(text: str) -> dict[str, float]:
+    try:
+        limits = cast("dict[str, float]", MEASURE_KEYWORDS["max_regression"](text))
+        check_spelling(limits)
+    except SettingError as error:
+        raise SettingError(f"--max-regression: {error}") from None
+    return limits
+
+
+def _outcome(
+    new: Run, baseline: Baseline, limits: dict[str, float] | None, strict: bool
+) -> Outcome:
+    """Only the comparison is made again. All else that `new` was saved with stands."""
+    suite = max(len(new.records), len(baseline.entries()))
+    records = [_with_limits(record, limits or record.max_regression) for record in new.records]
+    records = [r.replace(comparison=baseline.judge(r, suite, final=True)) for r in records]
+    problems, notes = [], list(baseline.warnings)
+    accepted = records and all(record.accepted for record in records)
+    if (why := compared_nothing(records)) and not accepted:
+        problems.append(f"nothing was compared: {why}")
+    missing = [r.label for r in baseline.missing(records) if r.test not in new.unmeasured]
+    if missing and new.ending == "finished":
+        notes.append(messages.missing_note(missing, baseline.name))
+    return outcome_of(replace(new, records=tuple(records)), strict, problems, notes)
+
+
+def _with_limits(saved: Record, limits: dict[str, float]) -> Record:
+    """The checks that say a watched metric is absent follow the limits."""
+    record, outdated = saved.replace(max_regression=limits), regression.unmeasured(saved)
+    kept = (check for check in saved.checks if check not in outdated)
+    return record.replace(checks=(*kept, *regression.unmeasured(record)))

@@ -60,9 +60,15 @@ def _values(row: Row) -> dict[str, object]:
         "upper_bound": is_upper_bound(record.headline, record.capture),
         **{name: getattr(record.metrics[record.headline], name) for name in _STATISTICS},
         **{name: each.median for name, each in record.metrics.items() if name in TIME_METRICS},
-        **{RATES[work].name: each.per_second for work, each in record.rates.items() if work in RATES},
+        **{
+            RATES[work].name: each.per_second
+            for work, each in record.rates.items()
+            if work in RATES
+        },
         **{name: usual for name, (_, usual, _) in counts.items()},
-        "varying_counts": _json({n: [low, high] for n, (low, _, high) in counts.items() if low < high}),
+        "varying_counts": _json(
+            {n: [low, high] for n, (low, _, high) in counts.items() if low < high}
+        ),
         "kernels": _json({name: asdict(kernel) for name, kernel in record.kernels.items()}),
         "sweep": row.rank,
         "warnings": "; ".join(record.warnings),

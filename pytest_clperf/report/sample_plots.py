@@ -12,7 +12,9 @@ _NOW, _BASELINE, _WARMUP = Style(plots.BLUE), Style(plots.GREY), Style(plots.ORA
 
 def sample_plots(record: Record) -> list[Plot]:
     judged = record.comparison
-    metric = judged.metric if judged and judged.metric and judged.new is not None else record.headline
+    metric = (
+        judged.metric if judged and judged.metric and judged.new is not None else record.headline
+    )
     if samples := record.samples_of(metric):
         old = judged.old_samples if judged and judged.metric == metric else ()
         return [_distributions(metric, samples, old), _in_order(record, metric)]

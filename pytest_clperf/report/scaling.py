@@ -52,7 +52,9 @@ def _plot(title: str, parameter: str, rows: Sequence[Row]) -> Plot:
     def trace(style: Style, points: Sequence[tuple[str | float, float]]) -> plots.Spec:
         across = [at if numeric else plots.plain(str(at)) for at, _ in points]
         drawn = style.points(across, [time for _, time in points], joined=numeric)
-        return plots.with_tips(drawn, [(f"{parameter} = {x}", format_duration(y)) for x, y in points])
+        return plots.with_tips(
+            drawn, [(f"{parameter} = {x}", format_duration(y)) for x, y in points]
+        )
 
     traces, legend = [], []
     for place, (name, points) in enumerate(curves.items()):

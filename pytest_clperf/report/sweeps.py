@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 from pytest_clperf.judge.outcome import status_of
 from pytest_clperf.model.records import Record
@@ -13,7 +14,7 @@ _LEAST_LEAD = 0.02
 """Measurements that are taken one after the other drift by about this much."""
 
 
-def natural(text: str) -> list[str | float]:
+def natural(text: str) -> list[Any]:
     """A sort key that puts `[64]` before `[128]`."""
     return [float(part) if at % 2 else part for at, part in enumerate(_NUMBER.split(text))]
 

@@ -55,7 +55,9 @@ def _chosen(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
     if len(tests) <= _MOST_NOTABLE + _MOST_LONGEST:
         return list(rows), []
     notable = (row for row in tests if row.is_notable)
-    worst = sorted(notable, key=lambda row: (not row.fails, row.status != "accepted", not row.causes))
+    worst = sorted(
+        notable, key=lambda row: (not row.fails, row.status != "accepted", not row.causes)
+    )
     longest = sorted(tests, key=lambda row: -row.record.metrics[row.record.headline].median)
     hidden = {*map(id, tests)} - {*map(id, worst[:_MOST_NOTABLE] + longest[:_MOST_LONGEST])}
     return [r for r in rows if id(r) not in hidden], [r for r in rows if id(r) in hidden]
@@ -149,7 +151,9 @@ def _explanations(rows: Sequence[Row], strict: bool, width: int) -> Iterator[Lin
         for check in record.checks:
             if check.state != "held" or check.keyword == "max_ratio":
                 style = "red" if check.fails else None if check.state == "held" else "yellow"
-                yield from _wrapped(f"{row.name}: {messages.check_line(check, strict)}", width, style)
+                yield from _wrapped(
+                    f"{row.name}: {messages.check_line(check, strict)}", width, style
+                )
         if record.verdict == "ok":
             for cause in row.causes:
                 shared.setdefault((cause, None), []).append(row.name)

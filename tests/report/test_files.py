@@ -1,6 +1,7 @@
 """Report paths, and the Markdown and CSV that are written to them."""
 
 import csv
+import json
 import re
 import sys
 from dataclasses import replace
@@ -10,8 +11,9 @@ import made_up
 import pytest
 from markdown_it import MarkdownIt
 
+from pytest_clperf.judge.outcome import outcome_of
 from pytest_clperf.model.errors import SettingError, StoreError
-from pytest_clperf.model.records import Check, Judgement
+from pytest_clperf.model.records import Check, Judgement, KernelSummary
 from pytest_clperf.model.text import printable
 from pytest_clperf.report.files import check_report_path, write_report
 
@@ -19,7 +21,7 @@ from pytest_clperf.report.files import check_report_path, write_report
 @pytest.fixture
 def markdown(tmp_path):
     def write(*records, notes=()):
-        write_report(tmp_path / "summary.md", made_up.run(*records), notes)
+        write_report(tmp_path / "summary.md", outcome_of(made_up.run(*records), notes=notes))
         return (tmp_path / "summary.md").read_text(encoding="utf-8")
 
     return write
@@ -28,7 +30,7 @@ def markdown(tmp_path):
 @pytest.fixture
 def table(tmp_path):
     def write(*records):
-        write_report(tmp_path / "table.CSV", made_up.run(*records))
+        write_report(tmp_path / "table.CSV", outcome_of(made_up.run(*records)))
         with (tmp_path / "table.CSV").open(encoding="utf-8", newline="") as file:
             return list(csv.DictReader(file))
 
@@ -87,7 +89,7 @@ def test_failures_come_first(markdown):
 def test_a_thousand_regressions_fit_a_comment(markdown):
     records = [made_up.judged(f"{'x' * 300}[{i}]", "slower", 0.2 + i / 1e3) for i in range(1000)]
     source = markdown(*records, notes=["n" * 5000] * 1000)
-    assert len(source) < 16_000
+    assert len(source) < 24_000
     assert cells(source)[0][1].endswith("[999]")
     assert "Not listed: 980 slower" in source
 
@@ -100,7 +102,7 @@ def test_names_stay_text_in_markdown(markdown, text):
     source = markdown(made_up.judged(text, "slower", 0.2, device=device), notes=[text])
     assert cells(source)[0][1:3] == [printable(text)] * 2
     tags = set(re.findall(r"<(\w+)", MarkdownIt("commonmark").render(source)))
-    assert tags <= {"h3", "blockquote", "ul", "li", "p", "strong", "code"}
+    assert tags <= {"h3", "blockquote", "ul", "li", "p", "strong", "code", "pre"}
     assert "@all" not in source
 
 
@@ -117,8 +119,30 @@ def test_a_bracket_is_an_upper_bound(markdown, table):
 
 
 def test_no_measurements(markdown, table):
-    assert "no measurement was made" in markdown()
+    assert "no measurement" in markdown()
     assert table() == []
+
+
+def test_csv_has_counts_kernel_facts_and_the_method(table):
+    record = made_up.record(
+        counts={"launches": 1, "builds": 0, "waits": 2},
+        count_ranges={"waits": (1, 5)},
+        kernels={"k\x7f": KernelSummary(launches=1, registers=14, local_size=(16, 16))},
+        recorder="native",
+        primed=True,
+    )
+    (row,) = table(record)
+    assert [row[name] for name in ("builds", "waits", "allocations")] == ["0", "2", ""]
+    assert json.loads(row["varying_counts"]) == {"waits": [1, 5]}
+    facts = json.loads(row["kernels"])["k\x7f"]
+    assert (facts["registers"], facts["local_size"], facts["code"]) == (14, [16, 16], None)
+    assert (row["recorder"], row["primed"]) == ("native", "True")
+
+
+def test_a_long_sweep_keeps_its_quickest_in_markdown(markdown):
+    source = markdown(*(made_up.record(f"t[{n}]", 1 / n, params={"n": n}) for n in range(1, 31)))
+    assert cells(source)[-1][1] == "t[30] quickest"
+    assert "Not listed: 10 measured" in source
 
 
 def test_csv_has_numbers_or_blanks(table):

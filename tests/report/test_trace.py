@@ -6,8 +6,8 @@ from itertools import pairwise
 import made_up
 import pytest
 
-from pytest_clperf.model.calls import Call, Command
-from pytest_clperf.model.records import Result
+from pytest_clperf.model.calls import Command, TracedCall
+from pytest_clperf.model.records import Measurement
 from pytest_clperf.report.trace import write_trace
 
 DEVICE_ORIGIN = 1_700_000_000_000_000_000
@@ -30,7 +30,7 @@ def command(name, queue, *microseconds, kind="kernel"):
 
 
 def call(*commands, begin=5_000_000, lead=0):
-    return Call(begin, begin + 20_000, begin + 200_000, 0, commands, lead)
+    return TracedCall(begin, begin + 20_000, begin + 200_000, list(commands), lead)
 
 
 TWO_QUEUES = call(
@@ -59,7 +59,7 @@ def slices(path, *results):
 
 def test_the_first_queued_stamp_is_where_the_call_begins(path):
     one = call(command("k", 0, 0, 4, 10, 100))
-    assert slices(path, Result(made_up.record("test_k"), trace=(one,))) == [
+    assert slices(path, Measurement(made_up.record("test_k"), trace=(one,))) == [
         ("host", "test_k", 0, 200),
         ("host", "enqueue", 0, 20),
         ("host", "wait", 20, 200),
@@ -71,7 +71,7 @@ def test_the_first_queued_stamp_is_where_the_call_begins(path):
 
 def test_no_two_slices_overlap_on_a_queues_track(path):
     unordered = call(command("a", 0, 0, 1, 10, 90), command("b", 0, 2, 3, 50, 120))
-    found = slices(path, Result(made_up.record(), trace=(TWO_QUEUES, unordered)))
+    found = slices(path, Measurement(made_up.record(), trace=(TWO_QUEUES, unordered)))
     on_queues = sorted((track, start, end) for track, _, start, end in found if track != "host")
     assert len(on_queues) == 15
     assert all(a[0] != b[0] or a[2] <= b[1] for a, b in pairwise(on_queues))
@@ -79,7 +79,7 @@ def test_no_two_slices_overlap_on_a_queues_track(path):
 
 def test_measurements_from_different_clocks_follow_one_another(path):
     late, early = call(begin=10**15), call(begin=7)
-    results = [Result(made_up.host_only("t"), trace=(each,)) for each in (late, early)]
+    results = [Measurement(made_up.host_only("t"), trace=(each,)) for each in (late, early)]
     first, second = (each for each in slices(path, *results) if each[1] == "t")
     assert first[3] < second[2] < 2 * first[3]
 
@@ -90,28 +90,28 @@ def test_stamps_out_of_order_are_not_drawn(path):
         command("backwards", 0, 1, 2, 90, 60),
         Command("kernel", "unstamped", 0, 0, 0, 0, 0),
     )
-    found = slices(path, Result(made_up.record(), trace=(odd,)))
+    found = slices(path, Measurement(made_up.record(), trace=(odd,)))
     assert [name for track, name, *_ in found if track != "host"] == ["late_submit"]
 
 
 def test_untrusted_device_times_leave_only_the_host(path):
-    found = slices(path, Result(made_up.host_only(), trace=(TWO_QUEUES,)))
+    found = slices(path, Measurement(made_up.host_only(), trace=(TWO_QUEUES,)))
     assert {track for track, *_ in found} == {"host"}
 
 
 def test_a_bracket_opens_before_the_call(path):
     bracket = call(command("", 0, 0, 0, 50, 200, kind="bracket"), lead=30_000)
-    found = slices(path, Result(made_up.record("t", capture="bracket"), trace=(bracket,)))
+    found = slices(path, Measurement(made_up.record("t", capture="bracket"), trace=(bracket,)))
     assert found[0] == ("host", "t", 30, 230)
     assert found[3:] == [("queue 0", "bracket (upper bound)", 0, 150)]
 
 
 def test_nothing_traced_is_an_empty_trace(path):
-    assert slices(path, Result(made_up.record())) == []
+    assert slices(path, Measurement(made_up.record())) == []
 
 
 def test_chromium_keeps_every_slice_and_two_queues_overlap(page, path):
-    written = slices(path, Result(made_up.record(), trace=(TWO_QUEUES,)))
+    written = slices(path, Measurement(made_up.record(), trace=(TWO_QUEUES,)))
     page.goto("devtools://devtools/bundled/trace_app.html")
     read = page.evaluate(READ_IN_DEVTOOLS, path.read_text(encoding="utf-8"))
     assert sorted(map(tuple, read)) == sorted(written)
