@@ -10,7 +10,7 @@ Call *call;
 static uint64_t last_call;
 static Call *calls; /* those that have not been read */
 static size_t call_count, waited_count;
-static handle timer_queue, timer_device, timer_marker;
+static handle timer_queue, timer_device;
 static long user_events_before;
 
 typedef struct {
@@ -44,7 +44,6 @@ void flag(uint64_t flags) {
 }
 
 static void use_device(handle device) {
-    if (device == timer_device && device_count) return;
     bool is_timers = device == timer_device;
     for (handle parent; ASK(GetDeviceInfo, device, CL_DEVICE_PARENT_DEVICE, parent) && parent;)
         is_timers |= (device = parent) == timer_device;
@@ -59,6 +58,7 @@ static Object *use_queue(handle queue) {
     Object *object = queue_object(queue);
     if (object->call != recording) {
         object->call = recording;
+        call->queues++;
         object->number = queue == timer_queue ? 0 : (uint32_t)queue_count;
         if (queue != timer_queue) APPEND(queues, queue_count)->queue = queue;
         if (!(object->queue.properties & CL_QUEUE_PROFILING_ENABLE)) call->flags |= NO_PROFILING;
@@ -71,9 +71,12 @@ static Object *use_queue(handle queue) {
 void queue_released(handle queue) {
     lock();
     Object *object = find(queue, QUEUE);
-    if (object && queue != timer_queue && object->call == last_call && object->number < queue_count)
-        queues[object->number].released = true;
+    bool is_used = object && queue != timer_queue && object->call == last_call &&
+                   object->number < queue_count;
+    if (is_used) queues[object->number].released = true;
     unlock();
+    /* The specification has a release flush, and the recorder cannot flush the queue afterwards. */
+    if (is_used && !folder) DRIVER(queue, Flush)(queue);
 }
 
 /* Makes sure that the command gets an event. True if its hook should add to the digests. */
@@ -100,7 +103,16 @@ static void count_transfer(const Command *c) {
     call->counts[WAITS] += c->blocking;
     Object *event = remember(*c->event, EVENT);
     event->call = c->call;
-    event->waited_for = c->blocking;
+    event->transfer.waited_for = c->blocking;
+    (void)ASK(GetEventInfo, *c->event, CL_EVENT_COMMAND_TYPE, event->transfer.type);
+}
+
+static void note_if_empty(const Command *c, uint32_t what) {
+    size_t size[3] = {1, 1, 1};
+    for (cl_uint i = 0; i < c->dimensions; i++) size[i] = c->global ? c->global[i] : 0;
+    if (size[0] && size[1] && size[2]) return;
+    call->empty = what, call->empty_dimensions = c->dimensions;
+    for (int i = 0; i < 3; i++) call->empty_size[i] = size[i];
 }
 
 /* Records the command if the driver took it, and gives `status` back. */
@@ -113,12 +125,11 @@ cl_int after(Command *c, cl_int status) {
         Object *queue = use_queue(c->queue);
         Record record = {.what = c->what, .queue = queue->number, .status = CL_RUNNING};
         record.event = event;
-        forget(event);
         if (c->kernel) {
             uint32_t slot = slot_of(c, queue->queue.device, &replaced);
             record.what += slot;
             digest_kernel(clperf_launched(slot)->identity);
-            for (cl_uint i = 0; i < c->dimensions; i++) record.empty |= !c->global || !c->global[i];
+            note_if_empty(c, record.what);
             call->counts[LAUNCHES]++;
         } else if (c->direction) {
             count_transfer(c);
@@ -135,11 +146,6 @@ cl_int after(Command *c, cl_int status) {
     return status;
 }
 
-static void drop_marker(void) {
-    if (timer_marker) DRIVER(timer_marker, ReleaseEvent)(timer_marker);
-    timer_marker = NULL;
-}
-
 /* Starts a measurement. Without a queue, every device is recorded alike. */
 EXPORT void clperf_enter(handle queue) {
     lock();
@@ -149,10 +155,9 @@ EXPORT void clperf_enter(handle queue) {
 }
 
 EXPORT void clperf_begin(int inspect) {
-    drop_marker();
     lock();
     call = APPEND(calls, call_count);
-    *call = (Call){.flags = inspect ? INSPECTED : NO_INPUTS};
+    *call = (Call){.flags = inspect ? 0 : NO_INPUTS};
     queue_count = 0;
     if (timer_queue) *APPEND(queues, queue_count) = (Used){timer_queue, false};
     user_events_before = user_events;
@@ -171,52 +176,55 @@ static void end_call(void) {
 /* A whole test may leave commands behind a user event that it never sets. */
 static bool may_never_finish(void) { return !timer_queue && user_events > user_events_before; }
 
-static void flush_queues(void) {
-    for (size_t i = 0; i < queue_count; i++)
-        if (!queues[i].released) DRIVER(queues[i].queue, Flush)(queues[i].queue);
+/* Calls Flush or Finish on the call's queues. False if one of them may no longer exist. */
+static bool on_queues(size_t function) {
+    bool whole = true;
+    for (size_t i = 0; i < queue_count; i++) {
+        handle queue = queues[i].queue;
+        if (queue != timer_queue) { /* another thread may release it at any moment */
+            lock();
+            if (queues[i].released) queue = NULL;
+            else DRIVER(queue, RetainCommandQueue)(queue);
+            unlock();
+        }
+        whole &= queue != NULL;
+        if (!queue) continue;
+        cl_int status = ((__typeof__(&Finish))driver_of(queue)[function])(queue);
+        if (status && call && !call->status) call->status = status;
+        if (queue != timer_queue) DRIVER(queue, ReleaseCommandQueue)(queue);
+    }
+    return whole;
 }
 
 EXPORT int clperf_is_done(void) {
     end_call();
-    handle queue = timer_queue;
-    if (queue && !timer_marker) { /* for commands from before the call */
-        if (DRIVER(queue, EnqueueMarkerWithWaitList))
-            DRIVER(queue, EnqueueMarkerWithWaitList)(queue, 0, NULL, &timer_marker);
-        else
-            DRIVER(queue, EnqueueMarker)(queue, &timer_marker);
-    }
-    flush_queues();
-    cl_int status = CL_COMPLETE;
-    if (timer_marker && ASK(GetEventInfo, timer_marker, CL_EVENT_COMMAND_EXECUTION_STATUS, status) &&
-        status > CL_COMPLETE)
-        return false;
-    return may_never_finish() || log_is_finished();
+    on_queues(at_Flush);
+    return may_never_finish() || !log_retire(1);
 }
 
 EXPORT void clperf_wait(void) {
     end_call();
-    if (queue_count > 1) flush_queues(); /* one may wait for another's events */
-    bool any_released = false;
-    for (size_t i = 0; i < queue_count && !may_never_finish(); i++) {
-        any_released |= queues[i].released;
-        cl_int status = queues[i].released ? 0 : DRIVER(queues[i].queue, Finish)(queues[i].queue);
-        if (status && call && !call->status) call->status = status;
-    }
-    if (any_released) log_wait();
-    queue_count = 0;
+    if (queue_count > 1) on_queues(at_Flush); /* one may wait for another's events */
+    if (!may_never_finish() && !on_queues(at_Finish)) log_wait();
     waited_count = call_count;
+    lock();
+    queue_count = 0;
+    unlock();
 }
 
-/* Ends the log, and gives the calls that were waited for. They are valid until the next begins. */
-EXPORT size_t clperf_read(const Call **read) {
+/* Ends the log, and gives its calls, of which the first `waited` are whole. They and their records
+   are valid until the next call begins. */
+EXPORT size_t clperf_read(const Call **read, size_t *waited) {
     end_call();
-    drop_marker();
+    on_queues(at_Flush);
     log_clear();
-    size_t waited = waited_count;
-    *read = calls;
+    lock();
+    size_t length = call_count;
+    *read = calls, *waited = waited_count;
     call = NULL;
     call_count = waited_count = queue_count = 0;
-    return waited;
+    unlock();
+    return length;
 }
 
 /* A device that ran commands, or NULL after the last. */
@@ -224,9 +232,9 @@ EXPORT handle clperf_device(size_t index) { return index < device_count ? device
 
 /* Ends a measurement that has been read. */
 EXPORT void clperf_exit(void) {
+    clperf_enter(NULL);
     kernels_clear();
     device_count = 0;
-    timer_queue = timer_device = NULL;
 }
 
 /* A recorded program is one call. This starts it, and starts another in a forked child. */

@@ -31,7 +31,10 @@ void *files_map(size_t offset, size_t size) {
     return mapped == MAP_FAILED ? NULL : mapped;
 }
 
-static void retire_at_exit(void) { log_retire(SIZE_MAX); }
+static void retire_at_exit(void) {
+    if (!user_events) log_wait();
+    log_retire(SIZE_MAX);
+}
 
 /* At the first thing that there is to record. Needs the lock. */
 bool files_open(void) {
@@ -95,8 +98,6 @@ static void put_device(FILE *note, handle device) {
     (void)ASK(GetDeviceInfo, device, CL_DEVICE_PLATFORM, platform);
     PUT_ANSWER(note, GetDeviceInfo, device, CL_DEVICE_NAME);
     PUT_ANSWER(note, GetPlatformInfo, platform, CL_PLATFORM_NAME);
-    PUT_ANSWER(note, GetDeviceInfo, device, CL_DRIVER_VERSION);
-    PUT_ANSWER(note, GetDeviceInfo, device, CL_DEVICE_TYPE);
 }
 
 void files_note_device(handle device) {
@@ -131,6 +132,7 @@ void files_note_kernel(uint32_t index) {
     const char *name = (char *)(uintptr_t)slot->name;
     bool with_code = inspecting;
     for (uint32_t i = 0; i < index; i++) with_code &= clperf_launched(i)->build != slot->build;
+    atexit(retire_at_exit); /* again, to come before the destructors of the driver's compiler */
     FILE *note = open_note("kernel");
     if (!note) return;
     put_device(note, device);
@@ -141,7 +143,7 @@ void files_note_kernel(uint32_t index) {
         PUT_ANSWER(note, GetProgramInfo, program, CL_PROGRAM_SOURCE);
         put_binary(note, program, device);
     } else {
-        put(note, NULL, 0), put(note, NULL, 0);
+        put(note, "", 0), put(note, "", 0);
     }
     close_note(note);
 }

@@ -26,9 +26,11 @@ static cl_uint platforms_in(void *library, handle *found, cl_uint room, LookUp *
     return length;
 }
 
-/* The platform's index in a driver that this process has loaded, or -1. */
-EXPORT int clperf_platform_index(const char *path, handle platform) {
-    void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+/* The library of a hooked platform's driver, and the platform's index in it, or -1. */
+EXPORT int clperf_locate(handle platform, const char **path) {
+    Dl_info where;
+    if (!dladdr((void *)DRIVER(platform, GetPlatformInfo), &where)) return -1;
+    void *library = dlopen(*path = where.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
     handle found[MOST];
     LookUp *look_up;
     int index = (int)platforms_in(library, found, MOST, &look_up);

@@ -53,10 +53,6 @@ static bool retire(Record *record) {
     record->status = status;
     DRIVER(event, ReleaseEvent)(event);
     live--;
-    if (folder) {
-        call->retired++;
-        if (status && !call->status) call->status = status, call->failed = record->what;
-    }
     return true;
 }
 
@@ -93,10 +89,13 @@ static void retire_some(size_t patience) {
     attach(first, *link ? end : link);
 }
 
-void log_retire(size_t patience) {
-    if (!live || pthread_mutex_trylock(&retiring)) return;
-    retire_some(patience);
-    pthread_mutex_unlock(&retiring);
+/* Gives the number that are left. */
+size_t log_retire(size_t patience) {
+    if (live && !pthread_mutex_trylock(&retiring)) {
+        retire_some(patience);
+        pthread_mutex_unlock(&retiring);
+    }
+    return live;
 }
 
 void log_postpone_retiring(void) { due = live + RETIRE_EVERY; }
@@ -108,11 +107,6 @@ void log_retire_if_due(void) {
     log_postpone_retiring();
 }
 
-bool log_is_finished(void) {
-    log_retire(1);
-    return !live;
-}
-
 void log_wait(void) {
     pthread_mutex_lock(&retiring);
     Record **end, *first = detach(&end);
@@ -122,13 +116,12 @@ void log_wait(void) {
     pthread_mutex_unlock(&retiring);
 }
 
-/* Retires what has ended and lets go of the rest. The records can be read until the next call. */
+/* Retires what has ended. Whoever reads the other records takes over their events. */
 void log_clear(void) {
     pthread_mutex_lock(&retiring);
     retire_some(SIZE_MAX);
     Record **end;
-    for (Record *each = detach(&end); each; each = each->next)
-        DRIVER(each->event, ReleaseEvent)(each->event);
+    detach(&end);
     lock();
     size_t needed = length / CHUNK_RECORDS + 1;
     while (chunk_count > needed) free(chunks[--chunk_count]);

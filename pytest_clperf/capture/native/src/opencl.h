@@ -27,9 +27,7 @@ enum {
 
     CL_PLATFORM_VERSION = 0x0901,
     CL_PLATFORM_NAME = 0x0902,
-    CL_DEVICE_TYPE = 0x1000,
     CL_DEVICE_NAME = 0x102B,
-    CL_DRIVER_VERSION = 0x102D,
     CL_DEVICE_PLATFORM = 0x1031,
     CL_DEVICE_PARENT_DEVICE = 0x1042,
     CL_QUEUE_CONTEXT = 0x1090,
@@ -49,6 +47,7 @@ enum {
     CL_KERNEL_LOCAL_MEM_SIZE = 0x11B2,
     CL_KERNEL_PRIVATE_MEM_SIZE = 0x11B4,
     CL_EVENT_COMMAND_QUEUE = 0x11D0,
+    CL_EVENT_COMMAND_TYPE = 0x11D1,
     CL_EVENT_COMMAND_EXECUTION_STATUS = 0x11D3,
     CL_PROFILING_COMMAND_QUEUED = 0x1280, /* SUBMIT, START and END follow */
 };
@@ -59,7 +58,7 @@ enum {
     at_GetPlatformInfo = 1, at_GetDeviceIDs, at_GetDeviceInfo, at_CreateContext,
     at_CreateContextFromType,
     at_CreateCommandQueue = 9,
-    at_ReleaseCommandQueue = 11, at_GetCommandQueueInfo,
+    at_RetainCommandQueue, at_ReleaseCommandQueue, at_GetCommandQueueInfo,
     at_CreateBuffer = 14, at_CreateImage2D, at_CreateImage3D,
     at_GetMemObjectInfo = 20, at_GetImageInfo,
     at_RetainProgram = 28, at_ReleaseProgram, at_BuildProgram,
@@ -69,7 +68,7 @@ enum {
     at_EnqueueReadBuffer = 48, at_EnqueueWriteBuffer, at_EnqueueCopyBuffer, at_EnqueueReadImage,
     at_EnqueueWriteImage, at_EnqueueCopyImage, at_EnqueueCopyImageToBuffer,
     at_EnqueueCopyBufferToImage, at_EnqueueMapBuffer, at_EnqueueMapImage, at_EnqueueUnmapMemObject,
-    at_EnqueueNDRangeKernel = 59, at_EnqueueTask, at_EnqueueNativeKernel, at_EnqueueMarker,
+    at_EnqueueNDRangeKernel = 59, at_EnqueueTask, at_EnqueueNativeKernel,
     at_EnqueueAcquireGLObjects = 72, at_EnqueueReleaseGLObjects,
     at_CreateSubBuffer = 82,
     at_CreateUserEvent = 84, at_SetUserEventStatus, at_EnqueueReadBufferRect,
@@ -77,8 +76,7 @@ enum {
     at_CreateImage = 96,
     at_CompileProgram = 98, at_LinkProgram,
     at_EnqueueFillBuffer = 102, at_EnqueueFillImage, at_EnqueueMigrateMemObjects,
-    at_EnqueueMarkerWithWaitList, at_EnqueueBarrierWithWaitList,
-    at_GetExtensionFunctionAddressForPlatform,
+    at_GetExtensionFunctionAddressForPlatform = 107,
     ENTRIES_1_2,
     at_CreateCommandQueueWithProperties = 123, at_CreatePipe,
     at_SVMAlloc = 126, at_SVMFree, at_EnqueueSVMFree, at_EnqueueSVMMemcpy, at_EnqueueSVMMemFill,
@@ -104,6 +102,6 @@ cl_int GetProgramBuildInfo(handle, handle device, QUERY);
 cl_int GetKernelWorkGroupInfo(handle, handle device, QUERY);
 cl_int RetainProgram(handle), ReleaseProgram(handle), RetainEvent(handle), ReleaseEvent(handle);
 cl_int Flush(handle), Finish(handle), WaitForEvents(cl_uint, const handle *);
-cl_int EnqueueMarker(handle, handle *), EnqueueMarkerWithWaitList(handle, EVENTS);
+cl_int RetainCommandQueue(handle), ReleaseCommandQueue(handle);
 cl_int EnqueueReadBuffer(handle, handle, cl_uint, size_t, size_t, void *, EVENTS);
 handle CreateContext(const intptr_t *, cl_uint, const handle *, void *, void *, cl_int *);

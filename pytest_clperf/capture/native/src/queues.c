@@ -100,8 +100,6 @@ void host_waited(void) {
 }
 
 HOOK(cl_int, ReleaseCommandQueue, handle queue) {
-    /* The specification has this flush, and the recorder cannot flush the queue afterwards. */
-    if (recording && !folder) DRIVER(queue, Flush)(queue);
     queue_released(queue);
     return DRIVER(queue, ReleaseCommandQueue)(queue);
 }
@@ -118,9 +116,12 @@ static bool is_new_wait(cl_uint length, const handle *events) {
     bool is_new = false;
     lock();
     for (cl_uint i = 0; i < length; i++) {
-        Object *transfer = find(events[i], EVENT);
-        is_new |= !transfer || transfer->call != recording || !transfer->waited_for;
-        if (transfer) transfer->waited_for = true;
+        Object *event = find(events[i], EVENT);
+        cl_uint type = 0; /* another kind of event may have taken a transfer's address */
+        if (event) (void)ASK(GetEventInfo, events[i], CL_EVENT_COMMAND_TYPE, type);
+        is_new |= !event || event->call != recording || event->transfer.type != type ||
+                  !event->transfer.waited_for;
+        if (event) event->transfer.waited_for = true;
     }
     unlock();
     return is_new;
@@ -132,29 +133,6 @@ HOOK(cl_int, WaitForEvents, cl_uint length, const handle *events) {
     cl_int status = DRIVER(events[0], WaitForEvents)(length, events);
     host_waited();
     return status;
-}
-
-/* An event that is no command may have the address of an earlier transfer's. */
-cl_int new_event(cl_int status, const handle *event) {
-    if (status || !event || !recording) return status;
-    lock();
-    forget(*event);
-    unlock();
-    return status;
-}
-
-HOOK(cl_int, EnqueueMarker, handle queue, handle *event) {
-    return new_event(DRIVER(queue, EnqueueMarker)(queue, event), event);
-}
-
-HOOK(cl_int, EnqueueMarkerWithWaitList, handle queue, EVENTS) {
-    __auto_type enqueue = DRIVER(queue, EnqueueMarkerWithWaitList);
-    return new_event(enqueue(queue, wait_count, wait_list, event), event);
-}
-
-HOOK(cl_int, EnqueueBarrierWithWaitList, handle queue, EVENTS) {
-    __auto_type enqueue = DRIVER(queue, EnqueueBarrierWithWaitList);
-    return new_event(enqueue(queue, wait_count, wait_list, event), event);
 }
 
 HOOK(handle, CreateUserEvent, handle context, cl_int *error) {

@@ -66,7 +66,10 @@ typedef struct Object {
             char *name;
             bool opaque;
         } kernel;
-        bool waited_for;
+        struct {
+            cl_uint type;
+            bool waited_for;
+        } transfer;
     };
 } Object;
 
@@ -88,17 +91,16 @@ enum {
     ALLOCATED_BYTES, BUILDS, KERNELS_CREATED, WAITS, COUNTS
 };
 enum {
-    INSPECTED = 1, NO_SEQUENCE = 2, NO_INPUTS = 4, NO_PROFILING = 8, UNSEEN_COMMAND = 16,
-    UNKNOWN_DIRECTION = 32, LOG_FULL = 64
+    NO_SEQUENCE = 1, NO_INPUTS = 2, NO_PROFILING = 4, UNSEEN_COMMAND = 8, UNKNOWN_DIRECTION = 16,
+    LOG_FULL = 32
 };
 
 typedef struct {
     uint64_t counts[COUNTS];
-    uint64_t commands, flags, sequence, inputs;
+    uint64_t commands, queues, flags, sequence, inputs;
     uint64_t other_device; /* a device that ran a command and is not the timer's */
-    int64_t status;        /* the first error of a wait, or of a program's command */
-    uint64_t failed;       /* in a program: the `what` of that command */
-    uint64_t retired;      /* in a program: the commands that have ended */
+    int64_t status;        /* the first error in waiting for it */
+    uint64_t empty, empty_dimensions, empty_size[3]; /* an empty launch's `what` and geometry */
 } Call;
 
 #define TRANSFER_NAMES(X)                                                                     \
@@ -142,7 +144,6 @@ void queue_released(handle queue);
 
 Object *queue_object(handle queue);
 void host_waited(void);
-cl_int new_event(cl_int status, const handle *event);
 
 /* buffers.c */
 
@@ -155,7 +156,7 @@ typedef struct Record {
     uint32_t what; /* a transfer, or `launch` plus the kernel's slot */
     uint32_t queue;
     int32_t status;
-    uint32_t empty;
+    uint32_t unused;
     uint64_t times[4];
     union {
         struct {
@@ -167,8 +168,8 @@ typedef struct Record {
 } Record;
 
 bool log_append(Record record);
-void log_retire(size_t patience), log_retire_if_due(void), log_postpone_retiring(void);
-bool log_is_finished(void);
+size_t log_retire(size_t patience);
+void log_retire_if_due(void), log_postpone_retiring(void);
 void log_wait(void), log_clear(void), log_forget(void);
 
 /* kernels.c: the kernels that were launched. */

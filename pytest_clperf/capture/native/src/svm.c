@@ -59,9 +59,8 @@ HOOK(void, SVMFree, handle context, void *pointer) {
 HOOK(cl_int, EnqueueSVMFree, handle queue, cl_uint length, void **pointers, void *callback,
      void *data, EVENTS) {
     for (cl_uint i = 0; pointers && i < length; i++) freed(pointers[i]);
-    __auto_type enqueue = DRIVER(queue, EnqueueSVMFree);
-    cl_int status = enqueue(queue, length, pointers, callback, data, wait_count, wait_list, event);
-    return new_event(status, event);
+    return DRIVER(queue, EnqueueSVMFree)(
+        queue, length, pointers, callback, data, wait_count, wait_list, event);
 }
 
 HOOK(cl_int, EnqueueSVMMemcpy, handle queue, cl_uint blocking, void *to, const void *from,

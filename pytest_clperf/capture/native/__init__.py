@@ -1,0 +1,12 @@
+"""The recorder that sits below pyopencl, and sees C, C++ and Python alike. See docs/recorder.md."""
+
+from pytest_clperf.capture.native.hooks import (
+    force_profiling,
+    install_everywhere,
+    obstacle,
+    prepare,
+    way_in,
+)
+from pytest_clperf.capture.native.recorder import NativeRecorder
+
+__all__ = ["NativeRecorder", "force_profiling", "install_everywhere", "obstacle", "prepare", "way_in"]

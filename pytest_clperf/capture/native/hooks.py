@@ -1,0 +1,142 @@
+"""Hook every driver of this process, and prove through every loader that commands are seen."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import itertools
+import os
+from ctypes import byref, c_int, c_size_t, c_uint, c_void_p
+from functools import cache
+
+import pyopencl as cl
+
+from pytest_clperf.capture.native import library
+from pytest_clperf.model.errors import MeasurementError
+
+_IN_PROGRAM = "this process is itself being recorded as a program"
+_UNWRITABLE = "the driver's dispatch table cannot be changed"
+
+
+class _Process:
+    def __init__(self) -> None:
+        self.library = library.load()
+        if self.library.clperf_is_in_program():
+            raise MeasurementError(_IN_PROGRAM)
+        self.loads = 0
+        self.loaders: dict[str, ctypes.CDLL] = {}
+        self.platforms: set[int] = {each.int_ptr for each in platforms()}
+        self.tested: dict[tuple[cl.Device, int], str | None] = {}
+        """By device and number of loaders, why the self-test failed."""
+
+    def hook(self) -> bool:
+        """Whether a table had no hooks yet. It takes a microsecond if no library was loaded."""
+        if self.loads == self.library.clperf_loads():
+            return False
+        paths = itertools.takewhile(bool, map(self.library.clperf_loader, itertools.count()))
+        for path in {os.fsdecode(each) for each in paths} - self.loaders.keys():
+            with contextlib.suppress(OSError, AttributeError):  # not a loader, despite its name
+                loader = ctypes.CDLL(path, os.RTLD_NOLOAD)
+                # This starts the loader, which may make its own tables and find other drivers.
+                found, length = (c_void_p * 64)(), c_uint()
+                if loader.clGetPlatformIDs(len(found), found, byref(length)) == 0:
+                    self.platforms.update(found[: length.value])
+                self.loaders[path] = loader
+        self.loads = self.library.clperf_loads()
+        return max((self.library.clperf_install(p, p) for p in self.platforms), default=0) > 0
+
+    def obstacle(self, device: cl.Device, context: cl.Context | None) -> str | None:
+        self.hook()
+        key = device, len(self.loaders)
+        if key not in self.tested:
+            self.tested[key] = self._test(cl.CommandQueue(context or cl.Context([device]), device))
+        return self.tested[key]
+
+    def _test(self, queue: cl.CommandQueue) -> str | None:
+        """One write through pyopencl and one through each loader must reach the hooks."""
+        data = ctypes.create_string_buffer(4)
+        buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, len(data))
+        platform = queue.device.platform.int_ptr
+        for each in queue.device, queue.context, queue, buffer:
+            if self.library.clperf_install(platform, each.int_ptr) < 0:
+                return _UNWRITABLE
+        watched = c_void_p.in_dll(self.library, "clperf_test_queue")
+        writes = c_int.in_dll(self.library, "clperf_test_writes")
+        watched.value, writes.value = queue.int_ptr, 0
+        try:
+            cl.enqueue_copy(queue, buffer, data.raw)
+            if writes.value != 1:
+                return "its self-test did not see a command that pyopencl enqueued"
+            handles = c_void_p(queue.int_ptr), c_void_p(buffer.int_ptr)
+            for path, loader in self.loaders.items():
+                writes.value, span = 0, (c_size_t(0), c_size_t(len(data)))
+                loader.clEnqueueWriteBuffer(*handles, True, *span, data, 0, None, None)
+                if writes.value != 1:
+                    return f"its self-test did not see a command that went through {path}"
+        finally:
+            watched.value = None
+        return None
+
+
+_process = cache(_Process)
+
+
+def platforms() -> list[cl.Platform]:
+    try:
+        return [*dict.fromkeys(cl.get_platforms())]
+    except cl.Error:
+        return []
+
+
+def all_devices() -> list[cl.Device]:
+    found: list[cl.Device] = []
+    for platform in platforms():
+        with contextlib.suppress(cl.Error):
+            found += platform.get_devices()
+    return found
+
+
+def hook() -> bool:
+    """Whether commands may have gone unseen until now. Raises `MeasurementError`."""
+    return _process().hook()
+
+
+def prepare() -> None:
+    """From now on, new queues get profiling. `obstacle` tells if that failed."""
+    with contextlib.suppress(MeasurementError):
+        hook()
+
+
+def force_profiling(on: bool) -> None:
+    """Whether queues that are made from now on get profiling without asking for it."""
+    with contextlib.suppress(MeasurementError):
+        library.load().clperf_force_profiling(on)
+
+
+def obstacle(queue: cl.CommandQueue) -> str | None:
+    """Why the recorder would miss commands on the queue's device, if it would."""
+    try:
+        return _process().obstacle(queue.device, queue.context)
+    except MeasurementError as error:
+        return str(error)
+    except cl.Error as error:
+        return f"its self-test could not run ({error})"
+
+
+def install_everywhere() -> str | None:
+    """As `obstacle`, for every device that can be opened."""
+    try:
+        hook()
+    except MeasurementError as error:
+        return str(error)
+    for device in all_devices():
+        with contextlib.suppress(cl.Error):
+            if reason := _process().obstacle(device, None):
+                return f"on {device.name.strip()}, {reason}"
+    return None
+
+
+def way_in(queue: cl.CommandQueue) -> str:
+    """For a queue without an obstacle."""
+    both = library.load().clperf_has_loaders_table(queue.int_ptr)
+    return "the driver's and the loader's dispatch tables" if both else "the driver's dispatch table"
