@@ -27,7 +27,8 @@ class Code:
     """One build of a program for one device."""
 
     platform: str
-    options: str | None = None
+    source: str = field(default="", repr=False)
+    options: str = ""
     binary: bytes = field(default=b"", repr=False)
     registers: Mapping[str, int] = field(default_factory=dict)
     has_variables: bool = False
@@ -53,7 +54,7 @@ class Code:
         private_memory: int | None,
         local_memory: int | None,
     ) -> KernelFacts:
-        options = self.options and " ".join(_NOT_COMPARABLE.sub("", self.options).split())
+        options = " ".join(_NOT_COMPARABLE.sub("", self.options).split())
         return KernelFacts(
             global_size=tuple(map(int, global_size)),
             local_size=None if local_size is None else tuple(map(int, local_size)),
@@ -61,7 +62,7 @@ class Code:
             local_memory=local_memory,
             registers=self.registers.get(name),
             code=self.digest(name),
-            build_options=options,
+            build_options=options if self.source else None,  # a binary has lost its own
         )
 
 
@@ -83,49 +84,48 @@ def describe(
 
 
 def code_of(
-    program: cl.Program, device: cl.Device, quick: bool = False, with_registers: bool = True
+    program: Any, device: cl.Device, quick: bool = False, with_registers: bool = True
 ) -> Code:
     platform, query = device.platform.name, cl.program_build_info
-    options = _ask(program.get_build_info, device, query.OPTIONS)
-    if quick and platform == POCL:  # it compiles every kernel again to make a binary
-        return Code(platform, options)
-    devices = _ask(program.get_info, cl.program_info.DEVICES) or ()
-    binaries = _ask(program.get_info, cl.program_info.BINARIES) or ()
-    binary = dict(zip(devices, binaries, strict=False)).get(device, b"")
-    code = Code(platform, options, binary)
-    if re.search(r"-cl-std=CL(?!1)", options or ""):
-        size = _ask(program.get_build_info, device, query.GLOBAL_VARIABLE_TOTAL_SIZE)
-        code = replace(code, has_variables=size != 0)
-    if quick or not with_registers or platform != NVIDIA:
-        return code
+    options = _ask(program.get_build_info, device, query.OPTIONS) or ""
     source = _ask(program.get_info, cl.program_info.SOURCE) or ""
-    context = _ask(program.get_info, cl.program_info.CONTEXT)
-    return replace(code, registers=registers(device, source, binary, options or "", context))
+    binary, variables = b"", 0
+    if not (quick and platform == POCL):  # it compiles every kernel again to make a binary
+        devices = _ask(program.get_info, cl.program_info.DEVICES) or ()
+        binaries = _ask(program.get_info, cl.program_info.BINARIES) or ()
+        binary = dict(zip(devices, binaries, strict=False)).get(device, b"")
+    if re.search(r"-cl-std=CL(?!1)", options):
+        variables = _ask(program.get_build_info, device, query.GLOBAL_VARIABLE_TOTAL_SIZE)
+    code = Code(platform, source, options, binary, has_variables=variables != 0)
+    if quick or not with_registers:
+        return code
+    return add_registers(code, device, _ask(program.get_info, cl.program_info.CONTEXT))
 
 
 def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
-def registers(
-    device: cl.Device, source: str, binary: bytes, options: str, context: cl.Context | None = None
-) -> Mapping[str, int]:
-    """By kernel, from the log of NVIDIA's assembler. The driver's cache would leave the log
-    empty, so the program is built with an addition that makes it new."""
-    key, new = (device, digest(binary or source.encode()), options), f"clperf_{uuid.uuid4().hex}"
+def add_registers(code: Code, device: cl.Device, context: cl.Context | None = None) -> Code:
+    """From the log of NVIDIA's assembler. The driver's cache would leave the log empty, so the
+    program is built with one more kernel, which makes it new."""
+    if code.platform != NVIDIA or not code.binary:
+        return code
+    key, new = (device, digest(code.binary), code.options), f"clperf_{uuid.uuid4().hex}"
     if key not in _registers:
         _registers[key] = {}
         with contextlib.suppress(cl.Error):
             context = context or cl.Context([device])
             program: Any
-            if source.strip("\0"):
-                program = _cl._Program(context, f"{source}\nkernel void {new}() {{}}\n")
+            if code.source:
+                program = _cl._Program(context, f"{code.source}\nkernel void {new}() {{}}\n")
             else:  # the binary is PTX, which is text
-                text = binary.rstrip(b"\0") + f"\n.entry {new}() {{ ret; }}\n\0".encode()
+                text = code.binary.rstrip(b"\0") + f"\n.entry {new}() {{ ret; }}\n\0".encode()
                 program = _cl._Program(context, [device], [text])
-            program._build(options=f"{options} -cl-nv-verbose".encode(), devices=[device])
-            _registers[key] = registers_in(program.get_build_info(device, cl.program_build_info.LOG))
-    return _registers[key]
+            program._build(options=f"{code.options} -cl-nv-verbose".encode(), devices=[device])
+            log = program.get_build_info(device, cl.program_build_info.LOG)
+            _registers[key] = registers_in(log)
+    return replace(code, registers=_registers[key])
 
 
 def registers_in(log: str) -> dict[str, int]:

@@ -9,4 +9,11 @@ from pytest_clperf.capture.native.hooks import (
 )
 from pytest_clperf.capture.native.recorder import NativeRecorder
 
-__all__ = ["NativeRecorder", "force_profiling", "install_everywhere", "obstacle", "prepare", "way_in"]
+__all__ = [
+    "NativeRecorder",
+    "force_profiling",
+    "install_everywhere",
+    "obstacle",
+    "prepare",
+    "way_in",
+]

@@ -40,7 +40,7 @@ class _Process:
                 # This starts the loader, which may make its own tables and find other drivers.
                 found, length = (c_void_p * 64)(), c_uint()
                 if loader.clGetPlatformIDs(len(found), found, byref(length)) == 0:
-                    self.platforms.update(found[: length.value])
+                    self.platforms.update(filter(None, found[: length.value]))
                 self.loaders[path] = loader
         self.loads = self.library.clperf_loads()
         return max((self.library.clperf_install(p, p) for p in self.platforms), default=0) > 0
@@ -139,4 +139,6 @@ def install_everywhere() -> str | None:
 def way_in(queue: cl.CommandQueue) -> str:
     """For a queue without an obstacle."""
     both = library.load().clperf_has_loaders_table(queue.int_ptr)
-    return "the driver's and the loader's dispatch tables" if both else "the driver's dispatch table"
+    return (
+        "the driver's and the loader's dispatch tables" if both else "the driver's dispatch table"
+    )

@@ -18,7 +18,7 @@ from pytest_clperf.capture.native.library import Call, Flag, Launched
 from pytest_clperf.capture.native.records import RECORD, Commands
 from pytest_clperf.model.calls import Activity, Capture, KernelFacts, RecorderName
 from pytest_clperf.model.errors import MeasurementError
-from pytest_clperf.opencl import kernels
+from pytest_clperf.opencl.kernels import Code, code_of, digest
 
 _COMPLETE = cl.command_execution_status.COMPLETE
 _UNFINISHED = "a command never ran, since it waits for a user event that was not set"
@@ -107,14 +107,18 @@ class NativeRecorder:
         }
 
     def _slots(self) -> Iterator[tuple[str, Launched]]:
-        for slot in itertools.takewhile(bool, map(self._library.clperf_launched, itertools.count())):
+        for slot in itertools.takewhile(
+            bool, map(self._library.clperf_launched, itertools.count())
+        ):
             yield ctypes.string_at(slot[0].name).decode(errors="replace"), slot[0]
 
     def _look(self) -> None:
         """Copy the devices, and each name's kernels in the last call that launched it."""
         if not self._is_entered:
             return
-        for device in itertools.takewhile(bool, map(self._library.clperf_device, itertools.count())):
+        for device in itertools.takewhile(
+            bool, map(self._library.clperf_device, itertools.count())
+        ):
             self._devices[cl.Device.from_int_ptr(device)] = None
         found: dict[str, list[_Kernel]] = {}
         for name, slot in self._slots():
@@ -127,14 +131,14 @@ class NativeRecorder:
 
     def _codes(
         self, launched: Iterable[_Kernel], quick: bool, with_registers: bool
-    ) -> dict[int, kernels.Code]:
+    ) -> dict[int, Code]:
         """By build. A program that has since been built again no longer has the code that ran."""
         codes = {}
         for build, (_, program, device) in {k.slot.build: k for k in launched}.items():
             if program is None or self._library.clperf_build_of(program.int_ptr) != build:
-                codes[build] = kernels.Code(device.platform.name)
+                codes[build] = Code(device.platform.name)
             else:
-                codes[build] = kernels.code_of(program, device, quick, with_registers)
+                codes[build] = code_of(program, device, quick, with_registers)
         return codes
 
     def _collect(self) -> None:
@@ -195,4 +199,4 @@ class NativeRecorder:
         digests = [codes[each.slot.build].digest(name) for name, each in every]
         if None in digests or any(code.has_variables for code in codes.values()):
             return None
-        return kernels.digest(repr((call.sequence, call.inputs, digests)).encode())
+        return digest(repr((call.sequence, call.inputs, digests)).encode())

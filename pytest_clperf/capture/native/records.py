@@ -110,6 +110,8 @@ def facts_of(name: str, launches: Iterable[tuple[Launched, kernels.Code]]) -> Ke
         values = [getattr(each, field) for each in every]
         return None if None in values else combine(values)
 
-    most = {field: combined(field, max) for field in ("private_memory", "local_memory", "registers")}
+    most = {
+        field: combined(field, max) for field in ("private_memory", "local_memory", "registers")
+    }
     code = combined("code", lambda codes: kernels.digest(" ".join(sorted({*codes})).encode()))
     return replace(every[0], code=code, **most)

@@ -1,4 +1,4 @@
-/* Each process of a recorded program keeps two files, which program.py reads. The log holds the
+/* Each process of a recorded program keeps two files, which files.py reads. The log holds the
    Call, then the records; it is mapped, so it survives a crash. The notes describe devices and
    kernels. No descriptor stays open, since the program may close any. */
 #include "recorder.h"
@@ -130,7 +130,7 @@ void files_note_kernel(uint32_t index) {
     const Launched *slot = clperf_launched(index);
     handle program = (handle)(uintptr_t)slot->program, device = (handle)(uintptr_t)slot->device;
     const char *name = (char *)(uintptr_t)slot->name;
-    bool with_code = inspecting;
+    bool with_code = true;
     for (uint32_t i = 0; i < index; i++) with_code &= clperf_launched(i)->build != slot->build;
     atexit(retire_at_exit); /* again, to come before the destructors of the driver's compiler */
     FILE *note = open_note("kernel");
@@ -139,11 +139,9 @@ void files_note_kernel(uint32_t index) {
     put(note, name, strlen(name));
     put(note, slot, sizeof *slot);
     PUT_ANSWER(note, GetProgramBuildInfo, program, device, CL_PROGRAM_BUILD_OPTIONS);
-    if (with_code) {
-        PUT_ANSWER(note, GetProgramInfo, program, CL_PROGRAM_SOURCE);
-        put_binary(note, program, device);
-    } else {
-        put(note, "", 0), put(note, "", 0);
-    }
+    if (with_code) PUT_ANSWER(note, GetProgramInfo, program, CL_PROGRAM_SOURCE);
+    else put(note, "", 0);
+    if (with_code && inspecting) put_binary(note, program, device);
+    else put(note, "", 0);
     close_note(note);
 }
