@@ -76,7 +76,7 @@ class PyopenclRecorder:
 
     def kernels(self, quick: bool = False) -> Mapping[str, KernelFacts]:
         return {
-            name: kernels.describe(kernel, self.queue.device, size, local)
+            name: kernels.describe(kernel, self.queue.device, size, local, quick)
             for name, (_, kernel, size, local) in self._launched.items()
         }
 

@@ -12,7 +12,7 @@ _IN_EVERY_CALL = {
     "allocations": "every call allocates device memory: keep the buffers, or use a memory pool",
 }
 _SHORT_LAUNCH = 10
-"""A launch is short if it takes under this many times an empty kernel's host time."""
+"""Overhead past this many times an empty kernel's host time, per launch, is not the launches'."""
 
 
 def advice_for(record: Record, empty: Record | None, untyped_scalars: int) -> Iterator[str]:

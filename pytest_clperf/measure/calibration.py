@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
-from pytest_clperf.measure.caller import Caller, Job
+from pytest_clperf.capture import choice
+from pytest_clperf.capture.host import HostRecorder
+from pytest_clperf.measure.caller import Caller
 from pytest_clperf.measure.sampler import Sampler
 from pytest_clperf.measure.stopping import Plan
-from pytest_clperf.model.calls import Capture
+from pytest_clperf.measure.timing import Timing
+from pytest_clperf.model.calls import RecorderName
 from pytest_clperf.model.errors import HangError, MeasurementError
 from pytest_clperf.model.records import DeviceInfo
 from pytest_clperf.opencl import devices
+from pytest_clperf.opencl.clock import now
 from pytest_clperf.opencl.nvml import Clocks
 from pytest_clperf.opencl.probes import Launch, Probes
 from pytest_clperf.opencl.watchdog import Watchdog
@@ -25,9 +29,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_PATIENCE = 120.0
+_EXTRA_TIMEOUT = 120.0
 _IDLE = 1.0
 """A GPU left alone for this long may have lowered its clocks."""
+_BUSY_STEPS, _BUSY_MARGIN = 50_000, 40e-6
 
 _NO_PROFILING = (
     "the timer's queue has no profiling. Either the driver refused it, or a cl_queue fixture made "
@@ -36,12 +41,20 @@ _NO_PROFILING = (
 
 
 class Calibration:
-    def __init__(self, queue: cl.CommandQueue, info: DeviceInfo, watchdog: Watchdog) -> None:
+    def __init__(
+        self, queue: cl.CommandQueue, info: DeviceInfo, watchdog: Watchdog, recorder: str = "auto"
+    ) -> None:
         self.queue, self.info, self.watchdog = queue, info, watchdog
+        self.wanted_recorder = recorder
+        self.why_not_native: str | None = None
         self.probes = Probes(queue, info.kind)
         self.last_busy = -math.inf
-        self._capture: Capture = "events" if devices.has_profiling(queue) else "host"
         self.peaks: dict[str, float | str] = {}
+
+    def recorder(self) -> RecorderName:
+        """It can change during a run, when a library brings another OpenCL loader."""
+        name, self.why_not_native = choice.choose(self.wanted_recorder, self.queue)
+        return name
 
     @cached_property
     def clocks(self) -> Clocks:
@@ -50,11 +63,9 @@ class Calibration:
     @cached_property
     def clock_fault(self) -> str | None:
         """Why this device can give host times only, if so."""
-        if self._capture == "host":
+        if not self._has_profiling:
             return _NO_PROFILING
-        if isinstance(self._idlest, str):
-            return None
-        return self._idlest.series.clock.fault
+        return None if isinstance(self._idlest, str) else self._idlest.series.clock.fault
 
     @cached_property
     def tick(self) -> float | None:
@@ -71,29 +82,38 @@ class Calibration:
             return 50e-6
         return estimators.median(self._idlest.series.column("host_time"))
 
-    @cached_property
-    def _idlest(self) -> Sampler | str:
-        """Timings of the smallest command that the device will run."""
-        floor = self.floor()
-        if isinstance(floor, str):
-            return self._attempt(lambda: self._time(self.probes.tiny_fill(), warmup=3, rounds=20))
-        return floor
-
-    def floor(self) -> Sampler | str:
+    def floor(self, primed: bool = False) -> Sampler | str:
         """Fresh timings of an empty kernel, or why there are none."""
-        launch = self._empty
+        launch, primer = self._empty, self.primer(0) if primed else None
         if isinstance(launch, str):
             return launch
-        rounds = 10 if self.info.kind == "simulator" else 60
-        return self._attempt(lambda: self._time(launch, warmup=5, rounds=rounds))
+        if isinstance(primer, str):
+            return primer
+        plan = Plan(warmup=5, rounds=10 if self.info.kind == "simulator" else 30 if primed else 60)
+        return self._attempt(lambda: self._run(launch, plan, primer))
+
+    def floor_timing(self, primed: bool) -> Timing | str:
+        sampler = self.floor(primed and not self.clock_fault and not isinstance(self._busy, str))
+        if isinstance(sampler, str):
+            return sampler
+        sampler.series.untimed = self.clock_fault
+        timing = sampler.series.finish(first_call=sampler.first_call)
+        return replace(timing, recorder=self.recorder(), primed=sampler.primed)
+
+    def primer(self, enqueue_time: float) -> Launch | str:
+        """Starts a busy kernel that outlasts a call's enqueueing; or why there is none."""
+        if isinstance(self._busy, str):
+            return self._busy
+        launch, per_step = self._busy
+        return partial(launch, math.ceil((2 * enqueue_time + _BUSY_MARGIN) / per_step))
 
     def wake(self) -> None:
         """Keep an idle GPU busy until it stops getting quicker."""
-        if self.info.kind != "gpu" or time.monotonic() - self.last_busy < _IDLE:
+        if self.info.kind != "gpu" or now() - self.last_busy < _IDLE:
             return
         launch = self._references.get("compute")
-        began, best, steady = time.monotonic(), math.inf, 0
-        while launch and steady < 3 and time.monotonic() - began < 2:
+        began, best, steady = now(), math.inf, 0
+        while launch and steady < 3 and now() - began < 2:
             plan = Plan(warmup=0, precision=0, budget=0.02, least_rounds=3)
             level = estimators.median(self._run(launch, plan).series.headline())
             steady = 0 if level < 0.99 * best else steady + 1
@@ -101,20 +121,20 @@ class Calibration:
 
     def read_references(self) -> dict[str, list[float]]:
         """A few timings of each fixed kernel: how quick the machine is at this moment."""
-        return {
-            name: self._time(launch, warmup=0, rounds=6).series.headline(1)
-            for name, launch in self._references.items()
-        }
+        found = {}
+        for name, launch in self._references.items():
+            series = self._run(launch, Plan(warmup=0, rounds=6)).series
+            found[name] = series.headline(1)
+            if self.info.kind == "cpu":
+                found[f"{name}_cpu"] = series.column("host_cpu_time", 1)
+        return found
 
     def peak(self, work: str) -> float | str:
         """The best rate for `bytes` or `flops`, or why it is unknown. Measured once."""
 
         def measure() -> float:
             make = self.probes.peak_bandwidth if work == "bytes" else self.probes.peak_flops
-            return max(
-                amount / min(self._time(launch, warmup=2, rounds=6).series.headline())
-                for amount, launch in make()
-            )
+            return max(amount / self._quickest(launch) for amount, launch in make())
 
         if work not in self.peaks:
             self.peaks[work] = self._attempt(measure)
@@ -122,30 +142,47 @@ class Calibration:
 
     @cached_property
     def evictor(self) -> tuple[Launch, str | None]:
-        self.watchdog.feed(_PATIENCE)
+        self.watchdog.feed(_EXTRA_TIMEOUT)
         return self.probes.evictor()
+
+    @property
+    def _has_profiling(self) -> bool:
+        return devices.has_profiling(self.queue) or self.recorder() == "native"
+
+    @cached_property
+    def _idlest(self) -> Sampler | str:
+        """Timings of the smallest command that the device will run."""
+        floor = self.floor()
+        if isinstance(floor, str):
+            return self._attempt(lambda: self._run(self.probes.tiny_fill(), Plan(3, 20)))
+        return floor
 
     @cached_property
     def _empty(self) -> Launch | str:
         return self._attempt(self.probes.empty)
 
     @cached_property
-    def _references(self) -> dict[str, Launch]:
-        def ready(make: Callable[[], Launch]) -> Launch | str:
-            return self._attempt(lambda: self._tried(make()))
+    def _busy(self) -> tuple[Callable[[int], None], float] | str:
+        """The busy kernel, and the seconds that one of its steps takes."""
 
-        made = {
-            "compute": ready(self.probes.compute_reference),
-            "memory": ready(self.probes.memory_reference),
-        }
+        def measure() -> tuple[Callable[[int], None], float]:
+            launch = self.probes.busy()
+            return launch, self._quickest(partial(launch, _BUSY_STEPS)) / _BUSY_STEPS
+
+        return self._attempt(measure)
+
+    @cached_property
+    def _references(self) -> dict[str, Launch]:
+        def tried(make: Callable[[], Launch]) -> Launch:
+            self._run(launch := make(), Plan(warmup=2, rounds=1))
+            return launch
+
+        makers = {"compute": self.probes.compute_reference, "memory": self.probes.memory_reference}
+        made = {name: self._attempt(partial(tried, make)) for name, make in makers.items()}
         return {name: launch for name, launch in made.items() if not isinstance(launch, str)}
 
-    def _tried(self, launch: Launch) -> Launch:
-        self._time(launch, warmup=2, rounds=1)
-        return launch
-
     def _attempt(self, work: Callable[[], T]) -> T | str:
-        self.watchdog.feed(_PATIENCE)
+        self.watchdog.feed(_EXTRA_TIMEOUT)
         try:
             return work()
         except HangError:
@@ -153,15 +190,19 @@ class Calibration:
         except MeasurementError as error:
             return str(error)
 
-    def _time(self, launch: Launch, warmup: int, rounds: int) -> Sampler:
-        return self._run(launch, Plan(warmup=warmup, rounds=rounds))
+    def _quickest(self, launch: Launch) -> float:
+        return min(self._run(launch, Plan(warmup=2, rounds=6)).series.headline())
 
-    def _run(self, launch: Launch, plan: Plan) -> Sampler:
-        job = Job(launch, self._capture, patience=_PATIENCE)
-        runner = Caller(self.queue, self.watchdog, job)
-        sampler = Sampler(runner, plan)
-        with runner:
+    def _run(self, launch: Launch, plan: Plan, primer: Launch | None = None) -> Sampler:
+        recorder = choice.make(self.recorder(), self.queue)
+        if not self._has_profiling:
+            recorder = HostRecorder(recorder, _NO_PROFILING)
+        device = self.queue.device
+        caller = Caller(launch, device, recorder, self.watchdog, _EXTRA_TIMEOUT, primer=primer)
+        sampler = Sampler(caller, plan)
+        sampler.primed = primer is not None
+        with recorder:
             sampler.warm_up()
             sampler.sample()
-        self.last_busy = time.monotonic()
+        self.last_busy = now()
         return sampler

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import time
 from collections.abc import Callable, Mapping
@@ -48,12 +49,14 @@ class Caller:
     """Run and waited for before each call."""
     counters: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
     primer: Step | None = None
-    inspect: bool = False
+    digest_inputs: bool = False
     """Digest the inputs of the second call."""
 
     result: object = None
     inputs: str | None = None
     untyped_scalars: int = 0
+    never_ran: str | None = None
+    """The kind of object that the callable returned in place of running its body."""
     _calls: int = 0
     _pending: list[tuple[int, int, int, int, dict[str, float], int] | None] = field(
         default_factory=list
@@ -80,7 +83,7 @@ class Caller:
             if primed and self.primer:
                 self.primer()
             cpu, opened = cpu_ns(), now_ns()
-            recorder.begin(careful and self.inspect and self._calls == 2)
+            recorder.begin(careful and self.digest_inputs and self._calls == 2)
             # Nothing stands between the readings of the clock that need not.
             begin = now_ns()
             self.result = fn()
@@ -114,6 +117,8 @@ class Caller:
         with untyped_scalars() as found:
             result = self.fn()
         self.untyped_scalars = len(found)
+        if inspect.iscoroutine(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
+            self.never_ran = type(result).__name__
         return result
 
     def _untimed(self, step: Step, poll: bool) -> None:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import random
-import time
 
 from pytest_clperf.judge.paired import compare_blocks
 from pytest_clperf.measure.attempt import BLOCK, Attempt
 from pytest_clperf.model.records import Check, Judgement
+from pytest_clperf.opencl.clock import now
 
 __tracebackhide__ = True  # an exception in the timed callable is the user's to read
 
@@ -19,15 +19,15 @@ def alternate(
     candidate: Attempt, reference: Attempt, max_ratio: float | None, limit: float
 ) -> None:
     """Take turns in random order until the ratio is known well enough, or time is up."""
-    takes, rounds = [candidate, reference], candidate.order.plan.rounds
-    shuffle, began, turns, look = random.SystemRandom().shuffle, time.monotonic(), 0, _FIRST_LOOK
-    while not any(take.sampler.in_vain for take in takes):
-        if rounds is not None and all(take.sampler.series.count >= rounds for take in takes):
+    attempts, rounds = [candidate, reference], candidate.request.plan.rounds
+    shuffle, began, turns, look = random.SystemRandom().shuffle, now(), 0, _FIRST_LOOK
+    while not any(each.sampler.sees_nothing for each in attempts):
+        if rounds is not None and all(each.sampler.series.count >= rounds for each in attempts):
             return
-        shuffle(takes)
-        for take in takes:
-            take.block()
-        turns, elapsed = turns + 1, time.monotonic() - began
+        shuffle(attempts)
+        for each in attempts:
+            each.block()
+        turns, elapsed = turns + 1, now() - began
         out_of_time = turns >= _MOST_TURNS or (turns >= 5 and elapsed > _FOR_A_VERDICT)
         if rounds is None and out_of_time:
             return
@@ -42,8 +42,8 @@ def alternate(
 def judge(
     candidate: Attempt, reference: Attempt, max_ratio: float | None, limit: float
 ) -> Judgement:
-    sides = [take.sampler.series for take in (reference, candidate)]
-    alike = sides[0].capture == sides[1].capture and all(side.has_device_time for side in sides)
+    sides = [each.sampler.series for each in (reference, candidate)]
+    alike = candidate.method == reference.method and not any(side.why_untimed for side in sides)
     metric = "device_time" if alike else "host_time"
     columns = [side.column(metric) for side in sides]
     size = BLOCK if min(map(len, columns)) >= 5 * BLOCK else 1
@@ -55,4 +55,6 @@ def as_check(verdict: Judgement) -> Check:
     message = f"max_ratio: {verdict.reason}"
     if verdict.verdict == "inconclusive":
         return Check("max_ratio", "inconclusive", message)
-    return Check("max_ratio", "broken" if verdict.verdict == "slower" else "held", message)
+    if verdict.verdict == "slower":  # taking turns has already allowed for a slow machine
+        return Check("max_ratio", "broken", message, miss=0.0)
+    return Check("max_ratio", "held", message)

@@ -17,6 +17,7 @@ __tracebackhide__ = True  # an exception in the timed callable is the user's to 
 _CAREFUL_CALLS = 2
 _GARBAGE = 5_000
 _INTERLUDES = 3
+_LONG_CALL = 0.1
 _BURST, _COMMANDS_IN_A_BURST = 32, 256
 
 
@@ -58,8 +59,10 @@ def undisturbed(work: Callable[[], object]) -> None:
 class Sampler:
     """Measures one subject. It takes the time from the calls, and reads no clock itself."""
 
-    def __init__(self, subject: Subject, plan: stopping.Plan, kernels: Sequence[str] = ()) -> None:
-        self.subject, self.plan, self._kernels = subject, plan, kernels
+    def __init__(
+        self, subject: Subject, plan: stopping.Plan, kernels: Sequence[str] = (), whole: str = ""
+    ) -> None:
+        self.subject, self.plan, self._kernels, self._whole = subject, plan, kernels, whole
         self.primed = False
         """Each sample is two calls: a plain one, then one behind a busy kernel."""
         self.first_call = 0.0
@@ -72,7 +75,7 @@ class Sampler:
 
     def restart(self) -> None:
         """Forget the samples."""
-        self.series = Series(self.subject.capture, self._kernels)
+        self.series = Series(self.subject.capture, self._kernels, self._whole)
 
     def warm_up(self) -> None:
         """The first call runs under the test's tracing, so that coverage sees the callable."""
@@ -107,11 +110,11 @@ class Sampler:
     def _sample(self, interlude: Callable[[], None] | None) -> None:
         plan, elapsed, pauses = self.plan, 0.0, 0
         if plan.rounds is not None:
-            self._take(plan.rounds - self.series.count)
+            self.take(plan.rounds - self.series.count)
             return
         while not self.sees_nothing:
             count = self.series.count
-            elapsed += self._take(min(1 + count // 6, plan.most_rounds - count))
+            elapsed += self.take(min(1 + count // 6, plan.most_rounds - count))
             if stopping.is_enough(self.series.headline(), self.series.count, elapsed, plan):
                 return
             if interlude and pauses < _INTERLUDES and elapsed > plan.budget * (pauses + 1) / 4:
@@ -122,18 +125,23 @@ class Sampler:
     def _block(self, calls: int, rewarm: int) -> None:
         if self.plan.rounds is None:
             self._rewarm(rewarm)
+            calls = calls if self._last_took < _LONG_CALL else 1
         else:
             calls = min(calls, self.plan.rounds - self.series.count)
-        self._take(calls)
+        self.take(calls)
 
     def _rewarm(self, calls: int) -> None:
         """Refill the caches. A long call does so in a small part of its own time."""
-        took = (self.last.done - self.last.begin) / 1e9 if self.last else 0
-        for _ in range(calls if took < 0.005 else 1 if took < 0.1 else 0):
+        took = self._last_took
+        for _ in range(calls if took < 0.005 else 1 if took < _LONG_CALL else 0):
             self.subject.call()
         self._read()
 
-    def _take(self, samples: int) -> float:
+    @property
+    def _last_took(self) -> float:
+        return (self.last.done - self.last.begin) / 1e9 if self.last else 0
+
+    def take(self, samples: int) -> float:
         """Returns the wall time that it took."""
         began = done = 0
         goal, call = self.series.count + samples, self.subject.call

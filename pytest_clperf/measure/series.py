@@ -56,9 +56,10 @@ def _times(call: Call, device: Totals, plain: Totals) -> dict[str, float]:
 
 
 class Series:
-    def __init__(self, capture: Capture, patterns: Sequence[str] = ()) -> None:
-        """With `patterns`, only the kernels that match one are timed."""
-        self.capture, self._patterns = capture, patterns
+    def __init__(self, capture: Capture, patterns: Sequence[str] = (), whole: str = "") -> None:
+        """With `patterns`, only the kernels that match one are timed. `whole` is `program` or
+        `test`, where a call is a whole run of one."""
+        self.capture, self._patterns, self._whole = capture, patterns, whole
         self.count = 0
         self.empty = 0
         """Calls in which no command was seen."""
@@ -85,7 +86,8 @@ class Series:
         if len(self.sequences) < 2:
             self.sequences.add(activity.sequence)
         if plain.first and not activity.untimed:
-            self.clock.add(call, plain.last_end)
+            if not self._whole:  # a clock's origin can differ between processes and contexts
+                self.clock.add(call, plain.last_end)
             self._faults.update(filter(None, [plain.fault or device.fault]))
         times = _times(call, device, plain)
         self._rows.extend([times.get(name, math.nan) for name in _ROW])
@@ -109,6 +111,10 @@ class Series:
         if command.kind == "kernel" and name not in self.seen_kernels:
             self.seen_kernels[name] = any(fnmatchcase(name, each) for each in self._patterns)
         return command.kind == "kernel" and self.seen_kernels[name]
+
+    @property
+    def unmatched_patterns(self) -> list[str]:
+        return [p for p in self._patterns if not any(fnmatchcase(n, p) for n in self.seen_kernels)]
 
     def _append(self, table: dict[str, array[float]], name: str, value: float, gap: float) -> None:
         column = table.setdefault(name, array("d"))
@@ -150,7 +156,7 @@ class Series:
         absent = self._never_measured(unseen)
         for metric in (name for name in ("device_time", *_DELAYS) if name not in absent):
             invalid = np.isnan(columns[metric])
-            if metric in _DELAYS and invalid.mean() > RARE:
+            if metric in _DELAYS and (invalid.mean() > RARE or (self._whole and invalid.any())):
                 absent[metric] = _DISORDER
             else:
                 keep &= ~invalid
@@ -204,12 +210,16 @@ class Series:
 
     def _never_measured(self, unseen: Mapping[str, str]) -> dict[str, str]:
         of_device = [name for name in TIME_METRICS if METRICS[name].source == "device"]
+        absent = {}
+        if self._whole:
+            why = f"the host's time is that of the whole {self._whole}"
+            absent = dict.fromkeys(("launch_overhead", "enqueue_time"), why)
         if reason := self.why_untimed:
-            return dict.fromkeys(of_device, reason)
+            return dict.fromkeys(of_device, reason) | absent
         if self.capture == "bracket":
             return {n: unseen["launches"] for n in of_device if n not in ("device_time", "span")}
         left_out = ("launch_overhead", "transfer_time") if self._patterns else ()
-        return dict.fromkeys(left_out, "kernels= times only some of the call's commands")
+        return dict.fromkeys(left_out, "kernels= times only some of the call's commands") | absent
 
     def _delays(self, kernel: str) -> tuple[float, float] | None:
         tally = self._last.kernels.get(kernel)

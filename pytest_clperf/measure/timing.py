@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from pytest_clperf.model.calls import Capture
+from pytest_clperf.model.calls import Capture, KernelFacts, RecorderName
 from pytest_clperf.model.records import Judgement, Summary
 from pytest_clperf.stats import estimators
 
@@ -20,7 +20,7 @@ class Metric:
 
     @cached_property
     def summary(self) -> Summary:
-        return estimators.summarize(self.values)
+        return Summary(*estimators.summarize(self.values))
 
     @cached_property
     def samples(self) -> list[float]:
@@ -56,10 +56,41 @@ class Metric:
 
 @dataclass(frozen=True)
 class KernelTiming:
-    """One kernel's part in a call."""
+    """One kernel's part in a call. The driver is asked for its facts when one is first read."""
 
     launches: int
     time: Metric | None
+    per_launch: Metric | None = None
+    delays: tuple[float, float] | None = None
+    describe: Callable[[], KernelFacts] = field(default=KernelFacts, repr=False, compare=False)
+
+    @cached_property
+    def facts(self) -> KernelFacts:
+        return self.describe()
+
+    @property
+    def global_size(self) -> tuple[int, ...] | None:
+        return self.facts.global_size
+
+    @property
+    def local_size(self) -> tuple[int, ...] | None:
+        return self.facts.local_size
+
+    @property
+    def private_memory(self) -> int | None:
+        return self.facts.private_memory
+
+    @property
+    def local_memory(self) -> int | None:
+        return self.facts.local_memory
+
+    @property
+    def registers(self) -> int | None:
+        return self.facts.registers
+
+    @property
+    def code(self) -> str | None:
+        return self.facts.code
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -68,9 +99,11 @@ class Timing:
 
     name: str | None = None
     capture: Capture
+    recorder: RecorderName = "pyopencl"
+    primed: bool = False
     result: Any = None
     host_time: Metric
-    enqueue_time: Metric
+    enqueue_time: Metric | None = None
     host_cpu_time: Metric | None = None
     device_time: Metric | None = None
     kernel_time: Metric | None = None
@@ -81,8 +114,13 @@ class Timing:
     submit_delay: Metric | None = None
     launches: int | None = None
     kernels: dict[str, KernelTiming] = field(default_factory=dict)
+    transfers: dict[str, int] = field(default_factory=dict)
+    counts: dict[str, int] = field(default_factory=dict)
+    count_ranges: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """The least and the most of each count that varies between calls."""
     counters: dict[str, Metric] = field(default_factory=dict)
     first_call: float
+    build_time: float | None = None
     net_device_time: float | None = None
     overlap: float | None = None
     bandwidth: float | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
@@ -9,12 +10,26 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from pytest_clperf.capture import events
 from pytest_clperf.model.errors import BuildError, MeasurementError
 from pytest_clperf.opencl import programs
+from pytest_clperf.opencl.errors import explain
 
 Launch = Callable[[], object]
 MB = 2**20
+
+
+def can_fill(device: cl.Device) -> bool:
+    """OpenCL 1.1 has no fill, and asking for one may crash the loader."""
+    versions = device.version, device.platform.version
+    return not any(version.startswith(("OpenCL 1.0", "OpenCL 1.1")) for version in versions)
+
+
+def _kernel(program: cl.Program, name: str, *arguments: Any) -> cl.Kernel:
+    with warnings.catch_warnings():  # pytools warns when it generates one function twice
+        warnings.simplefilter("ignore")
+        kernel = cl.Kernel(program, name)
+        kernel.set_scalar_arg_dtypes([getattr(each, "dtype", None) for each in arguments])
+    return kernel
 
 
 class Probes:
@@ -27,7 +42,7 @@ class Probes:
 
     def empty(self) -> Launch:
         # A program of its own: this is the only one that a plain run on a CPU needs.
-        kernel = cl.Kernel(self._program("kernel void clperf_empty() {}"), "clperf_empty")
+        kernel = _kernel(self._program("kernel void clperf_empty() {}"), "clperf_empty")
         return partial(kernel, self._queue, (1,), (1,))
 
     def tiny_fill(self) -> Launch:
@@ -37,6 +52,17 @@ class Probes:
     def compute_reference(self) -> Launch:
         items, steps = (2048, 300) if self._is_cpu else (2**18, 4000)
         return self._launch("chain", items, self._buffer(4 * items), np.int32(steps))
+
+    def busy(self) -> Callable[[int], None]:
+        """Starts one work item for the given number of steps. It touches four bytes of memory."""
+        out = self._buffer(64)
+        kernel = self._probe("chain", out, np.int32(0))
+
+        def launch(steps: int) -> None:
+            kernel(self._queue, (1,), (1,), out, steps)
+            self._queue.flush()
+
+        return launch
 
     def memory_reference(self) -> Launch:
         size = self._affordable((8 if self._is_cpu else 64) * MB)
@@ -89,20 +115,22 @@ class Probes:
             buffer = cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, size)
             self._fill(buffer).wait()
         except cl.Error as error:
-            raise MeasurementError(events.explain(error)) from error
+            raise MeasurementError(explain(error)) from error
         return buffer
 
     def _fill(self, buffer: cl.Buffer) -> cl.Event:
-        if not events.can_fill(self._device):
+        if not can_fill(self._device):
             return cl.enqueue_copy(self._queue, buffer, np.ones(buffer.size // 4, np.float32))
         return cl.enqueue_fill_buffer(self._queue, buffer, np.ones(1, np.float32), 0, buffer.size)
 
-    def _launch(self, name: str, items: int, *arguments: Any) -> Launch:
+    def _probe(self, name: str, *arguments: Any) -> cl.Kernel:
         if self._is_simulator:
             raise MeasurementError("a simulator's speed says nothing about hardware")
         wide = "-DWIDE=float16" if self._is_cpu else "-DWIDE=float"
-        kernel = cl.Kernel(self._program(programs.HEADERS / "probes.cl", wide), name)
-        kernel.set_scalar_arg_dtypes([getattr(each, "dtype", None) for each in arguments])
+        return _kernel(self._program(programs.HEADERS / "probes.cl", wide), name, *arguments)
+
+    def _launch(self, name: str, items: int, *arguments: Any) -> Launch:
+        kernel = self._probe(name, *arguments)
         most = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
         local = 64 if self._is_cpu and items < 2**16 else 256
         return partial(

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import faulthandler
 import threading
-import time
 import types
 from collections.abc import Callable
 from typing import TypeVar
+
+from pytest_clperf.opencl.clock import now_ns
 
 __tracebackhide__ = True  # an exception in the timed callable is the user's to read
 
@@ -36,7 +37,7 @@ class Watchdog:
         """`on_release` lets another user of faulthandler's one timer set it again."""
         self.timeout = timeout
         self.fed = 0
-        """`time.perf_counter_ns()` at the last sign of life."""
+        """`now_ns()` at the last sign of life."""
         self._stderr_fd, self._on_hang, self._on_release = stderr_fd, on_hang, on_release
         self._armed = False
         self._lock = threading.Lock()
@@ -45,7 +46,7 @@ class Watchdog:
 
     def feed(self, extra: float = 0) -> None:
         """Start the timeout again, with `extra` seconds for work that is not the user's call."""
-        self.fed = time.perf_counter_ns() + int(extra * 1e9)
+        self.fed = now_ns() + int(extra * 1e9)
 
     def arm(self) -> None:
         with self._lock:
@@ -98,7 +99,7 @@ class Watchdog:
                 if not self._armed:
                     continue
                 # A polled call notices its own timeout, so give it a second to say so.
-                hung = time.perf_counter_ns() - self.fed > (self.timeout + 1) * 1e9
+                hung = now_ns() - self.fed > (self.timeout + 1) * 1e9
                 self._rewind(_TIME_TO_SAVE if hung else self.timeout + _GRACE)
             if hung:
                 self._on_hang()

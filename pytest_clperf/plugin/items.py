@@ -2,56 +2,75 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from numbers import Integral, Real
+from typing import Any, NamedTuple
 
 import pytest
 
 from pytest_clperf.config import settings
 from pytest_clperf.config.settings import Layer
 from pytest_clperf.model.errors import SettingError
-from pytest_clperf.model.metrics import TIME_METRICS
-from pytest_clperf.plugin.entry import SLUG
+
+SLUG = "_clperf_slug"
 
 
-def slug_of(item: pytest.Item) -> str | None:
-    params = getattr(getattr(item, "callspec", None), "params", {})
-    return str(params[SLUG]) if SLUG in params else None
+class Identity(NamedTuple):
+    """The same in every process and checkout."""
+
+    test: str
+    """The id without the device."""
+    address: str
+    """The id with it."""
+
+
+IDENTITY = pytest.StashKey[Identity]()
+
+
+def identify(collected: Sequence[pytest.Item], rename: Callable[[str], str]) -> None:
+    """Ids that differ only in an object's address are numbered, in the order of collection."""
+    seen: Counter[str] = Counter()
+    for item in collected:
+        # Not `nodeid`, to which xdist's `loadgroup` adds.
+        parent = f"{item.parent.nodeid}::" if item.parent else ""
+        function, _, parameters = item.name.partition("[")
+        whole = parent + rename(item.name)
+        if slug := _parameters(item).get(SLUG):
+            parameters = f"-{parameters.removesuffix(']')}-".replace(f"-{slug}-", "-", 1)
+            parameters = f"{parameters[1:-1]}]" if parameters != "-" else ""
+        test = parent + function + (f"[{rename(parameters)}" if parameters else "")
+        seen[whole] += whole != parent + item.name
+        number = f"-{seen[whole]}" if seen[whole] > 1 else ""
+        given = getattr(getattr(item, "function", None), "clperf_id", None)
+        test = rename(given) if isinstance(given, str) else test + number
+        item.stash.setdefault(IDENTITY, Identity(test, whole + number))
+
+
+def uses_device(item: pytest.Item) -> bool:
+    return SLUG in getattr(item, "fixturenames", ())
 
 
 def uses_timer(item: pytest.Item) -> bool:
-    return slug_of(item) is not None and "cl_timer" in getattr(item, "fixturenames", ())
+    return uses_device(item) and "cl_timer" in getattr(item, "fixturenames", ())
 
 
-def id_without_device(item: pytest.Item) -> str:
-    slug, nodeid = slug_of(item), item.nodeid
-    start = nodeid.rfind(item.name)
-    if start < 0 or slug is None:
-        return nodeid
-    function, _, parameters = item.name.partition("[")
-    rest = f"-{parameters.removesuffix(']')}-".replace(f"-{slug}-", "-", 1)
-    return nodeid[:start] + function + (f"[{rest[1:-1]}]" if rest != "-" else "")
+def is_auto(item: pytest.Item, by_default: bool) -> bool:
+    given = (m.kwargs["auto"] for m in item.iter_markers("clperf") if "auto" in m.kwargs)
+    return not uses_timer(item) and bool(next(given, by_default))
 
 
-def address_of(item: pytest.Item) -> str:
-    """Its id in any process. xdist's `loadgroup` adds to `nodeid`."""
-    return f"{item.parent.nodeid}::{item.name}" if item.parent else item.nodeid
+def parametrized_slug(item: pytest.Item) -> str | None:
+    """None for a `unittest.TestCase`, which pytest cannot parametrize."""
+    return _parameters(item).get(SLUG)
 
 
-def parameters_of(item: pytest.Item) -> dict[str, str | int | float]:
-    params = getattr(getattr(item, "callspec", None), "params", {})
-    return {name: _plain(value) for name, value in params.items() if name != SLUG}
+def parameters_of(item: pytest.Item) -> dict[str, Any]:
+    return {name: value for name, value in _parameters(item).items() if name != SLUG}
 
 
-def _plain(value: object) -> str | int | float:
-    if isinstance(value, Integral) and not isinstance(value, bool):
-        return int(value)
-    if isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value):
-        return float(value)
-    text = str(getattr(value, "__name__", value))
-    return type(value).__name__ if " at 0x" in text or len(text) > 200 else text
+def _parameters(item: pytest.Item) -> dict[str, Any]:
+    return getattr(getattr(item, "callspec", None), "params", {})
 
 
 def marker_layers(item: pytest.Item) -> list[Layer]:
@@ -63,12 +82,10 @@ def marker_layers(item: pytest.Item) -> list[Layer]:
         if marker.args:
             raise SettingError(f'{where} takes only keywords, as in max_device_time="2ms".')
         layer = settings.parse_layer(marker.kwargs, settings.MARKER_KEYWORDS, where)
-        for name in layer.values.get("max_regression") or ():
-            # Any other name may be a counter's, which only the measurement can tell.
-            if (meant := settings.misspelt(name, TIME_METRICS)) is not None:
-                raise SettingError(
-                    f"{where}: no metric is called {name!r}. Did you mean {meant!r}?"
-                )
+        try:
+            settings.check_spelling(layer.values.get("max_regression") or ())
+        except SettingError as error:
+            raise SettingError(f"{where}: {error}") from None
         nearness: list[int] = [len(node.listchain()), any(marker is each for each in of_parameters)]
         if isinstance(node, pytest.Class):  # pytest lists a base class's markers first
             owners = (vars(kind).get("pytestmark", ()) for kind in node.obj.__mro__)

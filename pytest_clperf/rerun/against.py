@@ -1,208 +1,207 @@
-"""Time a test in two checkouts, in turns, until each of its measurements has a verdict."""
+"""The policy for `--cl-against`: add a pair of processes until each measurement has a verdict."""
 
 from __future__ import annotations
 
-import random
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from pytest_clperf.model.units import format_tally
-from pytest_clperf.judge import paired, regression
-from pytest_clperf.model.records import Check, Judgement, Record
-from pytest_clperf.rerun.workers import Message, Pool, Reply, Worker, WorkerError
+import msgspec
 
-_LEAST_TURNS, _MOST_TURNS = 7, 80
-_TIME_PER_PAIR, _TIME_FOR_SLOW_CALLS = 0.08, 1.0
+from pytest_clperf.judge import comparable, paired, regression
+from pytest_clperf.judge.verdict import Question
+from pytest_clperf.model.records import Check, Judgement, Record, VerdictName
+from pytest_clperf.model.units import format_duration
+from pytest_clperf.opencl.clock import now
+from pytest_clperf.rerun import turns
+from pytest_clperf.rerun.loop import Case, with_pooled_counts
+from pytest_clperf.rerun.messages import Done, RerunRequest
+from pytest_clperf.rerun.workers import Pool, Worker, WorkerError
+
+_ALWAYS = ("device_time", "host_time", "host_cpu_time")
+_FIRST_LOOK_EFFORT = 0.2
 
 
 @dataclass
-class _Case:
-    """One measurement, and the evidence on it so far."""
+class OtherSide:
+    """What lasts for the whole run."""
 
-    record: Record
-    pairs: dict[str, list[paired.Pair]] = field(default_factory=dict)
-    count: int = 0
+    pool: Pool
+    name: str
+    budget: float
+    """Seconds for one measurement. What the others leave goes to those that look slower."""
+    suite: int
     spent: float = 0.0
-    open: bool = True
-
-    @property
-    def name(self) -> str | int:
-        return self.record.key[1]
-
-    def close(self, judgement: Judgement) -> None:
-        self.record, self.open = replace(self.record, comparison=judgement), False
-
-
-class _Side:
-    """A worker in the middle of a test: it offers turns at a measurement, or is done."""
-
-    def __init__(self, worker: Worker, patience: float) -> None:
-        self._worker, self._patience = worker, patience
-        self.offer: str | int | None = None
-        self.reply: Reply | None = None
-
-    def ask(self, message: Message) -> Message:
-        if self.reply is not None:
-            return {}
-        try:
-            answer = self._worker.ask(message, self._patience)
-        except WorkerError as error:
-            answer = {"outcome": "failed", "message": str(error), "records": []}
-        if "outcome" in answer:
-            self.offer, self.reply = None, Reply.read(answer)
-        self.offer = answer.get("offer", self.offer)
-        return answer
-
-    def go_on(self) -> None:
-        self.ask({"do": "go on"})
+    tests: Sequence[str] | None = None
+    """Its tests that use the timer, once it has collected them."""
 
 
 @dataclass
 class Against:
+    other: OtherSide
     ours: Pool
-    theirs: Pool
-    name: str
-    budget: float
-    suite: int
-    their_tests: Sequence[str] | None = None
-    """The other side's tests that use the timer, once it has collected them."""
+    request: RerunRequest
+    timeout: float
 
-    def compare(
-        self,
-        records: Sequence[Record],
-        run: Message,
-        patience: float,
-        keep: int,
-        progress: Callable[[str], None],
-    ) -> list[Record]:
-        """`records`, each with its verdict. At most `keep` pairs stay alive afterwards."""
-        cases = [_Case(record, open=bool(record.max_regression)) for record in records]
-        for number in range(paired.LOOKS[-1]):
-            if not (undecided := [case for case in cases if case.open]):
-                break
-            began = time.monotonic()
-            self._play_pair(number, undecided, run, patience)
-            if number >= keep:
-                self.ours.trim(keep)
-                self.theirs.trim(keep)
-            each = (time.monotonic() - began) / len(undecided)
-            for case in undecided:
-                case.spent += each
-                # The first pairs are owed to every measurement: fewer give no verdict at all.
-                if number + 1 >= paired.LOOKS[0] and case.spent + each > self.budget:
-                    case.open = False
-            left = sum(case.open for case in cases)
-            progress(f"{format_tally(number + 1, 'pair')} of processes, {left} undecided")
-        return [case.record for case in cases]
+    def wants_more(self, case: Case, rounds: int) -> bool:
+        found, pairs, other = case.judged.comparison, _count(case), self.other
+        if found is None or (found.verdict == "slower" and case.first.subject == "test"):
+            # A test's counts can vary with its data, which only several processes show.
+            return bool(case.first.max_regression) and pairs < paired.LOOKS[0]
+        if found.verdict != "inconclusive" or rounds > paired.LOOKS[-1]:
+            return False
+        if pairs < paired.LOOKS[0] or case.spent * (1 + 1 / pairs) <= other.budget:
+            return pairs < paired.LOOKS[-1]
+        looks_slower = (found.change or 0) > (found.limit or 0)
+        if looks_slower and other.spent < other.budget * other.suite:
+            return pairs < paired.LOOKS[-1]
+        ran_out = f"; --cl-against-budget={format_duration(other.budget)} ran out: raise it"
+        case.judged = case.judged.replace(comparison=replace(found, reason=found.reason + ran_out))
+        case.closed = True
+        return False
 
-    def _play_pair(self, number: int, cases: list[_Case], run: Message, patience: float) -> None:
-        workers = []
-        if self.their_tests is None:
-            self.theirs.start([0], collect_all=True)
-        for pool in (self.ours, self.theirs):
-            pool.start(range(number, max(number + 1, paired.LOOKS[0])))
-        for pool in (self.ours, self.theirs):
-            try:
-                workers.append(pool.get(number))
-            except WorkerError as error:
-                self._give_up(cases, Reply("failed", str(error)), pool is self.theirs)
-        if self.their_tests is None and len(workers) == 2:
-            self.their_tests = workers[1].tests
-        # The sides may reach their measurements in different orders; each pass plays some.
-        while cases and len(workers) == 2:
-            new, old = (_Side(worker, patience) for worker in workers)
-            left = self._play_pass(new, old, cases, run)
-            cases = left if len(left) < len(cases) else []
-
-    def _play_pass(self, new: _Side, old: _Side, cases: list[_Case], run: Message) -> list[_Case]:
-        """Run the test once on each side. Returns the cases that got no turns."""
-        waiting = {case.name: case for case in cases}
-        errand = {
-            **run,
-            "turns": True,
-            "wanted": list(waiting),
-            "bracketed": [case.name for case in cases if case.record.capture == "bracket"],
-        }
-        played = {}
-        for side in _shuffled(new, old):
-            side.ask(errand)
-        while new.reply is None or old.reply is None:
-            if new.offer == old.offer and new.offer in waiting:
-                played[new.offer] = _take_turns(new, old, waiting.pop(new.offer).record)
-                new.go_on()
-                old.go_on()
-            elif new.reply is None and (old.reply or old.offer in waiting):
-                new.go_on()
+    def gather(self, cases: Sequence[Case], number: int) -> None:
+        began = now()
+        try:
+            if number == 0:
+                self._first_look([case for case in cases if case.first.work_digest])
             else:
-                old.go_on()
-        for reply, is_theirs in ((old.reply, True), (new.reply, False)):
-            if reply.outcome != "passed":
-                self._give_up(cases, reply, is_theirs)
+                self._play_pair(list(cases), number - 1)
+        finally:
+            self.other.spent += now() - began
+        self.ours.trim()
+        self.other.pool.trim()
+
+    def _first_look(self, cases: Sequence[Case]) -> None:
+        """The other side alone. That settles the measurements whose work is identical."""
+        if not cases or (worker := self._worker(self.other.pool, 0, cases)) is None:
+            return
+        side = turns.Side(worker, self.timeout)
+        side.ask(self._request(cases, effort=_FIRST_LOOK_EFFORT))
+        assert side.done is not None
+        if side.done.outcome != "passed":
+            return self._give_up(cases, side.done, is_theirs=True)
+        for case in cases:
+            old = self._counterpart(case, side.done)
+            if old and comparable.same_work(old, case.first):
+                found = self._judge(case, _unpaired(old, case.first))
+                # Levels from different minutes can be far apart: then a pair gives the figure.
+                if found.verdict == "ok" and abs(found.change or 0) <= (found.limit or 0):
+                    case.judged = case.first.replace(comparison=found)
+
+    def _play_pair(self, cases: list[Case], number: int) -> None:
+        provable = all(c.theirs and comparable.same_work(c.theirs[0], c.first) for c in cases)
+        ahead = range(number, max(number + 1, 1 if provable else paired.LOOKS[0]))
+        self.other.pool.start([0], collect_all=self.other.tests is None)
+        for pool in (self.ours, self.other.pool):
+            pool.start(ahead)
+        ours = self._worker(self.ours, number, cases)
+        theirs = ours and self._worker(self.other.pool, number, cases)
+        # The sides may reach their measurements in different orders; each pass plays some.
+        while cases and ours and theirs:
+            left = self._play_pass(ours, theirs, cases)
+            if len(left) == len(cases):
+                return self._close(left, "incomparable", "the two sides never met at it")
+            cases = left
+
+    def _play_pass(self, ours: Worker, theirs: Worker, cases: list[Case]) -> list[Case]:
+        """Run the test once on each side. Returns the cases that got no turns."""
+        new, old = turns.Side(ours, self.timeout), turns.Side(theirs, self.timeout)
+        metrics = {
+            case.first.key[1]: sorted({*regression.watched(case.first, case.first), *_ALWAYS})
+            for case in cases
+        }
+        played = turns.play(new, old, self._request(cases, turns=True), metrics)
+        assert new.done is not None and old.done is not None
+        for done, is_theirs in ((old.done, True), (new.done, False)):
+            if done.outcome != "passed":
+                self._give_up(cases, done, is_theirs)
                 return []
         for case in cases:
-            self._judge(case, old.reply, played.get(case.name))
-        return [case for case in waiting.values() if case.open]
+            if self._counterpart(case, old.done) and case.first.key[1] in played:
+                case.again += filter(None, [new.done.counterpart(case.first)])
+                for metric, pair in played[case.first.key[1]].items():
+                    case.pairs.setdefault(metric, []).append(pair)
+                if _count(case) < paired.LOOKS[0] or _count(case) in paired.LOOKS:
+                    case.judged = _new(case).replace(comparison=self._judge(case, case.pairs))
+        return [case for case in cases if not case.closed and case.first.key[1] not in played]
 
-    def _judge(self, case: _Case, theirs: Reply, blocks: dict[str, paired.Pair] | None) -> None:
-        record, origin = case.record, self.name
-        unnamed = (each for each in theirs.records if each.name is None and record.name is None)
-        if (old := theirs.counterpart(record) or next(unnamed, None)) is None:
-            case.close(Judgement("new", f"{origin} has no such measurement", baseline=origin))
-            return
-        for metric, pair in (blocks or {}).items():
-            case.pairs.setdefault(metric, []).append(pair)
-        case.count += blocks is not None
+    def _request(self, cases: Sequence[Case], **changes: object) -> RerunRequest:
+        first = not all(case.theirs for case in cases)
+        return msgspec.structs.replace(
+            self.request,
+            wanted=[case.first.key[1] for case in cases],
+            with_references=False,
+            with_facts=first,
+            with_proof=first and any(case.first.work_digest for case in cases),
+            **changes,
+        )
 
-        def rule(metric: str, limit: float, floor: float) -> Judgement:
-            if metric in case.pairs:
-                return paired.compare_pairs(case.pairs[metric], metric, limit, floor, self.suite)
-            if blocks is None:
-                return Judgement("inconclusive", "the two sides never met at this measurement")
-            return regression.judge_zero(old, record, metric)
+    def _worker(self, pool: Pool, number: int, cases: Sequence[Case]) -> Worker | None:
+        is_theirs = pool is self.other.pool
+        pool.start([number], collect_all=is_theirs and self.other.tests is None)
+        try:
+            worker = pool.get(number)
+        except WorkerError as error:
+            self._give_up(cases, Done("failed", str(error)), is_theirs)
+            return None
+        if is_theirs and self.other.tests is None:
+            self.other.tests = worker.tests
+        return worker
 
-        if case.count < paired.LOOKS[0] or case.count in paired.LOOKS:
-            judgement = regression.judge_counterparts(old, record, rule, origin)
-            case.record = replace(record, comparison=judgement)
-            case.open = judgement.verdict == "inconclusive"
+    def _counterpart(self, case: Case, theirs: Done) -> Record | None:
+        new = case.first
+        unnamed = (each for each in theirs.records if each.name is None and new.name is None)
+        if (old := theirs.counterpart(new) or next(unnamed, None)) is None:
+            self._close([case], "new", f"{self.other.name} has no such measurement")
+        elif reason := comparable.obstacle(old, new):
+            self._close([case], "incomparable", reason)
+        else:
+            case.theirs.append(old)
+        return None if case.closed else old
 
-    def _give_up(self, cases: Sequence[_Case], reply: Reply, is_theirs: bool) -> None:
-        what = {"absent": "does not exist", "skipped": "is skipped"}.get(reply.outcome, "fails")
-        where = f"in {self.name}" if is_theirs else "in a fresh process"
-        reason = f"the test {what} {where}" + (f": {reply.message}" if reply.message else "")
+    def _judge(self, case: Case, pairs: Mapping[str, Sequence[paired.Pair]]) -> Judgement:
+        new = _new(case)
+        old = with_pooled_counts(case.theirs) if new.subject == "test" else case.theirs[0]
+        # A counter is exact only if it is the same in every process.
+        old = old.replace(processes=tuple(p for each in case.theirs for p in each.processes))
+        new = new.replace(processes=(*new.processes, *(p for r in case.again for p in r.processes)))
+
+        def rule(question: Question) -> Judgement:
+            if question.metric in pairs:
+                return paired.compare_pairs(pairs, question)
+            return regression.compare_without_ratio(old, new, question)
+
+        return regression.compare(old, new, rule, self.other.name, self.other.suite)
+
+    def _give_up(self, cases: Sequence[Case], done: Done, is_theirs: bool) -> None:
+        what = {"absent": "does not exist", "skipped": "is skipped"}.get(done.outcome, "fails")
+        where = f"in {self.other.name}" if is_theirs else "in a fresh process"
+        reason = f"the test {what} {where}" + (f": {done.message}" if done.message else "")
+        if done.outcome == "shared":
+            reason = "both sides would time the same code"
+            for case in cases:
+                failure = Check("--cl-against", "unmeasured", done.message)
+                case.judged = case.judged.replace(checks=(*case.judged.checks, failure))
+        self._close(cases, "new" if is_theirs and done.outcome == "absent" else "incomparable", reason)
+
+    def _close(self, cases: Sequence[Case], verdict: VerdictName, reason: str) -> None:
         for case in cases:
-            if reply.outcome == "shared":
-                failure = Check("--cl-against", "unmeasured", reply.message)
-                case.record = replace(case.record, checks=(*case.record.checks, failure))
-                reason = "both sides would time the same code"
-            if not is_theirs:
-                case.close(Judgement("inconclusive", reason, baseline=self.name))
-            elif reply.outcome == "absent":
-                case.close(Judgement("new", reason, baseline=self.name))
-            else:
-                case.close(Judgement("incomparable", reason, baseline=self.name))
+            found = Judgement(verdict, reason, baseline=self.other.name)
+            case.judged, case.closed = case.judged.replace(comparison=found), True
 
 
-def _shuffled(*sides: _Side) -> list[_Side]:
-    # Not the shared generator, which tests and pytest-randomly seed.
-    return random.SystemRandom().sample(sides, len(sides))
+def _count(case: Case) -> int:
+    return len(case.pairs.get("host_time", ()))
 
 
-def _take_turns(new: _Side, old: _Side, record: Record) -> dict[str, paired.Pair]:
-    """Alternate short blocks, never both sides at once. Returns the pair's result by metric."""
-    metrics = sorted({*record.max_regression, "device_time", "host_time"} - {"headline"})
-    blocks: dict[_Side, list[Message]] = {new: [], old: []}
-    began = time.monotonic()
-    for turn in range(1, _MOST_TURNS + 1):
-        for side in _shuffled(new, old):
-            blocks[side].append(side.ask({"do": "block", "metrics": metrics}).get("block", {}))
-        elapsed = time.monotonic() - began
-        exhausted = not all(each[-1].get("host_time") for each in blocks.values())
-        enough = elapsed > (_TIME_PER_PAIR if turn >= _LEAST_TURNS else _TIME_FOR_SLOW_CALLS)
-        if exhausted or (turn >= 2 and enough):
-            break
-    pairs = {
-        metric: paired.pair_of(*([b.get(metric, ()) for b in blocks[side]] for side in (old, new)))
-        for metric in metrics
-    }
-    return {metric: pair for metric, pair in pairs.items() if pair is not None}
+def _new(case: Case) -> Record:
+    """Our side. A test's own run depends on the tests before it, so fresh processes stand in."""
+    if case.first.subject != "test" or not case.again:
+        return case.first
+    return with_pooled_counts(case.again).replace(checks=case.first.checks)
+
+
+def _unpaired(old: Record, new: Record) -> dict[str, list[paired.Pair]]:
+    before, after = old.processes[0].levels, new.processes[0].levels
+    found = {m: paired.pair_of([before[m]], [after[m]]) for m in before.keys() & after.keys()}
+    return {metric: [pair] for metric, pair in found.items() if pair}

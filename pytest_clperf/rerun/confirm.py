@@ -1,26 +1,29 @@
-"""Measure a test again, in fresh processes, for as long as any of its answers is in doubt."""
+"""The policy for limits and saved runs: add a fresh process while any answer is in doubt."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from pytest_clperf.judge import limits as budgets
-from pytest_clperf.judge.regression import Baseline, usable_draws
-from pytest_clperf.judge.saved import MOST_PROCESSES, level_error
+import msgspec
+
+from pytest_clperf.judge import limits, saved
+from pytest_clperf.judge.baseline import Baseline, usable
 from pytest_clperf.model.records import Check, Record
-from pytest_clperf.rerun.workers import Message, Reply, WorkerError
+from pytest_clperf.rerun.loop import Case, with_pooled_counts
+from pytest_clperf.rerun.messages import Done, RerunRequest
+from pytest_clperf.rerun.workers import Pool, WorkerError
 
-_TO_CONFIRM_A_LIMIT = 3
-_LEAST_SAVED, _MOST_SAVED, _SAVED_ERROR = 3, 6, 0.01
-
-Rerun = Callable[[int, int, Message], Reply]
-"""Runs the test in the given worker, with an errand. It is told how many workers are sure to be
-needed, so that they can start together."""
+_TO_CONFIRM = 3
+_USUAL_ROUNDS = 5
+_FIRST_RUN_ONLY = (
+    "it looks slower, but the test could not be run twice in a fresh process, and a first run "
+    "depends on the tests before it"
+)
 
 
 @dataclass(frozen=True)
-class Doubts:
+class Demands:
     """What this run has to be sure of."""
 
     baseline: Baseline | None = None
@@ -28,86 +31,89 @@ class Doubts:
     saving: bool = False
     processes: int | None = None
 
+    def judge(self, record: Record, final: bool = False) -> Record:
+        if self.baseline is None:
+            return record
+        found = self.baseline.judge(record, self.suite, final)
+        if found and found.verdict == "slower" and record.subject == "test" and not record.warmup:
+            found = replace(found, verdict="inconclusive", reason=_FIRST_RUN_ONLY)
+        return record.replace(comparison=found)
+
 
 @dataclass
-class _Case:
-    record: Record
-    again: list[Record] = field(default_factory=list)
+class Confirm:
+    demands: Demands
+    pool: Pool
+    request: RerunRequest
+    timeout: float
+    _failures: int = 0
 
-    def judged(self, doubts: Doubts, final: bool = False) -> Record:
-        draws = self.record.processes + tuple(draw for each in self.again for draw in each.processes)
-        checks = tuple(
-            budgets.confirm(check, self._repeats(place))
-            if budgets.needs_confirming(check)
-            else check
-            for place, check in enumerate(self.record.checks)
-        )
-        record = replace(self.record, processes=draws, checks=checks)
-        if doubts.baseline is None:
-            return record
-        return replace(record, comparison=doubts.baseline.judge(record, doubts.suite, final))
+    def wants_more(self, case: Case, rounds: int) -> bool:
+        return self._missing(case) > 0
 
-    def _repeats(self, place: int) -> list[Check]:
-        """The same limit in the other processes. One keyword may limit several statistics."""
-        keyword = self.record.checks[place].keyword
-        nth = sum(check.keyword == keyword for check in self.record.checks[:place])
-        alike = ([c for c in each.checks if c.keyword == keyword] for each in self.again)
-        return [c for checks in alike for c in checks[nth : nth + 1] if c.state != "unmeasured"]
-
-
-def judge_alone(records: Sequence[Record], doubts: Doubts) -> list[Record]:
-    """The verdicts that one process allows."""
-    return [_Case(record).judged(doubts) for record in records]
-
-
-def confirm(records: Sequence[Record], doubts: Doubts, rerun: Rerun) -> list[Record]:
-    cases, processes, trouble = [_Case(record) for record in records], 1, None
-    while True:
-        judged = [case.judged(doubts, final=trouble is not None) for case in cases]
-        needs = [_processes_needed(record, doubts, processes) for record in judged]
-        wanted = [case for case, need in zip(cases, needs, strict=True) if need > processes]
-        if not wanted or trouble:
-            break
-        asked = {case.record.key for case in wanted}
-        errand = {
-            "wanted": [case.record.key[1] for case in wanted],
-            "bracketed": [each.key[1] for each in records if each.capture == "bracket"],
+    def gather(self, cases: Sequence[Case], number: int) -> None:
+        request = msgspec.structs.replace(
+            self.request,
+            wanted=[case.first.key[1] for case in cases],
             # Outlast a burst of noise: late processes, which only doubt calls for, look longer.
-            "effort": 1 if processes < _MOST_SAVED else 3,
-        }
+            effort=1 if number < _USUAL_ROUNDS else 3,
+        )
         try:
-            reply = rerun(processes - 1, max(needs) - 1, errand)
+            self.pool.start(range(number, number + min(max(map(self._missing, cases)), 3)))
+            done = self.pool.get(number).ask(request, self.timeout)
+            assert isinstance(done, Done)
         except WorkerError as error:
-            reply = Reply("failed", str(error))
-        processes += 1
-        found = [(case, reply.counterpart(case.record)) for case in wanted]
-        for case, again in found:
-            if again and (again.capture, again.unnamed) == (
-                case.record.capture,
-                case.record.unnamed,
-            ):
+            done = Done("absent", str(error))
+        self.pool.trim()
+        self._failures += done.outcome == "failed"
+        for case in cases:
+            again = done.counterpart(case.first) if done.outcome == "passed" else None
+            if again and (again.method, again.unnamed) == (case.first.method, case.first.unnamed):
                 case.again.append(again)
-        if not any(again for _, again in found):
-            trouble = reply.message or "the test did not make this measurement there"
-    warning = f"could not be measured again in a fresh process: {trouble}"
-    return [
-        replace(record, warnings=(*record.warnings, warning))
-        if trouble and record.key in asked
-        else record
-        for record in judged
-    ]
+            elif done.outcome != "failed" or self._failures > 1:  # one failure may be chance
+                case.closed = True
+            case.judged = self.demands.judge(_pooled(case), final=case.closed)
+            if case.closed:
+                why = done.message or "the test did not make this measurement there"
+                warning = f"could not be measured again in a fresh process: {why}"
+                case.judged = case.judged.replace(warnings=(*case.judged.warnings, warning))
+
+    def _missing(self, case: Case) -> int:
+        """How many more processes are sure to be needed."""
+        record, demands = case.judged, self.demands
+        have, need = len(record.processes), 1
+        if record.subject == "test":
+            failing = record.verdict == "slower" or any(check.fails for check in record.checks)
+            in_doubt = failing or demands.saving or record.verdict in ("inconclusive", "faster")
+            if in_doubt and not case.again:
+                return 1
+            need = _TO_CONFIRM if failing else 1
+        if any(map(limits.needs_confirming, record.checks)):
+            need = max(need, have + _TO_CONFIRM - 1 - len(case.again))
+        if demands.saving:
+            so_far = usable(record.processes, record.headline)
+            need = max(need, demands.processes or saved.processes_to_save(so_far, record.headline))
+        if record.verdict == "inconclusive" or any(map(limits.is_near_miss, record.checks)):
+            need = max(need, min(have + 1, saved.MOST_PROCESSES))
+        return need - have
 
 
-def _processes_needed(record: Record, doubts: Doubts, so_far: int) -> int:
-    need = 1
-    if any(map(budgets.needs_confirming, record.checks)):
-        need = _TO_CONFIRM_A_LIMIT
-    if doubts.saving and doubts.processes is not None:
-        need = max(need, doubts.processes)
-    elif doubts.saving:
-        draws = usable_draws(record.processes, record.headline)
-        vague = not draws or level_error(draws, record.headline) > _SAVED_ERROR
-        need = max(need, _LEAST_SAVED, min(so_far + vague, _MOST_SAVED))
-    if record.verdict == "inconclusive" or any(map(budgets.is_near_miss, record.checks)):
-        need = max(need, min(so_far + 1, MOST_PROCESSES))
-    return need
+def _pooled(case: Case) -> Record:
+    """One record for all processes. A test's own run is dropped: it depends on the run's order."""
+    first, again = case.first, case.again
+    if first.subject == "test" and again:
+        first, again = with_pooled_counts(again), again[1:]
+    checks = (
+        limits.confirm(check, _repeats(first, place, again))
+        if limits.needs_confirming(check)
+        else check
+        for place, check in enumerate(first.checks)
+    )
+    processes = tuple(process for each in (first, *again) for process in each.processes)
+    return first.replace(processes=processes, checks=tuple(checks))
+
+
+def _repeats(first: Record, place: int, again: Sequence[Record]) -> list[Check]:
+    """The same limit in the other processes, which have the same settings."""
+    same = (each.checks[place] for each in again if len(each.checks) == len(first.checks))
+    return [check for check in same if check.state != "unmeasured"]

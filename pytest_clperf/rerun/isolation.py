@@ -110,14 +110,18 @@ class Isolation:
         )
 
     def note_build(self, path: Path) -> None:
-        self._note("built", path)
-
-    def note_program(self, path: Path) -> None:
-        self._note("ran", path)
-
-    def _note(self, verb: str, path: Path) -> None:
         if self.is_ours(path.resolve()):
-            self._used = f"the other side {verb} {path}, which is in the working tree, {_CURE}"
+            self._used = f"the other side built {path}, which is in the working tree, {_CURE}"
+
+    def note_program(self, files: Sequence[Path]) -> None:
+        """An interpreter may be shared, if a file among its arguments is the other side's own."""
+        paths = [each.resolve() for each in files]
+        own = (p.is_relative_to(self._checkout.theirs) and not self.is_ours(p) for p in paths)
+        if paths and (self.is_ours(paths[0]) or not any(own)):
+            self._used = (
+                f"both sides would run one file, {files[0]}. Name the program, or a script that "
+                "starts it, by its path in the project, and build it with --cl-against-setup"
+            )
 
     def breach(self) -> str | None:
         """How the other side has used code that is not its own, if it has.

@@ -1,31 +1,27 @@
 """Fresh pytest processes that run one test at a time, when asked.
 
-They are spawned, never forked: OpenCL runtimes hang after a fork. Messages are lines of JSON on
-the worker's standard input and output; plugin/worker.py is the other end.
+They are spawned, never forked: OpenCL runtimes hang after a fork. Messages go over the worker's
+standard input and output; plugin/worker.py is the other end.
 """
 
 from __future__ import annotations
 
 import contextlib
-import json
-import os
+import io
 import queue
-import signal
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 from pytest_clperf.model.errors import ClperfError
-from pytest_clperf.model.records import Record
-from pytest_clperf.store import codec
-
-Message = dict[str, Any]
+from pytest_clperf.opencl.children import child, scratch_folder
+from pytest_clperf.rerun import messages
+from pytest_clperf.rerun.messages import Done, Ready, ReleaseFixtures, Reply, Request, Start
 
 # The package is loaded by its path, so that both sides of a comparison use this very copy.
 _BOOT = """
@@ -37,6 +33,7 @@ sys.path[:] = filter(None, sys.path)
 from pytest_clperf.plugin.worker import main
 main()
 """
+_TIME_TO_TEAR_DOWN = 10
 
 
 class WorkerError(ClperfError):
@@ -49,89 +46,45 @@ class WorkerSpec:
 
     folder: Path
     environment: Mapping[str, str]
-    briefing: Message
-    patience: float
+    start: Start
+    timeout: float
     """The longest that collecting the tests may take."""
 
 
-@dataclass(frozen=True)
-class Reply:
-    """How a test went in a worker."""
-
-    outcome: str
-    """`passed`, `failed`, `skipped`, `absent` or `shared`: it used the other side's code."""
-    message: str = ""
-    records: tuple[Record, ...] = ()
-
-    @classmethod
-    def read(cls, done: Message) -> Reply:
-        records = tuple(codec.decode(Record, each) for each in done["records"])
-        return cls(done["outcome"], done["message"], records)
-
-    def counterpart(self, record: Record) -> Record | None:
-        return self._by_key.get(record.key)
-
-    @cached_property
-    def _by_key(self) -> dict[tuple[str, str | int], Record]:
-        return {record.key: record for record in self.records}
-
-
 class Worker:
-    def __init__(self, recipe: WorkerSpec, **extra: object) -> None:
+    def __init__(self, spec: WorkerSpec, collect_all: bool = False) -> None:
         self.tests: list[str] | None = None
         """Ids of its tests that use the timer, once it has collected them."""
-        self._patience = recipe.patience
-        self._scratch = tempfile.TemporaryDirectory(prefix="clperf-", ignore_cleanup_errors=True)
-        self._log = Path(self._scratch.name, "log")
-        with self._log.open("wb") as log:
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", _BOOT, str(Path(__file__).parents[1] / "__init__.py")],
-                cwd=recipe.folder,
-                env=recipe.environment,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                start_new_session=True,
-            )
-        self.alive, self.holds_fixtures = True, False
+        self.alive, self.holds_fixtures, self.memory = True, False, 0
+        self._is_idle, self._timeout = False, spec.timeout
         self._inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._reader = threading.Thread(target=self._read, name="clperf worker", daemon=True)
-        self._reader.start()
-        self.send({**recipe.briefing, **extra, "scratch": self._scratch.name})
+        self._stack = contextlib.ExitStack()
+        scratch = self._stack.enter_context(scratch_folder())
+        self._log = scratch / "log"
+        boot = [sys.executable, "-c", _BOOT, str(Path(__file__).parents[1] / "__init__.py")]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+        with self._log.open("wb") as log:
+            started = child(boot, cwd=spec.folder, env=spec.environment, stderr=log, **pipes)
+            self._process = self._stack.enter_context(started)
+        threading.Thread(target=self._read, name="clperf worker", daemon=True).start()
+        files = None if collect_all else spec.start.files
+        self._send(msgspec.structs.replace(spec.start, files=files, scratch=str(scratch)))
 
     def wait_until_ready(self) -> None:
         if self.tests is None:
-            self.tests = self.receive(self._patience)["tests"]
+            ready = self._receive(self._timeout)
+            assert isinstance(ready, Ready)
+            self.tests = ready.tests
 
-    def ask(self, message: Message, patience: float) -> Message:
-        self.holds_fixtures = "release" not in message
-        self.send(message)
-        answer = self.receive(patience)
-        if answer.get("stuck"):
-            self.stop()
-        return answer
-
-    def send(self, message: Message) -> None:
-        assert self._process.stdin is not None
-        with contextlib.suppress(OSError, ValueError):  # `receive` says why it is gone
-            self._process.stdin.write(json.dumps(message).encode() + b"\n")
-            self._process.stdin.flush()
-
-    def receive(self, patience: float) -> Message:
-        try:
-            line = self._inbox.get(timeout=patience)
-        except queue.Empty:
-            self.stop()
-            raise WorkerError(f"it hung: no answer in {patience:.0f} s") from None
-        if not line:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(2)
-            status, said = self._process.returncode, self._last_words()
-            self.stop()
-            how = f"crashed (signal {-status})" if status and status < 0 else "ended"
-            raise WorkerError(f"the process {how}" + (f": {said}" if said else ""))
-        message: Message = json.loads(line)
-        return message
+    def ask(self, request: Request, timeout: float) -> Reply:
+        self.holds_fixtures = not isinstance(request, ReleaseFixtures)
+        self._send(request)
+        reply = self._receive(timeout)
+        if isinstance(reply, Done):
+            self.memory = reply.memory
+            if reply.stuck:
+                self.stop(at_once=True)
+        return reply
 
     def dismiss(self) -> None:
         """Let it tear its fixtures down and exit."""
@@ -139,24 +92,43 @@ class Worker:
         with contextlib.suppress(OSError):
             self._process.stdin.close()
 
-    def stop(self, grace: float = 0) -> None:
-        if not self.alive:
-            return
+    def stop(self, at_once: bool = False) -> None:
+        """One that is in the middle of a test is killed."""
         self.alive = False
         self.dismiss()
+        with self._stack, contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_TIME_TO_TEAR_DOWN if self._is_idle and not at_once else 0)
+
+    def _send(self, request: Request) -> None:
+        assert self._process.stdin is not None
+        self._is_idle = False
+        with contextlib.suppress(OSError, ValueError):  # `_receive` says why it is gone
+            self._process.stdin.write(messages.line(request))
+
+    def _receive(self, timeout: float) -> Reply:
         try:
+            text = self._inbox.get(timeout=timeout)
+        except queue.Empty:
+            self.stop()
+            raise WorkerError(f"it hung: no answer in {timeout:.0f} s") from None
+        if not text:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(grace)
-        finally:
-            kill_group(self._process)
-            self._reader.join(1)
-            self._scratch.cleanup()
+                self._process.wait(2)
+            status, said = self._process.returncode, self._last_words()
+            self.stop()
+            how = f"crashed (signal {-status})" if status and status < 0 else "ended"
+            raise WorkerError(f"the process {how}" + (f": {said}" if said else ""))
+        reply: Reply = messages.loads(text, Reply)
+        self._is_idle = isinstance(reply, (Ready, Done))
+        return reply
 
     def _read(self) -> None:
         assert self._process.stdout is not None
-        with self._process.stdout as lines:
-            for line in lines:
-                self._inbox.put(line)
+        # A buffer of its own: closing a shared one would wait for this thread.
+        with contextlib.suppress(OSError, ValueError):
+            for line in io.BufferedReader(self._process.stdout):  # type: ignore[type-var]
+                if line.startswith(messages.PREFIX) and line.endswith(b"\n"):
+                    self._inbox.put(line.removeprefix(messages.PREFIX))
         self._inbox.put(b"")
 
     def _last_words(self) -> str:
@@ -166,29 +138,20 @@ class Worker:
         return " ".join(said[-3:] or list(filter(None, lines))[-2:])[:400]
 
 
-def kill_group(process: subprocess.Popen[bytes]) -> None:
-    """End a process that was started in a session of its own, and all that it started."""
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        if sys.platform == "win32":
-            process.kill()
-        else:
-            os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
-
-
 class Pool:
-    """Workers by number. Each serves many tests, and none serves one measurement twice."""
+    """Workers by number. Each serves many tests, and gives one measurement evidence only once."""
 
-    def __init__(self, recipe: WorkerSpec) -> None:
-        self.recipe = recipe
+    def __init__(self, spec: WorkerSpec, most_memory: float) -> None:
+        self.most_idle = 8
+        self._spec, self._most_memory = spec, most_memory
         self._workers: dict[int, Worker] = {}
         self._cannot_start: WorkerError | None = None
 
-    def start(self, numbers: Iterable[int], **extra: object) -> None:
+    def start(self, numbers: Iterable[int], collect_all: bool = False) -> None:
         """Start those that are not running, without waiting for them."""
         for number in numbers if self._cannot_start is None else ():
             if number not in self._workers or not self._workers[number].alive:
-                self._workers[number] = Worker(self.recipe, **extra)
+                self._workers[number] = Worker(self._spec, collect_all)
 
     def get(self, number: int) -> Worker:
         """A worker, once none in the pool is still starting and so loading the machine."""
@@ -199,7 +162,7 @@ class Pool:
                     worker.wait_until_ready()
         except WorkerError as error:
             self._cannot_start = WorkerError(f"pytest did not start: {error}")
-            self.trim(0, grace=0)
+            self.close()
         if self._cannot_start:
             raise self._cannot_start
         return self._workers[number]
@@ -208,12 +171,22 @@ class Pool:
         for worker in self._workers.values():
             if worker.alive and worker.holds_fixtures:
                 with contextlib.suppress(WorkerError):
-                    worker.ask({"release": True}, self.recipe.patience)
+                    worker.ask(ReleaseFixtures(), self._spec.timeout)
 
-    def trim(self, keep: int, grace: float = 10) -> None:
-        """Stop every worker from number `keep` on."""
-        leaving = [self._workers.pop(number) for number in list(self._workers) if number >= keep]
+    def trim(self) -> None:
+        """Stop the idle workers that are past the bounds on their number and their memory."""
+        held, leaving = 0, []
+        for place, (number, worker) in enumerate(sorted(self._workers.items())):
+            held += worker.memory
+            if place and worker.memory and (held > self._most_memory or place >= self.most_idle):
+                leaving.append(number)
+        self._stop(leaving)
+
+    def close(self) -> None:
+        self._stop(list(self._workers))
+
+    def _stop(self, numbers: list[int]) -> None:
         with contextlib.ExitStack() as stack:
-            for worker in leaving:
+            for worker in map(self._workers.pop, numbers):
                 worker.dismiss()
-                stack.callback(worker.stop, grace)
+                stack.callback(worker.stop)

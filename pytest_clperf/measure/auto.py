@@ -1,0 +1,95 @@
+"""Measure a test as it is written: `--cl-auto`. One run of its body is one sample."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from pytest_clperf.capture.native import NativeRecorder
+from pytest_clperf.measure.attempt import Attempt
+from pytest_clperf.measure.calibration import Calibration
+from pytest_clperf.measure.requests import MeasureRequest
+from pytest_clperf.measure.sampler import Sampler
+from pytest_clperf.measure.timing import Timing
+from pytest_clperf.model.calls import Call, Capture, KernelFacts
+from pytest_clperf.model.errors import MeasurementError
+from pytest_clperf.model.records import Method
+from pytest_clperf.opencl.clock import cpu_ns, now_ns
+
+if TYPE_CHECKING:
+    import pyopencl as cl
+
+
+class BodyRun:
+    """Records one run of a test's body, on whichever devices it uses."""
+
+    def __init__(self) -> None:
+        self.recorder = NativeRecorder(None)
+        self.call: Call | None = None
+        """None until the body has passed, and if it enqueued nothing."""
+        self.devices: Sequence[cl.Device] = ()
+        self.recorder.__enter__()
+        self.recorder.begin()
+        self._cpu, self._begin = cpu_ns(), now_ns()
+
+    def finish(self, timeout: float) -> None:
+        """A test may end with commands that wait for ever, so this never blocks on them."""
+        returned = now_ns()
+        while not self.recorder.is_done():
+            if now_ns() - returned > timeout * 1e9:
+                raise MeasurementError(f"its commands still ran after --cl-timeout={timeout:g}s")
+            time.sleep(min((now_ns() - returned) / 5e10, 0.01))
+        self.recorder.wait()
+        done, cpu = now_ns(), cpu_ns() - self._cpu
+        (activity,) = self.recorder.read()
+        if any(activity.commands):
+            self.call = Call(self._begin, returned, done, cpu, activity)
+            self.devices = self.recorder.devices()
+
+    def close(self) -> None:
+        self.recorder.__exit__()
+
+
+class BodyAttempt(Attempt):
+    """pytest runs the body, and each run is added here. It is its own sampler's `Subject`.
+
+    A first run pays for the builds, pools and caches that no earlier test has filled. So it
+    counts only until there is a second.
+    """
+
+    subject = "test"
+    capture: Capture = "events"
+    method = Method("native", "events", primed=False)
+
+    def __init__(self, calibration: Calibration, request: MeasureRequest) -> None:
+        super().__init__(calibration, request)
+        self.runs = 0
+        self._last: BodyRun | None = None
+        self.sampler = Sampler(self, request.plan, request.settings.kernels, whole="test")
+
+    def add(self, run: BodyRun) -> None:
+        self._last, self.runs = run, self.runs + 1
+        if self.runs == 2:
+            self.sampler.warmup = self.sampler.series.headline()
+            self.sampler.restart()
+        self.sampler.take(1)
+        self.read_references()
+
+    def call(self, careful: bool = False, sample: bool = False, primed: bool = False) -> None:
+        """The body has run already."""
+
+    def read(self) -> list[Call]:
+        assert self._last is not None and self._last.call is not None
+        call, fault = self._last.call, self.calibration.clock_fault
+        if call.activity.error:
+            raise MeasurementError(call.activity.error)
+        untimed = fault or call.activity.untimed
+        return [call._replace(activity=call.activity._replace(untimed=untimed))]
+
+    def kernels(self) -> Mapping[str, KernelFacts]:
+        return self._last.recorder.kernels(quick=True) if self._last else {}
+
+    def timing(self) -> Timing:
+        self.check_patterns()
+        return self.sampler.series.finish(first_call=self.sampler.first_call)

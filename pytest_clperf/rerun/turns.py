@@ -1,0 +1,79 @@
+"""Run one test in two workers, which take turns at each measurement and never run at once."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Mapping
+
+from pytest_clperf.judge.paired import Pair, pair_of
+from pytest_clperf.model.records import Name
+from pytest_clperf.opencl.clock import now
+from pytest_clperf.rerun.messages import Done, GoOn, Offer, Request, RerunRequest, TakeTurn
+from pytest_clperf.rerun.workers import Worker, WorkerError
+
+_LEAST_TURNS, _MOST_TURNS = 7, 80
+_TIME_PER_PAIR, _TIME_FOR_SLOW_CALLS = 0.08, 1.0
+
+
+class Side:
+    """A worker in the middle of a test: it offers turns at a measurement, or is done."""
+
+    def __init__(self, worker: Worker, timeout: float) -> None:
+        self._worker, self._timeout = worker, timeout
+        self.offer: Name | None = None
+        self.done: Done | None = None
+
+    def ask(self, request: Request) -> dict[str, list[float]]:
+        if self.done is not None:
+            return {}
+        try:
+            reply = self._worker.ask(request, self._timeout)
+        except WorkerError as error:
+            reply = Done("failed", str(error))
+        if isinstance(reply, Offer):
+            self.offer = reply.name
+            return reply.samples
+        assert isinstance(reply, Done)
+        self.offer, self.done = None, reply
+        return {}
+
+
+def play(
+    new: Side, old: Side, request: RerunRequest, metrics: Mapping[Name, list[str]]
+) -> dict[Name, dict[str, Pair]]:
+    """The pair's result, by metric, for each of the measurements at which the sides met."""
+    waiting, played = dict(metrics), {}
+    for side in _shuffled(new, old):
+        side.ask(request)
+    while new.done is None or old.done is None:
+        if (name := new.offer) is not None and name == old.offer and name in waiting:
+            played[name] = _take_turns(new, old, waiting.pop(name))
+            new.ask(GoOn())
+            old.ask(GoOn())
+        elif new.done is None and (old.done or old.offer in waiting):
+            new.ask(GoOn())
+        else:
+            old.ask(GoOn())
+    return played
+
+
+def _shuffled(*sides: Side) -> list[Side]:
+    # Not the shared generator, which tests and pytest-randomly seed.
+    return random.SystemRandom().sample(sides, len(sides))
+
+
+def _take_turns(new: Side, old: Side, metrics: list[str]) -> dict[str, Pair]:
+    blocks: dict[Side, list[dict[str, list[float]]]] = {new: [], old: []}
+    began = now()
+    for turn in range(1, _MOST_TURNS + 1):
+        for side in _shuffled(new, old):
+            blocks[side].append(side.ask(TakeTurn(metrics)))
+        exhausted = not all(each[-1].get("host_time") for each in blocks.values())
+        enough = now() - began > (_TIME_PER_PAIR if turn >= _LEAST_TURNS else _TIME_FOR_SLOW_CALLS)
+        if exhausted or (turn >= 2 and enough):
+            break
+    pairs = {
+        metric: pair_of(*([b.get(metric, ()) for b in blocks[side]] for side in (old, new)))
+        for metric in metrics
+    }
+    return {metric: pair for metric, pair in pairs.items() if pair is not None}
