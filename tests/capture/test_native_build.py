@@ -1,0 +1,99 @@
+"""The C library under the sanitizers, and the plugin without it."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from pytest_clperf.opencl import kernels
+
+from natively import ROOT, needs_library
+
+WITH_LIBRARY = """
+import pathlib, sys
+from pytest_clperf.capture.native import library
+library.PATH = pathlib.Path(sys.argv[1])
+"""
+
+
+def python(script, *arguments, **options):
+    command = [sys.executable, "-c", WITH_LIBRARY + script, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, **options)
+    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
+    return done.stdout
+
+
+@needs_library
+def test_the_recorders_tests_pass_under_the_sanitizers(tmp_path):
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    runtimes = [
+        subprocess.check_output(["cc", f"-print-file-name={name}"], text=True).strip()
+        for name in ("libasan.so", "libstdc++.so.6")
+    ]
+    if not all(map(os.path.isabs, runtimes)):
+        pytest.skip("needs GCC's sanitizers")
+    built = tmp_path / "sanitized.so"
+    flags = "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"
+    subprocess.run(
+        [ROOT / "scripts/check-c", *flags], env=os.environ | {"OUTPUT": built}, check=True
+    )
+    # Drivers leak, mismatch new and delete, and map memory where the sanitizer keeps a gap.
+    options = "detect_leaks=0:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0"
+    variables = {
+        "LD_PRELOAD": " ".join(runtimes),
+        "ASAN_OPTIONS": f"{options}:protect_shadow_gap=0",
+    }
+    script = "import pytest; sys.exit(pytest.main(['-qsx', '-p', 'no:clperf', *sys.argv[2:]]))"
+    tests = "tests/capture/test_native.py", "tests/capture/test_native_program.py"
+    assert " passed" in python(script, built, *tests, env=os.environ | variables)
+
+
+@pytest.mark.parametrize(("content", "reason"), [(None, "C compiler"), (b"no", "cannot be loaded")])
+def test_without_the_library_there_is_a_reason(tmp_path, content, reason):
+    path = tmp_path / "recorder.so"
+    if content:
+        path.write_bytes(content)
+    script = """
+import pyopencl as cl
+from pytest_clperf.capture import native
+from pytest_clperf.capture.native.program import record_program
+native.prepare()
+native.force_profiling(False)
+print(native.obstacle(cl.CommandQueue(cl.Context(native.hooks.all_devices()[:1]))))
+print(native.install_everywhere())
+try:
+    record_program(["true"], device=None)
+except native.hooks.MeasurementError as error:
+    print(error)
+"""
+    assert python(script, path).count(reason if sys.platform == "linux" else "Linux") == 3
+
+
+def test_registers_are_read_by_kernel_and_an_empty_log_gives_none():
+    log = """ptxas info    : Compiling entry function 'lookup' for 'sm_90'
+ptxas info    : Function properties for lookup
+ptxas         .     256 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads
+ptxas info    : Used 72 registers, used 0 barriers
+ptxas info    : Compiling entry function 'silent' for 'sm_90'
+ptxas info    : Compiling entry function 'copy' for 'sm_90'
+ptxas info    : Used 14 registers
+"""
+    assert kernels.registers_in(log) == {"lookup": 72, "copy": 14}
+    assert kernels.registers_in("") == {}
+
+
+def test_a_ptx_kernels_digest_ignores_its_neighbours_but_not_shared_functions():
+    def digests(shared, first):
+        entries = f".entry a(\n)\n{{\n\t{first};\n}}\n.entry ab(\n)\n{{\n\tret;\n}}\n"
+        code = kernels.Code(
+            kernels.NVIDIA, binary=f".func f()\n{{\n{shared};\n}}\n{entries}".encode()
+        )
+        return code.digest("a"), code.digest("ab")
+
+    a, ab = digests("add", "add")
+    assert digests("add", "mul")[0] != a
+    assert digests("add", "mul")[1] == ab
+    assert not {a, ab} & {*digests("mul", "add")}

@@ -1,0 +1,98 @@
+/* An OpenCL host with no profiling and no events, which loads OpenCL with dlopen and releases
+   nothing. It is a library (`start`, `work`) and a program: worker LAUNCHES [MODE]. */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Every argument is passed as a whole word, so no header is needed. */
+typedef intptr_t word;
+typedef word Function(word, word, word, word, word, word, word, word, word);
+#define CALL(f, a, b, c, d, e, g, h, i, j, ...) \
+    f((word)(a), (word)(b), (word)(c), (word)(d), (word)(e), (word)(g), (word)(h), (word)(i), (word)(j))
+#define CL(name, ...)                                                   \
+    ({                                                                  \
+        static Function *_Atomic f;                                     \
+        if (!f) f = (Function *)dlsym(loader, "cl" #name);              \
+        CALL(f, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0, 0, 0);                \
+    })
+
+static void *loader;
+static word device, context, program;
+static _Thread_local word queue, kernel, buffer;
+static long launches;
+
+static void open_queue(word properties) {
+    int zero = 0;
+    queue = CL(CreateCommandQueue, context, device, properties);
+    kernel = CL(CreateKernel, program, "bump");
+    buffer = CL(CreateBuffer, context, 1 | 32, sizeof zero, &zero);
+    CL(SetKernelArg, kernel, 0, sizeof buffer, &buffer);
+}
+
+/* 0 unless there is no loader. */
+int start(word chosen) {
+    const char *source = "kernel void bump(global int *x) { ++*x; }";
+    if (!(loader = dlopen("libOpenCL.so.1", RTLD_NOW))) return 1;
+    word platform = 0;
+    CL(GetPlatformIDs, 1, &platform);
+    if (!(device = chosen)) CL(GetDeviceIDs, platform, 4 /* GPU */, 1, &device);
+    context = CL(CreateContext, 0, 1, &device);
+    program = CL(CreateProgramWithSource, context, 1, &source);
+    CL(BuildProgram, program, 1, &device, "-DSTEP=1");
+    open_queue(0);
+    return 0;
+}
+
+static void launch(long times, word *event) {
+    size_t one = 1;
+    while (times--) CL(EnqueueNDRangeKernel, queue, kernel, 1, 0, &one, &one, 0, 0, event);
+}
+
+/* Gives the number of launches so far on this thread, as the device counted them. */
+int work(long times) {
+    int total = -1;
+    for (; times > 1000; times -= 1000) launch(1000, NULL), CL(Finish, queue);
+    launch(times, NULL);
+    CL(EnqueueReadBuffer, queue, buffer, 1, 0, sizeof total, &total);
+    return total;
+}
+
+static void *in_thread(void *unused) {
+    open_queue(0);
+    work(launches);
+    return unused;
+}
+
+static void print_own_times(void) {
+    open_queue(2 /* profiling */);
+    for (long i = 0; i < launches; i++) {
+        word event;
+        uint64_t start, end;
+        launch(1, &event);
+        CL(WaitForEvents, 1, &event);
+        CL(GetEventProfilingInfo, event, 0x1282, sizeof start, &start);
+        CL(GetEventProfilingInfo, event, 0x1283, sizeof end, &end);
+        CL(ReleaseEvent, event);
+        printf("%llu\n", (unsigned long long)(end - start));
+    }
+}
+
+int main(int count, char **arguments) {
+    const char *mode = count > 2 ? arguments[2] : "";
+    launches = atol(arguments[1]);
+    if (start(0)) return 77;
+    if (!strcmp(mode, "events")) return print_own_times(), 0;
+    if (!strcmp(mode, "threads")) {
+        pthread_t threads[3];
+        for (int i = 0; i < 3; i++) pthread_create(&threads[i], NULL, in_thread, NULL);
+        for (int i = 0; i < 3; i++) pthread_join(threads[i], NULL);
+    }
+    printf("%d\n", work(launches));
+    fflush(stdout);
+    if (!strcmp(mode, "unwaited")) launch(2, NULL);
+    if (!strcmp(mode, "crash")) launch(2, NULL), abort();
+    return 0;
+}
