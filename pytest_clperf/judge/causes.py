@@ -54,6 +54,11 @@ def causes(old: Record, new: Record, judgement: Judgement) -> tuple[str, ...]:
     return (*lines, *_remarks(old, new, judgement), *_surroundings(old, new))
 
 
+def differences(old: Record, new: Record) -> tuple[str, ...]:
+    """What changed in the kernels and the counts, a line for each part."""
+    return tuple(f"{name}: {text}" for (name, _), text in _changes(old, new).items())
+
+
 def _table(parts: list[_Part]) -> Iterator[str]:
     times = [("+" if part.growth >= 0 else "") + format_duration(part.growth) for part in parts]
     width = max((len(part.name) for part in parts), default=0)

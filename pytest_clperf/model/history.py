@@ -1,70 +1,59 @@
-"""One measurement across the saved runs, and what changed along the way."""
+"""One measurement across the saved runs of one branch."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-from pytest_clperf.model.records import Commit, DeviceInfo
+from pytest_clperf.model.records import Commit, Record
 
 
 @dataclass(frozen=True, slots=True)
 class SavedRun:
-    name: str
+    number: str
+    """As in its file's name, after what tells its folder from the others if there are several."""
     when: str
     """ISO 8601, UTC."""
     commit: Commit
+    depth: int | None = None
+    """How many commits of the branch come before its commit. None if git does not know."""
 
 
-@dataclass(frozen=True, slots=True)
+class Point(NamedTuple):
+    """A measurement in one run, and how its work compares with that of the point before."""
+
+    run: SavedRun
+    value: float
+    changes: tuple[str, ...] = ()
+    """What differs in the kernels, the counts or the driver."""
+    same: Literal["work", "code"] | None = None
+    """`work`: the device got identical commands and data. `code`: the same kernels and counts."""
+
+
+@dataclass(slots=True)
 class Track:
-    """Comparable values of one measurement on one device, oldest first."""
+    """Comparable values of one measurement on one device, in commit order."""
 
-    label: str
-    device: DeviceInfo
-    headline: str
-    capture: str
-    cache: str
-    runs: tuple[SavedRun, ...]
-    values: tuple[float, ...]
-    """The headline's quiet level in each of `runs`, in seconds."""
+    record: Record
+    """The latest."""
+    metric: str
+    points: list[Point]
+    is_exact: bool = True
+    missed: int = 0
+    """How many finished runs on its device have lacked it since its last point."""
+    is_retired: bool = False
+
+    @property
+    def values(self) -> list[float]:
+        return [point.value for point in self.points]
 
 
 @dataclass(frozen=True, slots=True)
 class History:
+    branch: str
+    runs: tuple[SavedRun, ...]
     tracks: tuple[Track, ...]
-    passed_over: tuple[str, ...] = ()
+    left_out: dict[str, int]
+    """For each branch, how many of its runs are not on this one."""
+    passed_over: tuple[str, ...]
     """What is wrong with each file that could not be read."""
-
-
-@dataclass(frozen=True, slots=True)
-class Step:
-    """A lasting change of level."""
-
-    index: int
-    """The first run at the new level."""
-    before: float
-    after: float
-    doubt: int = 0
-    """How many runs earlier or later it may have happened, given the noise."""
-
-    @property
-    def change(self) -> float:
-        return self.after / self.before - 1
-
-
-@dataclass(frozen=True, slots=True)
-class Trend:
-    """The shape of a track."""
-
-    fitted: tuple[float, ...]
-    """The level at each run with the noise taken out. Empty where the runs are too few."""
-    steps: tuple[Step, ...] = ()
-    creep: float | None = None
-    """A slowdown that built up in changes too small for a limit to catch."""
-    stray: float | None = None
-    """How far the latest run is from the level, where too few runs agree with it yet."""
-
-    @property
-    def change(self) -> float | None:
-        """From the first run's level to the last's."""
-        return self.fitted[-1] / self.fitted[0] - 1 if self.fitted else None

@@ -1,39 +1,158 @@
-"""Each measurement's values across the saved runs."""
+"""Each measurement's values across the saved runs of one branch."""
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from pytest_clperf.judge import causes, comparable
 from pytest_clperf.judge.saved import run_level
-from pytest_clperf.model.errors import StoreError
-from pytest_clperf.model.history import History, SavedRun, Track
-from pytest_clperf.model.records import DeviceInfo
-from pytest_clperf.store import runs
+from pytest_clperf.model.errors import SettingError, StoreError
+from pytest_clperf.model.history import History, Point, SavedRun, Track
+from pytest_clperf.model.metrics import KERNEL_PREFIX, METRICS, unit_of
+from pytest_clperf.model.records import DeviceInfo, Name, Record, Run
+from pytest_clperf.model.units import some_of
+from pytest_clperf.store import document, runs
+from pytest_clperf.store.branch import follow
+from pytest_clperf.store.index import Listing, list_runs
+
+_Tracks = dict[tuple[tuple[str, Name], str], list[Track]]
+_ONCE_A_RUN = ("build_time", "first_call", "net_device_time")
 
 
-def load_history(storage: Path, test: str = "", device: str = "") -> History:
-    """The tracks whose label holds `test` and whose device fits `device`, in any letter case."""
-    points: dict[tuple[str, str, str, str, str], list[tuple[SavedRun, float, DeviceInfo]]] = {}
-    passed_over = []
-    for path in runs.saved_files(storage):
+def load_history(
+    storage: Path,
+    folder: Path,
+    test: str = "",
+    device: str = "",
+    metric: str | None = None,
+    branch: str | None = None,
+) -> History:
+    """The tracks whose label holds `test` and whose device fits `device`, in any letter case.
+
+    `folder` is in the repository. Without a `metric`, each measurement gives its headline.
+    """
+    listed, damaged = list_runs(runs.saved_files(storage))
+    passed_over = [str(each.error) for each in reversed(damaged)]
+    if not listed:
+        return History("", (), (), {}, tuple(passed_over))
+    line = follow(listed, folder, branch)
+    tracks: _Tracks = {}
+    saved: list[SavedRun] = []
+    wanted: list[Record] = []
+    for listing, number in zip(line.listed, _numbers(line.listed), strict=True):
+        run = listing.run
+        point = SavedRun(number, run.when, run.commit, line.depths.get(run.commit.id))
         try:
-            run = runs.read_run(path)
+            records = runs.skim_records(listing.path)
+            chosen = [r for r in records if test.casefold() in r.label.casefold()]
+            chosen = [r for r in chosen if _fits(r.device, device)]
+            values = [_checked_value(listing.path, r, metric or r.headline) for r in chosen]
         except StoreError as error:
             passed_over.append(str(error))
             continue
-        for r in run.records:
-            if levels := [p.levels[r.headline][0] for p in r.processes if not p.throttled]:
-                point = SavedRun(run.name, run.when, run.commit), run_level(levels), r.device
-                kind = r.label, r.device.key, r.headline, r.capture, r.cache
-                points.setdefault(kind, []).append(point)
-    tracks = []
-    for (label, _, *how), found in sorted(points.items()):
-        saved, values, devices = zip(*sorted(found, key=lambda point: point[0].when), strict=True)
-        if test.casefold() in label.casefold() and any(_fits(d, device) for d in set(devices)):
-            tracks.append(Track(label, devices[-1], how[0], how[1], how[2], saved, values))
-    return History(tuple(tracks), tuple(passed_over))
+        saved.append(point)
+        wanted = chosen or wanted
+        _count_misses(tracks, run, records)
+        for record, value in zip(chosen, values, strict=True):
+            if value is not None:
+                _add(tracks, record, metric or record.headline, Point(point, value))
+    if metric and wanted and not tracks:
+        names = some_of([name for record in wanted for name in _metrics_of(record)], 40)
+        raise SettingError(f"--metric: no measurement has {metric!r}. Choose from {names}.")
+    followed = {each.path for each in line.listed}
+    left_out = Counter(each.run.commit.branch for each in listed if each.path not in followed)
+    found = (track for alike in tracks.values() for track in alike)
+    return History(line.name, tuple(saved), tuple(found), left_out, tuple(passed_over))
+
+
+def _numbers(listed: Sequence[Listing]) -> Iterator[str]:
+    """Each Python version's folder has its own numbers: `3.12/0007` tells them apart."""
+    words = {each.path.parent: each.path.parent.name.split("-") for each in listed}
+    for each in listed:
+        own = [w for w in words[each.path.parent] if not all(w in o for o in words.values())]
+        yield f"{'-'.join(own)}/{runs.number_of(each.path):04}".lstrip("/")
 
 
 def _fits(device: DeviceInfo, text: str) -> bool:
     names = (device.name, device.platform, device.slug, device.kind)
     return any(text.casefold() in name.casefold() for name in names)
+
+
+def _count_misses(tracks: _Tracks, run: Run, records: Iterable[Record]) -> None:
+    """Count a miss for every track that `run` could have. `_add` takes it back."""
+    devices, retired = {record.device.key for record in records}, set(run.retired)
+    for (_, device), alike in tracks.items():
+        for track in alike:
+            track.missed += device in devices and run.ending == "finished"
+            track.is_retired |= bool(retired) and track.record.place in retired
+
+
+def _add(tracks: _Tracks, record: Record, metric: str, point: Point) -> None:
+    """Continue the track that `record` can be compared with: on its own device, else a twin's."""
+    alike = tracks.setdefault((record.key, record.device.key), [])
+    fitting = (
+        track
+        for track in alike
+        if track.metric == metric
+        and track.points[-1].run is not point.run
+        and not comparable.obstacle(track.record, record, metric)
+    )
+    if track := max(fitting, key=lambda t: t.record.device.slug == record.device.slug, default=None):
+        point = _compared(point, track.record, record)
+    else:
+        alike.append(track := Track(record, metric, []))
+    track.points.append(point)
+    track.record, track.missed, track.is_retired = record, 0, False
+    track.is_exact &= _is_exact(record, metric)
+
+
+def _compared(point: Point, old: Record, new: Record) -> Point:
+    if old.device.driver != new.device.driver:  # which also changes the compiled code
+        change = f"the driver changed from {old.device.driver} to {new.device.driver}"
+        return point._replace(changes=(change,))
+    if comparable.same_work(old, new) and old.counts == new.counts:
+        return point._replace(same="work")
+    if changes := causes.differences(old, new):
+        return point._replace(changes=changes)
+    # Digests that differ from run to run come from random data, and tell nothing.
+    return point._replace(same="code" if comparable.same_kernels(old, new) else None)
+
+
+def _is_exact(record: Record, metric: str) -> bool:
+    if counter := record.counters.get(metric):
+        return counter.min == counter.max and counter.rounds > 1
+    if spread := record.count_range(metric):
+        return spread[0] == spread[2]
+    return metric in METRICS and METRICS[metric].is_exact
+
+
+def _checked_value(path: Path, record: Record, metric: str) -> float | None:
+    value = _value(record, metric)
+    if value is not None and not (runs.is_time(value) if unit_of(metric) == "s" else abs(value) < 1e30):
+        raise document.damaged(path, f"{record.label} has an impossible {metric}")
+    return value
+
+
+def _value(record: Record, metric: str) -> float | None:
+    """A quiet level is taken as a verdict takes it, from the processes that were not throttled."""
+    if having := [each for each in record.processes if metric in each.levels]:
+        levels = [each.levels[metric][0] for each in having if not each.throttled]
+        levels = levels or [each.levels[metric][0] for each in having]
+        is_plain = min(levels) <= 0 or len(set(levels)) == 1
+        return min(levels) if is_plain else run_level(levels)
+    if spread := record.count_range(metric):
+        return spread[1]
+    if metric in _ONCE_A_RUN:
+        return getattr(record, metric)  # type: ignore[no-any-return]
+    if (row := METRICS.get(metric)) and row.source == "kernel":
+        facts = [getattr(kernel, metric) for kernel in record.kernels.values()]
+        return max(facts) if facts and None not in facts else None
+    return record.rates[row.work].per_second if row and row.work in record.rates else None
+
+
+def _metrics_of(record: Record) -> list[str]:
+    kernels = (KERNEL_PREFIX + name for name in record.kernels)
+    names = (*METRICS, *_ONCE_A_RUN, *record.counters, *kernels)
+    return [name for name in names if _value(record, name) is not None]

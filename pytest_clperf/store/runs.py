@@ -9,12 +9,12 @@ from collections.abc import Callable, Container, Iterator, Mapping
 from datetime import datetime, timezone
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from pytest_clperf.config import naming
-from pytest_clperf.model.records import FORMAT, Commit, Record, Run
+from pytest_clperf.model.records import FORMAT, Commit, DeviceInfo, Record, Run
 from pytest_clperf.store import document, files
 from pytest_clperf.store.document import commit_of as commit_of
 from pytest_clperf.store.journal import write_run
@@ -125,7 +125,7 @@ def read_run(path: Path, rename: Rename = str, tests: Container[str] | None = No
             test=rename(record.test),
             name=record.name and rename(record.name),
             params={k: rename(v) if isinstance(v, str) else v for k, v in record.params.items()},
-            device=dataclasses.replace(device, key=device_key(device.platform, device.name)),
+            device=_with_key(device),
             failed_by_limit=by_limit,
         )
 
@@ -133,6 +133,21 @@ def read_run(path: Path, rename: Rename = str, tests: Container[str] | None = No
     return dataclasses.replace(
         run, records=tuple(map(current, records)), unmeasured=tuple(map(rename, run.unmeasured))
     )
+
+
+class _Saved(Record, frozen=True, kw_only=True):
+    format: Literal[1]
+
+
+def skim_records(path: Path) -> list[Record]:
+    """Many times faster than `read_run`. The caller checks the numbers that it uses."""
+    _, records = document.skim(path, _Saved)
+    return [record.replace(device=_with_key(record.device)) for record in records]
+
+
+@cache
+def _with_key(device: DeviceInfo) -> DeviceInfo:
+    return dataclasses.replace(device, key=device_key(device.platform, device.name))
 
 
 def is_time(value: float) -> bool:

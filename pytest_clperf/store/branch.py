@@ -1,0 +1,63 @@
+"""The saved runs that lie on one branch, in commit order."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pytest_clperf.model.errors import SettingError, StoreError
+from pytest_clperf.model.units import some_of
+from pytest_clperf.store import git
+from pytest_clperf.store.index import Listing
+
+
+class Branch(NamedTuple):
+    name: str
+    listed: list[Listing]
+    depths: dict[str, int]
+    """Each commit's place among the branch's first parents, oldest first."""
+
+
+def follow(listed: Sequence[Listing], folder: Path, name: str | None) -> Branch:
+    """By default the branch that is checked out in `folder`, else the one with most runs.
+
+    `listed` is oldest first, and not empty.
+    """
+    saved = Counter(each.run.commit.branch for each in reversed(listed))
+    usual = saved.most_common(1)[0][0]
+    known = set(_lines(folder, "rev-list", "--all", "--reflog"))
+
+    def branch(name: str, *tips: str) -> Branch:
+        tip = next(filter(None, (git.find_commit(folder, tip) for tip in tips)), None)
+        line = _lines(folder, "rev-list", "--first-parent", "--reverse", tip, "--") if tip else []
+        depths = {commit: depth for depth, commit in enumerate(line)}
+        # A shallow clone lacks most commits. Their runs go by the branch and the time of saving.
+        placed, depth = [], -1
+        for each in listed:
+            commit = each.run.commit
+            if commit.id in depths:
+                depth = max(depth, depths[commit.id])
+                placed.append((depths[commit.id], each))
+            elif commit.branch == name and not (line and commit.id in known):
+                placed.append((depth, each))
+        return Branch(name, [each for _, each in sorted(placed, key=lambda p: p[0])], depths)
+
+    if name is None:
+        current = _lines(folder, "branch", "--show-current")
+        found = branch(current[0] if current else usual, "HEAD")
+        return found if found.listed else branch(usual)
+    found = branch(name, name, f"origin/{name}")
+    if not found.listed and not (found := branch(name)).listed:
+        others = some_of([repr(each) for each in saved], 10)
+        raise StoreError(f"--branch: no run was saved on {name!r}. Choose from {others}.")
+    return found
+
+
+def _lines(folder: Path, *arguments: str) -> list[str]:
+    """Nothing, outside a repository."""
+    try:
+        return git.git(folder, *arguments).splitlines()
+    except SettingError:
+        return []
