@@ -71,3 +71,8 @@ def unit_of(metric: str) -> str:
     if metric.startswith(KERNEL_PREFIX):
         return "s"
     return METRICS[metric].unit if metric in METRICS else ""
+
+
+def is_device_work(metric: str) -> bool:
+    """Whether it is the time that commands took on the device, without the gaps between them."""
+    return metric.startswith(("device_time", "kernel_time", "transfer_time", KERNEL_PREFIX))

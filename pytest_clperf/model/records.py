@@ -75,6 +75,9 @@ class ProcessResult:
     """Quiet levels of the reference kernels that ran between the samples."""
     throttled: bool = False
 
+    def quiet(self, metric: str) -> float:
+        return self.levels.get(metric, (0.0,))[0]
+
 
 @dataclass(frozen=True, slots=True)
 class Rate:
