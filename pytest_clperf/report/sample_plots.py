@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pytest_clperf.model.metrics import unit_of
 from pytest_clperf.model.records import Record
+from pytest_clperf.model.units import format_metric
 from pytest_clperf.report import plots
 from pytest_clperf.report.plots import Plot, Style
 
@@ -31,9 +32,10 @@ def _bars(metric: str, old: float, new: float) -> Plot:
         "x": [new, old],
         "y": ["now", "before"],
         "marker": {"color": [_NOW.colour, _BASELINE.colour]},
-        "hoverinfo": "x",
+        "text": [format_metric(metric, value) for value in (new, old)],
+        "hoverinfo": "skip",
     }
-    x = plots.axis(metric, unit_of(metric))
+    x = plots.axis(metric, showticklabels=False, showgrid=False)
     return Plot("Before and now", plots.figure([bars], x, plots.axis()))
 
 
@@ -53,7 +55,7 @@ def _distributions(metric: str, now: tuple[float, ...], old: tuple[float, ...]) 
         for name, samples, style in (("now", now, _NOW), ("before", old, _BASELINE))
         if samples
     ]
-    x = plots.axis(metric, unit_of(metric), **plots.scale_for((*old, *now)))
+    x = plots.axis(metric, unit_of(metric), nticks=5, **plots.scale_for((*old, *now)))
     return Plot("Distribution, in one process", plots.figure(boxes, x, plots.axis()))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Sequence
+from itertools import pairwise
 from typing import Any
 
 from pytest_clperf.judge.outcome import status_of
@@ -32,20 +33,34 @@ def order(record: Record) -> tuple[object, ...]:
 
 def ranks(records: Sequence[Record]) -> list[str]:
     """For each record: `quickest`, `tied` with the quickest, or the empty string."""
-    sweeps: dict[Hashable, list[int]] = {}
-    for at, record in enumerate(records):
+    jobs: dict[Hashable, list[Record]] = {}
+    for record in records:
         if record.subject != "test" and status_of(record) != "test failed":
-            sweeps.setdefault(_sweep(record), []).append(at)
-    found = [""] * len(records)
-    for members in sweeps.values():
-        first, *others = sorted(members, key=lambda at: _median(records[at]))
-        for at in others:
-            found[first] = "quickest"
-            found[at] = "tied" if _is_tie(records[first], records[at]) else ""
-    return found
+            jobs.setdefault(_job(record), []).append(record)
+    found = {}
+    for sweep in (sweep for cases in jobs.values() for sweep in _by_size(cases)):
+        best, *others = sorted(sweep, key=_median)
+        for other in others:
+            found[id(best)] = "quickest"
+            found[id(other)] = "tied" if _is_tie(best, other) else ""
+    return [found.get(id(record), "") for record in records]
 
 
-def _sweep(record: Record) -> Hashable:
+def _by_size(cases: list[Record]) -> list[list[Record]]:
+    """Where several parameters vary, one may be the size of the problem: a number that costs 50%
+    more time at each step. The others then compete at each size."""
+    for name in cases[0].params:
+        groups: dict[Any, list[Record]] = {}
+        for case in cases:
+            groups.setdefault(case.params.get(name, ""), []).append(case)
+        if 1 < len(groups) < len(cases) and not any(isinstance(size, str) for size in groups):
+            bests = [min(map(_median, groups[size])) for size in sorted(groups)]
+            if all(larger >= 1.5 * smaller for smaller, larger in pairwise(bests)):
+                return [sweep for group in groups.values() for sweep in _by_size(group)]
+    return [cases]
+
+
+def _job(record: Record) -> Hashable:
     """Cases of one test, or names in one test that differ by a number, with equal declared work."""
     stem = _NUMBER.split(record.name or "")[::2]
     job = (record.test, *stem) if stem[1:] else (function_of(record), record.suffix)

@@ -1,21 +1,22 @@
-"""The report and the history, driven in headless Chromium."""
+"""The report's page, driven in headless Chromium."""
 
+import json
+import re
 from dataclasses import replace
 
 import made_up
 import pytest
 from playwright.sync_api import expect
 
+from pytest_clperf.judge.outcome import outcome_of
 from pytest_clperf.model.records import Check, KernelSummary, Rate
 from pytest_clperf.model.text import printable
 from pytest_clperf.report.files import write_report
-from pytest_clperf.report.history_html import history_page
-from pytest_clperf.stats.changepoints import find_trend
-from pytest_clperf.store.files import write_whole
-from pytest_clperf.store.history import load_history
 
 HOSTILE, SHOWN = made_up.HOSTILE, printable(made_up.HOSTILE)
 PATIENCE = 60_000
+CAUSE = "transfers    +493 µs  1 → 20 transfers, 262 kB → 5.24 MB to the device"
+COMMIT = made_up.commit_id(7)
 
 
 @pytest.fixture
@@ -53,13 +54,13 @@ def report(tmp_path_factory):
                 device=device,
                 params={HOSTILE: word},
                 rates=rates,
-                kernels={HOSTILE: KernelSummary(1, 1e-4)},
+                kernels={HOSTILE: KernelSummary(launches=1, time=1e-4, build_options=HOSTILE)},
             )
             for word in (HOSTILE, "<b>bold</b>")
         ),
     )
     path = tmp_path_factory.mktemp("report") / "report.html"
-    write_report(path, run, ["test_gone is missing since the baseline.", HOSTILE])
+    write_report(path, outcome_of(run, False, [HOSTILE], ["test_gone is missing.", HOSTILE]))
     return path
 
 
@@ -109,23 +110,130 @@ def test_everything_is_drawn_at_phone_width_and_text_stays_text(page, visit, rep
 
 
 def test_a_run_without_measurements_shows_its_notes(page, visit, tmp_path):
-    write_report(tmp_path / "empty.html", made_up.run(), ["No device was found."])
+    write_report(tmp_path / "empty.html", outcome_of(made_up.run(), notes=["No device was found."]))
     visit(tmp_path / "empty.html")
-    assert page.locator("main").inner_text().split("\n")[0] == "No device was found."
+    assert page.locator(".notes").inner_text() == "No device was found."
     assert page.get_by_text("No measurement was made").is_visible()
 
 
-def test_history_names_the_commit_in_words_and_in_the_plot(page, visit, tmp_path):
-    for number in range(1, 13):
-        made_up.save(tmp_path, number, [made_up.record(HOSTILE, 2e-4 if number >= 7 else 1e-4)])
-    (track,) = load_history(tmp_path).tracks
-    path = tmp_path / "history.html"
-    write_whole(path, history_page([(track, find_trend(track.values))], ["0099_x.json is empty"]))
-    visit(path)
-    draw_everything(page)
-    commit = made_up.commit_id(7)[:10]
-    assert labels(page) == [SHOWN]
-    assert f"+100% at {commit}" in page.locator(".reasons").inner_text()
-    assert page.locator(".annotation").text_content() == f"+100% {commit}"
-    assert commit in page.locator(".plot").evaluate("plot => plot.data[0].text[6]")
-    assert "0099_x.json" in page.locator(".notes").inner_text()
+@pytest.fixture(scope="module")
+def red_report(tmp_path_factory):
+    """Five slower measurements among others, and a test with nine curves."""
+
+    def slower(test, change, causes=(CAUSE, "a second cause"), fields=(), **comparison):
+        record = made_up.judged(f"tests/t.py::{test}", "slower", change, **dict(fields))
+        return record.replace(comparison=replace(record.comparison, causes=causes, **comparison))
+
+    kernel = KernelSummary(launches=2, time=1e-4, local_size=(16, 16), registers=72, code="9f3a77")
+    detailed = {
+        "kernels": {"threshold": kernel},
+        "counts": {"builds": 0, "waits": 2},
+        "count_ranges": {"waits": (1, 5)},
+        "recorder": "native",
+        "primed": True,
+        "other_samples": {"host_time": (7e-3, 8e-3)},
+    }
+    counted = {"counters": {"cycles_in_the_loop": made_up.summary(123_456_789_012)}}
+    run = made_up.run(
+        slower("test_reduce", 9, fields=detailed, metric="host_time", old_samples=(1e-3, 2e-3)),
+        slower("test_lookup[16-float32]", 8),
+        slower("test_lookup[160-float32]", 7),
+        slower("test_lookup[16-float32]", 6, fields={"device": made_up.CPU}),
+        slower("test_loop", 5, fields=counted, metric="cycles_in_the_loop", old=2e10, new=1.2e11),
+        slower("test_known", 1, fields={"accepted": True, "accepted_by": f"commit {COMMIT[:10]}"}),
+        made_up.judged("tests/t.py::test_fine", "ok"),
+        made_up.record("test_budget", checks=(Check("max_launches", "broken", "4 launches"),)),
+        *(
+            made_up.record(f"test_scale[{n}-{v}]", n * v * 1e-8, params={"n": n, "v": f"{v}" * 20})
+            for v in range(1, 10)
+            for n in (1024, 16384, 262144)
+        ),
+    )
+    path = tmp_path_factory.mktemp("report") / "report.html"
+    write_report(path, outcome_of(run))
+    return path
+
+
+@pytest.fixture(params=[(1280, 720), (390, 844)], ids=["desktop", "phone"])
+def screen(request, page, visit, red_report):
+    page.set_viewport_size(dict(zip(("width", "height"), request.param, strict=True)))
+    visit(red_report)
+    return page
+
+
+def test_each_slower_measurement_is_on_the_first_screen_with_its_first_cause(screen):
+    for line in screen.locator(".outcome li").all()[:5]:
+        expect(line).to_be_in_viewport(ratio=1)
+        expect(line).to_contain_text(re.compile(r"^test_\S+ is slower: .* → .*1 → 20 transfers"))
+        expect(line).not_to_contain_text("a second cause")
+    screen.get_by_role("searchbox").fill("test_fine")
+    screen.get_by_role("link", name="test_loop is slower").click()
+    expect(screen.get_by_text("Clperf-Accept: tests/t.py::test_loop")).to_be_in_viewport()
+
+
+def test_long_legends_and_counters_fit_and_ticks_are_whole(screen):
+    scaling = screen.locator(".gallery figure")
+    scaling.scroll_into_view_if_needed()
+    expect(scaling.locator(".xtick")).to_have_text(["1024", "16384", "262144"], timeout=PATIENCE)
+    assert scaling.locator("figcaption > span").count() == 10
+    row = screen.locator("details", has_text="test_loop")
+    row.evaluate("row => row.open = true")
+    for box in (scaling.locator("figcaption"), row.locator("summary"), row.locator(".body")):
+        assert box.evaluate(
+            "e => e.scrollHeight <= e.clientHeight && e.scrollWidth <= e.clientWidth"
+        )
+    for name in ("cycles_in_the_loop", "launch_overhead"):
+        assert row.locator("th", has_text=name).bounding_box()["height"] < 30
+    assert screen.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_the_filter_finds_what_users_paste(page, visit, red_report):
+    visit(red_report)
+    lookup = "tests/t.py::test_lookup[16-float32]"
+    for typed, expected in {
+        "FAILED tests/t.py::test_lookup[acme-g1-16-float32] - Failed: test_lookup is...": [lookup],
+        "../tests/t.py::test_lookup[16-float32-acme-c8]": [lookup],
+        "tests/t.py::test_reduce[acme-g1]": ["tests/t.py::test_reduce"],
+        "tests/t.py::test_reduce[acme-c8]": [],
+        lookup: [lookup, lookup],
+        "threshold": ["tests/t.py::test_reduce"],
+        COMMIT: ["tests/t.py::test_known"],
+        COMMIT[:7]: ["tests/t.py::test_known"],
+        "ok": ["tests/t.py::test_fine"],
+        "broken limit": ["test_budget"],
+        "slower c8": [lookup],
+    }.items():
+        page.get_by_role("searchbox").fill(typed)
+        assert labels(page) == expected, typed
+    page.get_by_role("searchbox").fill(made_up.commit_id(0))
+    assert len(labels(page)) == page.locator("details").count()
+
+
+def test_the_filter_still_applies_after_back(page, red_report):
+    page.goto(red_report.as_uri())
+    page.get_by_role("searchbox").fill("test_k")
+    page.get_by_role("button", name="1 accepted").click()
+    page.goto("about:blank")
+    page.go_back()
+    expect(page.get_by_role("searchbox")).to_have_value("test_k")
+    expect(page.get_by_role("button", pressed=True)).to_contain_text("accepted")
+    assert labels(page) == ["tests/t.py::test_known"]
+
+
+def test_a_row_has_the_judged_metric_counts_and_kernel_facts(page, visit, red_report):
+    visit(red_report)
+    row = page.locator("details").first
+    distribution, in_order = (
+        json.loads(each.text_content()) for each in row.locator(".plot > script").all()
+    )
+    assert distribution["layout"]["xaxis"]["title"]["text"] == "host_time"
+    assert [box["x"] for box in distribution["data"]] == [[7e-3, 8e-3], [1e-3, 2e-3]]
+    assert [trace["y"] for trace in in_order["data"]] == [[7e-3, 8e-3]]
+    assert f"  {CAUSE}" in row.locator(".reasons").inner_text()
+    said = " ".join(row.inner_text().split())
+    for fact in (
+        "builds 0 waits 2 (varies from 1 to 5)",
+        "local size 16×16; registers 72; code 9f3a77",
+        "recorder native primed yes",
+    ):
+        assert fact in said

@@ -42,3 +42,12 @@ def test_names_that_differ_by_a_number_compete():
     times = {"tile8": 3e-6, "tile16": 2e-6, "upload": 1e-6}
     records = [made_up.record("t", time, name=name) for name, time in times.items()]
     assert ranks(records) == ["", "quickest", ""]
+
+
+def test_each_size_of_problem_has_its_own_quickest():
+    times = {(100, 8): 2, (100, 16): 1, (1000, 8): 10, (1000, 16): 20}
+    records = [
+        made_up.record(f"t[{n}-{tile}]", time * 1e-6, params={"n": n, "tile": tile})
+        for (n, tile), time in times.items()
+    ]
+    assert ranks(records) == ["", "quickest", "quickest", ""]

@@ -6,9 +6,10 @@ const verdicts = document.querySelector(".filter")?.dataset.statuses.split(",");
 const isPressed = (chip) => chip.getAttribute("aria-pressed") === "true";
 const partsOfId = (id) => id.replace(/^[^:]*\//, "").split(/[[\]-]/).filter(Boolean);
 
-// A row is found by its name and `data-search`, or without that by all that it says.
+// A row is found by its name and `data-search`, or without that by its lists and tables.
 const rows = [...document.querySelectorAll("details[data-status]")].map((element) => {
-  const said = element.dataset.search ?? element.querySelector(".body").textContent;
+  const lines = element.dataset.search ? [] : element.querySelectorAll("li, th, td");
+  const said = element.dataset.search ?? [...lines].map((line) => line.textContent).join(" ");
   const [name, ...about] = [...element.querySelectorAll(".label, .what small")].map((each) =>
     each.textContent.toLowerCase(),
   );
