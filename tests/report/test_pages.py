@@ -37,6 +37,12 @@ def visit(page):
     assert requests == opened
 
 
+@pytest.fixture
+def no_plots(page):
+    """Loading Plotly takes most of a test's time."""
+    page.add_init_script("IntersectionObserver.prototype.observe = () => {}")
+
+
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
     device = replace(made_up.CPU, name=HOSTILE, driver=HOSTILE)
@@ -75,6 +81,7 @@ def draw_everything(page):
         expect(plot).to_have_class("plot js-plotly-plot drawn", timeout=PATIENCE)
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_the_worst_is_on_top_and_the_filter_narrows(page, visit, report):
     visit(report)
     assert labels(page)[:4] == ["test_worst", "test_bad", "test_budget", "test_fine"]
@@ -161,6 +168,7 @@ def screen(request, page, visit, red_report):
     return page
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_each_slower_measurement_is_on_the_first_screen_with_its_first_cause(screen):
     for line in screen.locator(".outcome li").all()[:5]:
         expect(line).to_be_in_viewport(ratio=1)
@@ -187,6 +195,7 @@ def test_long_legends_and_counters_fit_and_ticks_are_whole(screen):
     assert screen.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_the_filter_finds_what_users_paste(page, visit, red_report):
     visit(red_report)
     lookup = "tests/t.py::test_lookup[16-float32]"
@@ -209,6 +218,7 @@ def test_the_filter_finds_what_users_paste(page, visit, red_report):
     assert len(labels(page)) == page.locator("details").count()
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_the_filter_still_applies_after_back(page, red_report):
     page.goto(red_report.as_uri())
     page.get_by_role("searchbox").fill("test_k")
@@ -220,6 +230,7 @@ def test_the_filter_still_applies_after_back(page, red_report):
     assert labels(page) == ["tests/t.py::test_known"]
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_a_row_has_the_judged_metric_counts_and_kernel_facts(page, visit, red_report):
     visit(red_report)
     row = page.locator("details").first

@@ -4,6 +4,7 @@ const search = document.getElementById("filter");
 const chips = [...document.querySelectorAll(".filter button")];
 const verdicts = document.querySelector(".filter")?.dataset.statuses.split(",");
 const isPressed = (chip) => chip.getAttribute("aria-pressed") === "true";
+const COMMIT = /\b[\da-f]{10,}\b/g;
 const partsOfId = (id) => id.replace(/^[^:]*\//, "").split(/[[\]-]/).filter(Boolean);
 
 // A row is found by its name and `data-search`, or without that by its lists and tables.
@@ -14,8 +15,9 @@ const rows = [...document.querySelectorAll("details[data-status]")].map((element
     each.textContent.toLowerCase(),
   );
   const { status, slug = "" } = element.dataset;
-  const text = [name, ...about, element.querySelector(".rank")?.textContent, status, said];
-  return { element, status, slug, name, text: text.join(" ").toLowerCase() };
+  const rank = element.querySelector(".rank")?.textContent;
+  const text = [name, ...about, rank, status, said.replace(COMMIT, "")].join(" ").toLowerCase();
+  return { element, status, slug, name, text, commits: said.match(COMMIT) ?? [] };
 });
 
 // pytest's id has the device among the parameters, and no measurement's name.
@@ -25,9 +27,10 @@ function hasId({ name, slug }, id) {
   return found === own.length && (given.length === found || id.includes(slug));
 }
 
-function hasWord({ status, text }, word) {
+function hasWord({ status, text, commits }, word) {
   if (verdicts.includes(word)) return word === status;
-  return text.includes(word.replace(/^([\da-f]{10})[\da-f]{30,}$/, "$1")); // a whole commit id
+  const isCommit = (id) => word.length >= 4 && (id.startsWith(word) || word.startsWith(id));
+  return text.includes(word) || commits.some(isCommit);
 }
 
 function filter() {
