@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import argparse
+import importlib
 import io
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from pytest_clperf.cli import devices, diff, doctor, history
 from pytest_clperf.model.errors import ClperfError
 
-_USAGE_ERROR = 4
+_INTERRUPTED, _USAGE_ERROR, _PIPE_CLOSED = 2, 4, 141
 _COMMANDS = {
-    "devices": (devices, "list the OpenCL devices, with the selectors that name them"),
-    "doctor": (doctor, "check that each device can be timed, and how finely"),
-    "diff": (diff, "judge one saved run against another; exits 1 if it is slower"),
-    "history": (history, "show each measurement across the saved runs, with its change points"),
+    "devices": "list the OpenCL devices, with the selectors that name them",
+    "doctor": "check that each device can be timed, and how finely",
+    "diff": "judge one saved run against another; exits 1 if it is slower",
+    "history": "show each measurement across the saved runs, with its change points",
 }
+"""Each has a module of its name, with `add_arguments` and `run`. Only the one in use is loaded."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -31,11 +33,14 @@ class _Parser(argparse.ArgumentParser):
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="clperf", description="Companion of the pytest-clperf plugin.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, (module, summary) in _COMMANDS.items():
+    words = sys.argv[1:] if arguments is None else list(arguments)
+    for name, summary in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
-        if module in (diff, history):
+        if words[:1] == [name]:
+            module = importlib.import_module(f"{__name__}.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+        if name in ("diff", "history"):
             command.add_argument(
                 "--storage",
                 "--benchmark-storage",
@@ -44,11 +49,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 metavar="FOLDER",
                 help="where pytest-benchmark saved the runs (default: .benchmarks)",
             )
-    args = parser.parse_args(arguments)
+    args = parser.parse_args(words)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    status = _PIPE_CLOSED
     try:
-        return int(args.run(args))
+        status = int(args.run(args))
+        sys.stdout.flush()
+    except BrokenPipeError:  # `| head`. Python flushes once more at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        print("clperf: interrupted", file=sys.stderr)
+        return _INTERRUPTED
     except ClperfError as error:
         print(f"clperf: {error}", file=sys.stderr)
         return _USAGE_ERROR
+    return status

@@ -12,8 +12,8 @@ from pytest_clperf.model.text import printable
 from pytest_clperf.report.extras import require_extra
 from pytest_clperf.report.files import check_report_path
 from pytest_clperf.report.history_html import history_page
+from pytest_clperf.report.history_rows import track_rows
 from pytest_clperf.report.history_terminal import history_lines
-from pytest_clperf.stats.changepoints import find_trend
 from pytest_clperf.store.files import write_whole
 from pytest_clperf.store.history import load_history
 
@@ -33,6 +33,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="only devices whose name, platform, slug or kind holds TEXT",
     )
     parser.add_argument(
+        "--metric",
+        metavar="NAME",
+        help="a time, count, counter or kernel:NAME (default: each measurement's headline)",
+    )
+    parser.add_argument(
+        "--branch",
+        metavar="NAME",
+        help="the branch to follow, by first parents (default: the one that is checked out)",
+    )
+    parser.add_argument(
         "--report",
         "--html",
         type=Path,
@@ -47,18 +57,19 @@ def run(args: argparse.Namespace) -> int:
         if args.report.suffix.lower() != ".html":
             raise SettingError(f"--report: {args.report} must end in .html: history is a web page.")
         check_report_path(args.report, "--report")
-    history = load_history(args.storage, args.keyword, args.device)
+    history = load_history(args.storage, Path.cwd(), args.keyword, args.device, args.metric, args.branch)
     for problem in history.passed_over:
         print(f"passed over: {printable(problem)}", file=sys.stderr)
     if not history.tracks:
         raise StoreError(_nothing_found(args))
-    trends = [(track, find_trend(track.values)) for track in history.tracks]
-    encoding = sys.stdout.encoding or "utf-8"
-    for line in history_lines(trends, shutil.get_terminal_size().columns, encoding):
+    rows = track_rows(history)
+    if args.report:
+        write_whole(args.report, history_page(history, rows))
+    width, encoding = shutil.get_terminal_size().columns, sys.stdout.encoding or "utf-8"
+    for line in history_lines(history, rows, width, encoding):
         print(line)
     if args.report:
-        write_whole(args.report, history_page(trends, history.passed_over))
-        print(f"wrote {printable(str(args.report))}")
+        print(f"\nwrote {printable(str(args.report))}")
     return 0
 
 

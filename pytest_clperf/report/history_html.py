@@ -1,33 +1,33 @@
-"""History as a page, with a plot of each track."""
+"""History as a page, with a plot and a table of each track."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from pytest_clperf.model.units import format_change
-from pytest_clperf.model.history import SavedRun, Step, Track
+from pytest_clperf.model.history import History, SavedRun
+from pytest_clperf.model.metrics import unit_of
 from pytest_clperf.report import page, plots
-from pytest_clperf.report.history_rows import MARKS, TrackRow, Trends, track_rows
+from pytest_clperf.report.history_rows import MARKS, TrackRow, left_out_note
+from pytest_clperf.report.history_steps import PlacedStep, describe_change
 from pytest_clperf.report.plots import Key, Plot, Style
 from pytest_clperf.report.rows import format_moment
 from pytest_clperf.stats import estimators
 
 _RUNS = Style(plots.BLUE)
 _RULE = {"color": plots.ORANGE, "width": 1, "dash": "dot"}
-_MOST_OPEN, _MOST_LABELLED = 3, 3
+_MOST_OPEN, _MOST_LABELLED, _MOST_TICKS = 3, 3, 6
 
 
-def history_page(trends: Trends, passed_over: Sequence[str]) -> Iterator[str]:
-    rows = track_rows(trends)
-    runs = sorted({run for row in rows for run in row.track.runs}, key=lambda r: (r.when, r.name))
-    places = {run: place for place, run in enumerate(runs, 1)}
+def history_page(history: History, rows: Sequence[TrackRow]) -> Iterator[str]:
+    places = {run: place for place, run in enumerate(history.runs, 1)}
+    notes = [f"Passed over: {problem}" for problem in history.passed_over]
     return page.render(
         "history.html",
+        history=history,
         rows=[(row, _plot(row, places)) for row in rows],
-        runs=runs,
-        run_tips=[_tip(run) for run in runs],
-        notes=[f"Passed over: {problem}" for problem in passed_over],
+        run_tips=[_tip(run) for run in history.runs],
+        notes=[*filter(None, [left_out_note(history)]), *notes],
         opened=_MOST_OPEN,
         counts=Counter(row.status for row in rows),
         marks=MARKS,
@@ -35,40 +35,44 @@ def history_page(trends: Trends, passed_over: Sequence[str]) -> Iterator[str]:
 
 
 def _tip(run: SavedRun) -> str:
-    lines = f"run {run.name.partition('_')[0]}", str(run.commit), format_moment(run.when)
+    lines = f"run {run.number}", str(run.commit), format_moment(run.when)
     return "<br>".join(map(plots.plain, lines))
 
 
 def _plot(row: TrackRow, places: dict[SavedRun, int]) -> Plot:
     """Each run's description is in the page once; `meta` asks the page to attach it."""
     track, trend = row.track, row.trend
-    x = [places[run] for run in track.runs]
+    x = [places[point.run] for point in track.points]
     traces = [_RUNS.points(x, track.values, 5) | {"meta": "runs"}]
-    legend = [_RUNS.key("a saved run: point at it for its commit")]
+    legend = [_RUNS.key("a saved run")]
     if trend.fitted:
         level = [estimators.rounded(value) for value in trend.fitted]
         traces.append(plots.line(x, level, plots.ORANGE, shape="hv" if trend.steps else "linear"))
         legend.append(Key("━", plots.ORANGE, "fitted level"))
-    steps = trend.steps if len(trend.steps) <= _MOST_LABELLED else ()
-    labels = [_label(track, step, x[step.index], rank) for rank, step in enumerate(steps)]
+    marked = [(places[step.new], step) for step in row.steps[-_MOST_LABELLED:]]
+    labels = [_label(step, at, 2 * at > x[0] + x[-1], rank) for rank, (at, step) in enumerate(marked)]
     rules = [
         {"type": "line", "x0": at, "x1": at, "y0": 0, "y1": 1, "yref": "paper", "line": _RULE}
-        for at in (x[step.index] for step in steps)
+        for at, _ in marked
     ]
+    ticks = [point.run for point in track.points[:: -(len(x) // _MOST_TICKS + 1)]][::-1]
     axes = (
-        plots.axis("saved runs, oldest first"),
-        plots.axis("", "s", **plots.scale_for(track.values)),
+        plots.axis(
+            "run, in commit order",
+            tickvals=[places[run] for run in ticks],
+            ticktext=[plots.plain(run.number) for run in ticks],
+        ),
+        plots.axis("", unit_of(track.metric), **plots.scale_for(track.values)),
     )
-    figure = plots.figure(traces, *axes, annotations=labels, shapes=rules)
-    return Plot(f"{row.metric}: quiet level of each run", figure, legend)
+    return Plot(row.metric, plots.figure(traces, *axes, annotations=labels, shapes=rules), legend)
 
 
-def _label(track: Track, step: Step, x: int, rank: int) -> plots.Spec:
-    commit = track.runs[step.index].commit.id[:10]
+def _label(step: PlacedStep, x: int, is_late: bool, rank: int) -> plots.Spec:
+    source = step.new.commit.id[:10] if step.source == "commit" else step.source
     return {
-        "text": plots.plain(f"{format_change(step.change)} {commit}"),
+        "text": plots.plain(f"{describe_change(step.step)} {source}"),
         "x": x,
-        "xanchor": "right" if 2 * step.index > len(track.runs) else "left",
+        "xanchor": "right" if is_late else "left",
         "y": 1,
         "yref": "paper",
         "yanchor": "top",

@@ -2,83 +2,176 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from pytest_clperf.model.units import format_change, format_duration, format_tally
-from pytest_clperf.model.history import Step, Track, Trend
+from pytest_clperf.model.history import History, Track
+from pytest_clperf.model.units import format_change, format_tally, some_of
+from pytest_clperf.report.history_steps import (
+    Finding,
+    PlacedStep,
+    describe_change,
+    is_rate,
+    is_worse,
+    place_step,
+)
 from pytest_clperf.report.rows import device_names, format_reading, is_upper_bound, natural
-
-Trends = Sequence[tuple[Track, Trend]]
+from pytest_clperf.stats import changepoints
+from pytest_clperf.stats.changepoints import Trend
 
 MARKS = {
-    "creeping": "↗",
     "slower": "▲",
+    "creeping": "↗",
+    "latest runs differ": "!",
+    "slower (same code)": "▲",
+    "partly recovered": "↘",
+    "slower (machine)": "▲",
+    "too noisy": "?",
+    "no longer measured": "×",
+    "faster (machine)": "▼",
     "recovered": "↩",
     "faster": "▼",
     "steady": "✓",
     "too few runs": "•",
 }
-_RANKS = {status: rank for rank, status in enumerate(MARKS)} | {"slower": 0}
-_SAME_LEVEL = 0.01
+"""Worst first."""
+_RANKS = {status: rank for rank, status in enumerate(MARKS)}
+_GONE = 3
+"""Up to this many runs without a measurement may be runs of other tests, and hide no warning."""
+_SAME_LEVEL = 0.02
 
 
 @dataclass(frozen=True)
 class TrackRow:
     track: Track
     trend: Trend
+    steps: tuple[PlacedStep, ...]
     device: str
     status: str
     metric: str
     """With whatever sets the track apart from another of the same measurement."""
-    first: str
+    before: str
     now: str
+    """The latest run's own value."""
     change: str
-    findings: tuple[str, ...]
+    where: str
+    """The runs that `change` belongs to."""
+    size: float
+    findings: tuple[Finding, ...]
+    """Newest first."""
+
+    def reading(self, value: float) -> str:
+        return format_reading(self.track.metric, value, self.track.record.capture)
 
 
-def track_rows(trends: Trends) -> list[TrackRow]:
-    names = device_names(track.device for track, _ in trends)
-    rows = (_row(track, trend, names[track.device]) for track, trend in trends)
-    return sorted(rows, key=_order)
+def track_rows(history: History) -> list[TrackRow]:
+    names = device_names(track.record.device for track in history.tracks)
+    rows = (_row(track, names[track.record.device]) for track in history.tracks)
+    return sorted(rows, key=lambda r: (_RANKS[r.status], -r.size, natural(r.track.record.label)))
 
 
-def _order(row: TrackRow) -> tuple[int, float, list[str | int]]:
-    size = 0.0 if row.status == "steady" else abs(row.trend.change or 0.0)
-    return _RANKS[row.status], -size, natural(row.track.label)
+def left_out_note(history: History) -> str:
+    if not history.left_out:
+        return ""
+    runs = format_tally(sum(history.left_out.values()), "run")
+    names = some_of([name or "no branch" for name in history.left_out], 5)
+    return f"Left out: {runs} off this branch, saved on {names}. --branch chooses another."
 
 
-def _row(track: Track, trend: Trend, device: str) -> TrackRow:
-    levels = trend.fitted or track.values
-    first, now = (format_reading(track.headline, levels[at], track.capture) for at in (0, -1))
-    metric = track.headline
-    metric += " (upper bound)" if is_upper_bound(track.headline, track.capture) else ""
-    metric += f", {track.cache} cache" if track.cache != "warm" else ""
-    findings = [_step(track, step) for step in trend.steps]
+def _trend(track: Track) -> Trend:
+    values = track.values
+    if track.is_exact or (min(values) <= 0 and len(set(values)) == 1):
+        return changepoints.exact_trend(values)
+    if min(values) <= 0:  # no ratios
+        return Trend(is_noisy=True)
+    return changepoints.rate_trend(values) if is_rate(track) else changepoints.find_trend(values)
+
+
+def _row(track: Track, device: str) -> TrackRow:
+    record, trend, values = track.record, _trend(track), track.values
+    steps = tuple(place_step(track, step) for step in trend.steps)
+    status, deciding = _status(track, trend, steps)
+    step, where = None, ""
+    if status == "latest runs differ":
+        step, where = trend.stray, "latest run"
+    elif deciding:
+        step, where = deciding.step, f"at run {deciding.new.number}"
+    change, size = (describe_change(step), abs(step.change)) if step else ("", 0.0)
+    if status == "creeping" and trend.creep:
+        change, size, where = format_change(trend.creep), abs(trend.creep), "over all runs"
+    before = step.before if step else (trend.fitted or values)[0]
+    old, now = (format_reading(track.metric, v, record.capture) for v in (before, values[-1]))
+
+    notes = (
+        "upper bound" if is_upper_bound(track.metric, record.capture) else "",
+        "" if record.cache == "warm" else f"{record.cache} cache",
+        f"kernels={record.settings['kernels']}" if "kernels" in record.settings else "",
+    )
+    metric = ", ".join(filter(None, (track.metric, *notes)))
+    findings = (*_remarks(track, trend, status, now), *(each.finding for each in steps[::-1]))
+    now = "" if status == "no longer measured" else now
+    return TrackRow(
+        track, trend, steps, device, status, metric, old, now, change, where, size, findings
+    )
+
+
+def _status(
+    track: Track, trend: Trend, steps: Sequence[PlacedStep]
+) -> tuple[str, PlacedStep | None]:
+    """The latest step decides, but one of the machine hides no slowdown by a commit."""
+    own = [each for each in steps if each.source != "machine"]
+    found: dict[str, PlacedStep | None] = {"steady" if trend.fitted else "too few runs": None}
+    if own:
+        found[_after_steps(track, own)] = own[-1]
+    if steps and steps[-1].source == "machine":
+        found[f"{'slower' if steps[-1].is_worse else 'faster'} (machine)"] = steps[-1]
+    applies = {
+        "creeping": trend.creep is not None,
+        "latest runs differ": trend.stray is not None,
+        "too noisy": trend.is_noisy,
+        "no longer measured": track.missed > 0,
+    }
+    found |= {status: None for status, is_so in applies.items() if is_so}
+    if track.is_retired or track.missed > _GONE:
+        return "no longer measured", None
+    if found.get("slower") and trend.creep and abs(trend.creep) > abs(own[-1].step.change):
+        del found["slower"]  # the step is only the last of the creep's
+    return min(found.items(), key=lambda item: _RANKS[item[0]])
+
+
+def _after_steps(track: Track, steps: Sequence[PlacedStep]) -> str:
+    last = steps[-1]
+    if last.is_worse:
+        return "slower" if last.source == "commit" else "slower (same code)"
+    if not (left := [each.step.before for each in steps if each.is_worse]):
+        return "faster"
+    good, now = max(left) if is_rate(track) else min(left), last.step.after
+    if abs(now - good) <= (0 if track.is_exact else _SAME_LEVEL * good):
+        return "recovered"
+    return "partly recovered" if is_worse(track, good, now) else "faster"
+
+
+def _remarks(track: Track, trend: Trend, status: str, latest: str) -> Iterator[Finding]:
+    def reading(value: float) -> str:
+        return format_reading(track.metric, value, track.record.capture)
+
+    last = track.points[-1].run
+    if track.missed or track.is_retired:
+        yield Finding(
+            f"no longer measured: last in run {last.number} ({last.commit}), at {latest}"
+        )
+    if trend.stray:
+        stray = place_step(track, trend.stray).finding
+        yield stray._replace(text=f"{stray.text}; too few runs to tell whether it lasts")
     if trend.creep is not None:
-        runs = format_tally(len(track.runs), "run")
-        findings.insert(0, f"slow creep: {format_change(trend.creep)} in small changes over {runs}")
-    if trend.stray is not None:
-        off = format_change(trend.stray)
-        findings.append(f"the latest run is {off} from this level: too soon to tell if it lasts")
-    change = format_change(trend.change) if trend.change else ""
-    status = _status(trend)
-    return TrackRow(track, trend, device, status, metric, first, now, change, tuple(findings))
-
-
-def _status(trend: Trend) -> str:
-    if trend.change is None:
-        return "too few runs"
-    if trend.creep is not None:
-        return "creeping"
-    if abs(trend.change) >= _SAME_LEVEL:
-        return "slower" if trend.change > 0 else "faster"
-    return "recovered" if trend.steps else "steady"
-
-
-def _step(track: Track, step: Step) -> str:
-    run = track.runs[step.index]
-    where = f"{run.commit} (run {run.name.partition('_')[0]}, {run.when[:10]})"
-    doubt = f", give or take {format_tally(step.doubt, 'run')}" if step.doubt else ""
-    levels = f"{format_duration(step.before)} to {format_duration(step.after)}"
-    return f"{format_change(step.change)} at {where}: {levels}{doubt}"
+        first, runs = track.points[0].run, format_tally(len(track.points), "run")
+        yield Finding(
+            f"creep: changes add up to {format_change(trend.creep)} over {runs}, "
+            f"since run {first.number} ({first.commit})"
+        )
+    if status == "too noisy":
+        values = track.values[trend.steps[-1].index if trend.steps else 0 :]
+        yield Finding(
+            f"the runs range from {reading(min(values))} to {reading(max(values))}, which can "
+            f"hide a change of {changepoints.LIMIT:.0%}. Save more runs, or use a quieter machine"
+        )

@@ -6,26 +6,33 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from pytest_clperf.model.units import format_tally
+from pytest_clperf.model.history import History
 from pytest_clperf.model.text import printable
-from pytest_clperf.report.history_rows import TrackRow, Trends, track_rows
+from pytest_clperf.model.units import format_tally
+from pytest_clperf.report.history_rows import TrackRow, left_out_note
 from pytest_clperf.stats import estimators
 
 _BARS = "▁▂▃▄▅▆▇█"
-_ASCII = str.maketrans(_BARS + "µ", "_.-~=+*#u") | {ord("≤"): "<="}
+_ASCII = str.maketrans(_BARS + "µ", "_.-~=+*#u") | str.maketrans({"≤": "<=", "→": "->"})
 _SPARK_WIDTH = 20
 _LEAST_RANGE = 0.2
 """A sparkline spans at least this much of its level, so that noise looks flat."""
 _NARROWEST = 40
 
 
-def history_lines(trends: Trends, width: int, encoding: str) -> Iterator[str]:
-    """Lines of at most `width` characters that `encoding` can spell."""
+def history_lines(
+    history: History, rows: Sequence[TrackRow], width: int, encoding: str
+) -> Iterator[str]:
+    """Lines that `encoding` can spell. Only a command, which is copied whole, exceeds `width`."""
     rich = _BARS.encode(encoding, "ignore").decode(encoding) == _BARS
-    for indent, text in _paragraphs(track_rows(trends)):
+    for indent, text in _paragraphs(history, rows):
         text = printable(text if rich else text.translate(_ASCII))
+        text = text.encode(encoding, "backslashreplace").decode(encoding)
+        if indent is None:
+            yield f"      {text}"
+            continue
         yield from textwrap.wrap(
-            text.encode(encoding, "backslashreplace").decode(encoding),
+            text,
             max(width, _NARROWEST),
             initial_indent=" " * indent,
             subsequent_indent=" " * (indent + 2),
@@ -33,29 +40,36 @@ def history_lines(trends: Trends, width: int, encoding: str) -> Iterator[str]:
         ) or [""]
 
 
-def _paragraphs(rows: Sequence[TrackRow]) -> Iterator[tuple[int, str]]:
+def _paragraphs(history: History, rows: Sequence[TrackRow]) -> Iterator[tuple[int | None, str]]:
+    counts = ", ".join(f"{n} {status}" for status, n in Counter(r.status for r in rows).items())
+    runs = format_tally(len(history.runs), "run") + (history.branch and f" on {history.branch}")
+    yield 0, f"{format_tally(len(rows), 'measurement')} in {runs}: {counts}"
+    if note := left_out_note(history):
+        yield 0, note
     devices: dict[str, list[TrackRow]] = {}
     for row in rows:
-        devices.setdefault(row.track.device.key, []).append(row)
-    for members in devices.values():
-        device = members[0].track.device
-        yield 0, f"{device.name} ({device.platform})"
+        devices.setdefault(row.device, []).append(row)
+    for name, members in devices.items():
+        yield 0, ""
+        yield 0, f"{name} ({members[0].track.record.device.platform})"
         for row in members:
             metric = "" if row.metric == "device_time" else f"  {row.metric}"
-            runs = format_tally(len(row.track.values), "run")
+            runs = format_tally(len(row.track.points), "run")
             spark = _sparkline(row.track.values).ljust(_SPARK_WIDTH)
-            yield 2, row.track.label + metric
-            yield 4, f"{row.status:<12}  {spark}  {row.now:>9}  {row.change:>7}  {runs:>8}"
-            yield from ((4, finding) for finding in row.findings)
-        yield 0, ""
-    counts = ", ".join(f"{n} {status}" for status, n in Counter(r.status for r in rows).items())
-    yield 0, f"{format_tally(len(rows), 'measurement')}: {counts}"
+            yield 2, row.track.record.label + metric
+            yield 4, f"{row.status:<18}  {spark}  {row.now:>9}  {row.change:>7}  {runs:>8}"
+            for finding in row.findings:
+                yield 4, finding.text
+                yield from ((6, detail) for detail in finding.details)
+                if finding.command:
+                    yield None, finding.command
 
 
 def _sparkline(values: Sequence[float]) -> str:
-    count, width = len(values), min(len(values), _SPARK_WIDTH)
+    """Medians of equal groups of runs, and then the latest run alone."""
+    count, width = len(values) - 1, min(len(values), _SPARK_WIDTH) - 1
     bins = [values[i * count // width : (i + 1) * count // width] for i in range(width)]
-    levels = [estimators.median(each) for each in bins]
+    levels = [*map(estimators.median, bins), values[-1]]
     low = min(levels)
-    reach = max(max(levels) - low, _LEAST_RANGE * low)
+    reach = max(max(levels) - low, _LEAST_RANGE * abs(low)) or 1
     return "".join(_BARS[round((level - low) / reach * (len(_BARS) - 1))] for level in levels)

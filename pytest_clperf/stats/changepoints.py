@@ -72,7 +72,7 @@ def find_trend(values: Sequence[float]) -> Trend:
     import numpy as np
 
     if len(values) < 2 * _LASTING:
-        return Trend()
+        return Trend(stray=_early_change(values))
     logs = np.log(np.asarray(values, dtype=float))
     places = _without_outliers(logs)
     noise = _noise(logs[places])
@@ -86,8 +86,34 @@ def find_trend(values: Sequence[float]) -> Trend:
         trend = replace(trend, stray=Step(start, trend.fitted[-1], values[-1], start, start))
     last_level = places[places >= (trend.steps[-1].index if trend.steps else 0)]
     is_scattered = len(places) < (1 - _MOST_OUTLIERS) * len(logs)
-    is_noisy = is_past_limit or is_scattered or _largest_step(off[last_level], noise) > LIMIT
-    return replace(trend, is_noisy=bool(is_noisy))
+    is_young = trend.steps and len(last_level) < 2 * _LASTING
+    may_hide = not is_young and _largest_step(off[last_level], noise) > LIMIT
+    return replace(trend, is_noisy=bool(is_past_limit or is_scattered or may_hide))
+
+
+def rate_trend(rates: Sequence[float]) -> Trend:
+    """As `find_trend`, for values that a busy machine lowers. Creep is then a fall."""
+
+    def inverse(step: Step) -> Step:
+        return replace(step, before=1 / step.before, after=1 / step.after)
+
+    trend = find_trend([1 / rate for rate in rates])
+    return Trend(
+        tuple(1 / level for level in trend.fitted),
+        tuple(map(inverse, trend.steps)),
+        trend.creep and 1 / (1 + trend.creep) - 1,
+        trend.stray and inverse(trend.stray),
+        trend.is_noisy,
+    )
+
+
+def _early_change(values: Sequence[float]) -> Step | None:
+    """Among too few runs for a level: the latest ones, if all are past `LIMIT` from the first."""
+    offs = [math.log(value / values[0]) for value in values]
+    if not offs or abs(offs[-1]) <= math.log1p(LIMIT):
+        return None
+    start = max(at for at, off in enumerate(offs) if off / offs[-1] < 0.5) + 1
+    return Step(start, values[0], values[-1], start, start)
 
 
 def _noise(logs: Floats) -> float:

@@ -100,7 +100,7 @@ def _add(tracks: _Tracks, record: Record, metric: str, point: Point) -> None:
         and not comparable.obstacle(track.record, record, metric)
     )
     if track := max(fitting, key=lambda t: t.record.device.slug == record.device.slug, default=None):
-        point = _compared(point, track.record, record)
+        point = _compared(point, track, record)
     else:
         alike.append(track := Track(record, metric, []))
     track.points.append(point)
@@ -108,7 +108,8 @@ def _add(tracks: _Tracks, record: Record, metric: str, point: Point) -> None:
     track.is_exact &= _is_exact(record, metric)
 
 
-def _compared(point: Point, old: Record, new: Record) -> Point:
+def _compared(point: Point, track: Track, new: Record) -> Point:
+    old = track.record
     if old.device.driver != new.device.driver:  # which also changes the compiled code
         change = f"the driver changed from {old.device.driver} to {new.device.driver}"
         return point._replace(changes=(change,))
@@ -116,7 +117,9 @@ def _compared(point: Point, old: Record, new: Record) -> Point:
         return point._replace(same="work")
     if changes := causes.differences(old, new):
         return point._replace(changes=changes)
-    # Digests that differ from run to run come from random data, and tell nothing.
+    # Digests that differ in every run come from random data, and tell nothing.
+    if old.work_digest and new.work_digest and any(p.same == "work" for p in track.points[-3:]):
+        return point._replace(changes=("the kernels' arguments or data changed",))
     return point._replace(same="code" if comparable.same_kernels(old, new) else None)
 
 

@@ -2,6 +2,8 @@
 
 import argparse
 import io
+import os
+import subprocess
 import sys
 
 import made_up
@@ -14,6 +16,7 @@ from pytest_clperf.model.errors import SettingError, StoreError
 @pytest.fixture
 def clperf_history(tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.chdir(tmp_path)
 
     def run(*arguments):
         parser = argparse.ArgumentParser()
@@ -36,8 +39,8 @@ def commits_in(text):
 def test_a_planted_step_is_named_by_its_commit(tmp_path, clperf_history):
     save_series(tmp_path, [1.0] * 36 + [1.08] * 24)
     printed = clperf_history("--html", str(tmp_path / "history.html")).out
-    assert commits_in(printed) == [37]
-    assert f"at {made_up.commit_id(37)[:10]}" in (tmp_path / "history.html").read_text("utf-8")
+    assert commits_in(printed) == [36, 37]
+    assert f"first bad {made_up.commit_id(37)[:10]}" in (tmp_path / "history.html").read_text("utf-8")
 
 
 def test_without_a_step_no_commit_is_named(tmp_path, clperf_history):
@@ -49,7 +52,7 @@ def test_without_a_step_no_commit_is_named(tmp_path, clperf_history):
 
 def test_creep_is_shown(tmp_path, clperf_history):
     save_series(tmp_path, [1.02 ** (run // 5) for run in range(55)])
-    assert "slow creep: +2" in clperf_history().out
+    assert "creep: changes add up to +2" in clperf_history().out
 
 
 def test_lines_fit_and_hold_no_control_character(tmp_path, clperf_history):
@@ -79,8 +82,8 @@ def test_filters(tmp_path, clperf_history):
     devices = made_up.GPU, made_up.CPU
     made_up.save(tmp_path, 1, [made_up.record(t, device=d) for t in ("a_x", "b") for d in devices])
     lines = clperf_history("-k", "A_X", "--device", "cpu").out.splitlines()
-    assert lines[:2] == ["Acme C8 (Acme OpenCL)", "  a_x"]
-    assert lines[-1].startswith("1 measurement:")
+    assert lines[0] == "1 measurement in 1 run on main: 1 too few runs"
+    assert lines[2:4] == ["Acme C8 (Acme OpenCL)", "  a_x"]
     with pytest.raises(StoreError, match="matches -k 'other'"):
         clperf_history("-k", "other")
 
@@ -99,3 +102,22 @@ def test_the_missing_extra_is_named(clperf_history, monkeypatch):
     monkeypatch.setitem(sys.modules, "ruptures", None)
     with pytest.raises(SettingError, match=r"pytest-clperf\[history\]"):
         clperf_history()
+
+
+def test_a_count_is_followed_exactly_and_an_unknown_metric_lists_the_others(tmp_path, clperf_history):
+    for number, waits in enumerate((0, 0, 1), 1):
+        made_up.save(tmp_path, number, [made_up.record(counts={"waits": waits})])
+    printed = clperf_history("--metric", "waits").out
+    assert ("1 slower" in printed, "0 to 1" in printed, commits_in(printed)) == (True, True, [2, 3])
+    with pytest.raises(SettingError, match=r"no measurement has 'wait'.*device_time.*waits"):
+        clperf_history("--metric", "wait")
+
+
+def test_a_reader_that_has_left_causes_no_traceback(tmp_path):
+    made_up.save(tmp_path, 1, [made_up.record()])
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "pytest_clperf", "history", "--storage", tmp_path]
+    with os.fdopen(writer) as pipe:
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, cwd=tmp_path)
+    assert (done.returncode in (0, 141), done.stderr) == (True, b"")

@@ -22,3 +22,21 @@ def page(browser):
     page = browser.new_page()
     yield page
     page.close()
+
+
+@pytest.fixture
+def visit(page):
+    """Opens a file, and afterwards holds that it raised no error and fetched nothing."""
+    problems, requests, opened = [], [], []
+    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    page.on("pageerror", problems.append)
+    page.on("request", lambda request: requests.append(request.url))
+
+    def visit(path):
+        opened.append(path.as_uri())
+        page.goto(path.as_uri())
+
+    yield visit
+    assert page.evaluate("window.hacked") is None
+    assert problems == []
+    assert requests == opened

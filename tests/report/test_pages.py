@@ -20,24 +20,6 @@ COMMIT = made_up.commit_id(7)
 
 
 @pytest.fixture
-def visit(page):
-    """Opens a file, and afterwards holds that it raised no error and fetched nothing."""
-    problems, requests, opened = [], [], []
-    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-    page.on("pageerror", problems.append)
-    page.on("request", lambda request: requests.append(request.url))
-
-    def visit(path):
-        opened.append(path.as_uri())
-        page.goto(path.as_uri())
-
-    yield visit
-    assert page.evaluate("window.hacked") is None
-    assert problems == []
-    assert requests == opened
-
-
-@pytest.fixture
 def no_plots(page):
     """Loading Plotly takes most of a test's time."""
     page.add_init_script("IntersectionObserver.prototype.observe = () => {}")

@@ -104,7 +104,9 @@ def commit_id(number: int) -> str:
     return hashlib.sha1(str(number).encode()).hexdigest()
 
 
-def save(storage: Path, number: int, records: Iterable[Record], folder: str = "Linux") -> Path:
+def save(
+    storage: Path, number: int, records: Iterable[Record], folder: str = "Linux", **commit: Any
+) -> Path:
     """Write run `number` as pytest-benchmark would, one hour after the run before it."""
     entries = [
         {
@@ -117,7 +119,7 @@ def save(storage: Path, number: int, records: Iterable[Record], folder: str = "L
     ]
     document = {
         "datetime": (_START + timedelta(hours=number)).isoformat(),
-        "commit_info": {"id": commit_id(number), "branch": "main", "dirty": False},
+        "commit_info": {"id": commit_id(number), "branch": "main", "dirty": False, **commit},
         "benchmarks": entries,
     }
     path = storage / folder / f"{number:04}_run.json"

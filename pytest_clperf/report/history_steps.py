@@ -1,0 +1,115 @@
+"""A step of a track: the commits that can have made it, or the evidence that none did."""
+
+from __future__ import annotations
+
+import shlex
+from typing import Literal, NamedTuple, get_args
+
+from pytest_clperf.model.history import SavedRun, Track
+from pytest_clperf.model.metrics import KERNEL_PREFIX, METRICS
+from pytest_clperf.model.units import format_change, format_metric, format_tally
+from pytest_clperf.stats.changepoints import Step
+
+Source = Literal["commit", "same code", "machine"]
+"""What a step can have come from, the likeliest first."""
+_EVIDENCE = {
+    "same commit": "the same commit: the machine changed, or something outside the repository",
+    "same code": "the same kernel code, geometry and counts: the machine changed, or the data",
+    "machine": "the device got identical work: the machine changed",
+}
+_MOST_CHANGES = 6
+
+
+class Finding(NamedTuple):
+    text: str
+    details: tuple[str, ...] = ()
+    command: str = ""
+
+
+class PlacedStep(NamedTuple):
+    step: Step
+    is_worse: bool
+    source: Source
+    old: SavedRun
+    """The last run that is surely at the old level."""
+    new: SavedRun
+    """The first that is surely at the new one."""
+    finding: Finding
+
+
+def is_rate(track: Track) -> bool:
+    return track.metric in METRICS and METRICS[track.metric].lower_is_worse
+
+
+def is_worse(track: Track, before: float, after: float) -> bool:
+    return after < before if is_rate(track) else after > before
+
+
+def describe_change(step: Step) -> str:
+    return format_change(step.change) if step.before > 0 else ""
+
+
+def place_step(track: Track, step: Step) -> PlacedStep:
+    """Of the runs at which noise allows the step, those that changed the work are suspected."""
+    points, window = track.points, range(step.earliest, step.latest + 1)
+    sources = {at: _source(track, at) for at in window}
+    source = next(each for each in get_args(Source) if each in sources.values())
+    suspects = [at for at in window if sources[at] == source]
+    old, new = points[suspects[0] - 1].run, points[suspects[-1]].run
+    worse = is_worse(track, step.before, step.after)
+
+    levels = " to ".join(format_metric(track.metric, each) for each in (step.before, step.after))
+    text = f"{describe_change(step)} at run {new.number}, {new.when[:10]}: {levels}".lstrip()
+    if len(suspects) > 1:
+        text += f"; it may have begun as early as run {points[suspects[0]].run.number}"
+    words = ("last good", "first bad") if worse and source == "commit" else ("from", "to")
+    details = []
+    if old.commit.id or new.commit.id:
+        details.append(f"{words[0]} {old.commit}, {words[1]} {new.commit}")
+    changes = dict.fromkeys(change for at in suspects for change in points[at].changes)
+    details += list(changes)[:_MOST_CHANGES]
+    if source != "commit":
+        details.append(_EVIDENCE["same commit" if _is_same_commit(old, new) else source])
+    command = ""
+    if worse and source != "machine" and (between := _between(old, new)):
+        details.append(f"{between} between them")
+        command = _bisect_command(track, old, new)
+    return PlacedStep(step, worse, source, old, new, Finding(text, tuple(details), command))
+
+
+def _is_device_only(track: Track) -> bool:
+    """Whether the host's code, of which there is no digest, cannot move the metric."""
+    of_kernels = track.metric.startswith(KERNEL_PREFIX)
+    of_commands = track.metric in ("device_time", "kernel_time", "transfer_time")
+    return track.record.capture == "events" and (of_kernels or of_commands)
+
+
+def _source(track: Track, at: int) -> Source:
+    point = track.points[at]
+    if point.changes:
+        return "commit"
+    if point.same and not track.is_exact and _is_device_only(track):
+        return "machine" if point.same == "work" else "same code"
+    return "same code" if _is_same_commit(track.points[at - 1].run, point.run) else "commit"
+
+
+def _is_same_commit(old: SavedRun, new: SavedRun) -> bool:
+    return old.commit.id == new.commit.id != "" and not (old.commit.dirty or new.commit.dirty)
+
+
+def _between(old: SavedRun, new: SavedRun) -> str:
+    """Empty where bisection has nothing to try."""
+    if not (old.commit.id and new.commit.id) or old.commit.id == new.commit.id:
+        return ""
+    if old.depth is None or new.depth is None:
+        return "this clone does not show which commits lie"
+    count = new.depth - old.depth - 1
+    return f"{format_tally(count, 'commit')} {'lies' if count == 1 else 'lie'}" if count else ""
+
+
+def _bisect_command(track: Track, old: SavedRun, new: SavedRun) -> str:
+    words = ["clperf", "bisect", old.commit.id[:10], new.commit.id[:10]]
+    record = track.record
+    if "::" in record.test:  # pytest's id has the device among the parameters
+        words += "--", record.test.partition("[")[0], f"--cl-device={record.device.slug}"
+    return shlex.join(words)
