@@ -1,0 +1,180 @@
+"""`clperf bisect`: the first commit that is slower than a good one."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from pytest_clperf.config.quantities import parse_duration
+from pytest_clperf.model.errors import ClperfError, SettingError
+from pytest_clperf.model.records import DeviceInfo, Record
+from pytest_clperf.model.text import printable
+from pytest_clperf.model.units import format_change, format_tally, some_of
+from pytest_clperf.opencl.lock import device_lock
+from pytest_clperf.report import messages
+from pytest_clperf.rerun import bisect
+from pytest_clperf.rerun.bisect import Finding, Judged, State
+from pytest_clperf.rerun.bisect_commits import BrokenCommitError, CheckedOutCommits, Project
+from pytest_clperf.store.git import find_commit, git, why_no_commit
+
+_FOUND, _NOT_FOUND, _INTERRUPTED = 0, 1, 2
+_MOST_LISTED = 20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s GOOD [BAD] [--setup CMD] [-- PYTEST_ARGS...]"
+    parser.add_argument("good", metavar="GOOD", help="a commit from before the slowdown")
+    parser.add_argument(
+        "bad", metavar="BAD", nargs="?", default="HEAD", help="a slower one (default: HEAD)"
+    )
+    parser.add_argument(
+        "--setup", "--cl-against-setup", metavar="CMD", help="a shell command that builds a commit"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    project = _project(args.setup, args.after_dashes)
+    good, bad = _ends(project.top, args.good, args.bad)
+    commits = CheckedOutCommits(project, bad, _hold, _say)
+
+    def title(commit: str) -> str:
+        style = "--no-show-signature", "--abbrev=10", "--format=%h %s"
+        return git(project.top, "log", "-1", *style, commit, "--")
+
+    try:
+        _say(f"comparing {title(bad)} with {title(good)}")
+        return narrow(commits, good, bad, commits.compare_all(good), title)
+    except BrokenCommitError as error:
+        _say(*str(error).splitlines(), "no commit can be named: choose ends that build")
+        return _NOT_FOUND
+    except KeyboardInterrupt:
+        _say("interrupted")
+        return _INTERRUPTED
+    finally:
+        commits.keep()
+
+
+def narrow(
+    commits: bisect.Commits, good: str, bad: str, ends: Judged, title: Callable[[str], str]
+) -> int:
+    """From the verdicts on `bad` against `good` to the last line of the output."""
+    followed = bisect.slower(ends)
+    for record in ends.values():
+        if record.verdict not in ("ok", "faster", None):
+            _say(*_verdict(record)[: 1 if record.verdict == "slower" else None])
+    if not followed:
+        is_sure = bisect.state_of(ends) == "good"
+        _say(f"{bad[:10]} is not {'slower' if is_sure else 'shown to be slower'} than {good[:10]}")
+        return _NOT_FOUND
+
+    def show(commit: str, state: State, judged: Judged, left: int) -> None:
+        _say(
+            f"{state:<12}  {title(commit)}{_figure(judged, state)}; {format_tally(left, 'suspect')}"
+        )
+        if state in ("inconclusive", "skipped"):
+            undecided = (r.comparison for r in judged.values() if r.verdict not in ("ok", "faster"))
+            reasons = dict.fromkeys(each.reason for each in undecided if each)
+            _say(*(f"  {line}" for reason in reasons for line in _ends_of(reason)))
+
+    found = bisect.search(commits, good, bad, followed, show)
+    _say("", *_conclusion(found, followed, title))
+    return _FOUND if found.culprit else _NOT_FOUND
+
+
+def _conclusion(found: Finding, followed: Judged, title: Callable[[str], str]) -> Iterator[str]:
+    last = found.suspects[-1]
+    if len(found.suspects) > 1:
+        yield from map(title, found.suspects[-_MOST_LISTED:])
+        count = len(found.suspects)
+        yield f"no single commit can be named: it is one of the {count} in {found.good}..{last}"
+        return
+    yield from (title(last), f"against its parent, {title(found.good)}:")
+    for record in found.judged.values():
+        yield from _verdict(record)
+    if others := [record.label for key, record in followed.items() if key not in found.judged]:
+        yield f"slower because of other commits, so bisect them on their own: {some_of(others, 20)}"
+    if not found.culprit:
+        yield (
+            f"no single commit can be named: the limit is passed at {last[:10]}, which is not "
+            "measurably slower than its parent. Try a lower --cl-max-regression"
+        )
+        return
+    if not bisect.slower(found.judged):
+        yield "it passes the limit only together with smaller, earlier steps"
+    yield f"first slower commit: {last}"
+
+
+def _verdict(record: Record) -> list[str]:
+    return messages.verdict_lines(record, False, f"{record.label} on {record.device.slug}")
+
+
+def _figure(judged: Judged, state: State) -> str:
+    changes = [r.comparison.change for r in judged.values() if r.comparison]
+    known = [change for change in changes if change is not None]
+    return f" ({format_change(max(known))})" if known and state != "skipped" else ""
+
+
+def _ends_of(reason: str) -> list[str]:
+    """A failed build's output is long, and ends with its error."""
+    first, *rest = reason.strip().splitlines()
+    return [first, *rest[-3:]]
+
+
+def _say(*lines: str) -> None:
+    for line in lines:
+        print(printable(line), flush=True)
+
+
+def _project(setup: str | None, arguments: list[str]) -> Project:
+    folder = Path.cwd().resolve()
+    try:
+        top = Path(git(folder, "rev-parse", "--show-toplevel")).resolve()
+    except SettingError as error:
+        raise SettingError(f"bisect needs a git repository: run it in a clone ({error})") from None
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for flag in ("against", "baseline", "against-setup", "against-budget", "timeout"):
+        parser.add_argument(f"--cl-{flag}", nargs="?")
+    given = vars(parser.parse_known_args(arguments)[0])
+    if given["cl_against"] or given["cl_baseline"]:
+        raise SettingError(
+            "bisect chooses what to compare: leave out --cl-against and --cl-baseline."
+        )
+
+    def seconds(flag: str, default: str) -> float:
+        try:
+            return parse_duration(given[flag[2:].replace("-", "_")] or default)
+        except ClperfError as error:
+            raise SettingError(f"{flag}: {error}") from None
+
+    budget, timeout = seconds("--cl-against-budget", "60s"), seconds("--cl-timeout", "60s")
+    return Project(top, folder, arguments, setup or given["cl_against_setup"], budget, 10 * timeout)
+
+
+def _ends(top: Path, good: str, bad: str) -> tuple[str, str]:
+    found = []
+    for revision in (good, bad):
+        if (commit := find_commit(top, revision)) is None:
+            raise SettingError(
+                f"{revision!r} is no revision of {top}. {why_no_commit(top, revision)}"
+            )
+        found.append(commit)
+    base = find_commit(top, "...".join(found))
+    if found[0] == found[1]:
+        raise SettingError(f"{good} and {bad} are one commit. GOOD is from before the slowdown.")
+    if base == found[1]:
+        raise SettingError(f"{good} is newer than {bad}. Name the older, good commit first.")
+    if base != found[0]:
+        cure = f"Start from their merge base, {good}...{bad}"
+        raise SettingError(
+            f"{good} is no ancestor of {bad}. {cure if base else why_no_commit(top, f'{good}...{bad}')}"
+        )
+    return found[0], found[1]
+
+
+def _hold(info: DeviceInfo) -> contextlib.AbstractContextManager[None]:
+    from pytest_clperf.opencl import devices
+
+    same = (device for device, each in devices.discover().items() if each.info.slug == info.slug)
+    return device_lock(next((devices.hardware_id(each, info) for each in same), "cpu"), _say)
