@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from pytest_clperf.cli import devices, diff, doctor, history
+from pytest_clperf.cli import bisect, devices, diff, doctor, history
 from pytest_clperf.model.errors import ClperfError
 
 _USAGE_ERROR = 4
@@ -17,6 +17,7 @@ _COMMANDS = {
     "devices": (devices, "list the OpenCL devices, with the selectors that name them"),
     "doctor": (doctor, "check that each device can be timed, and how finely"),
     "diff": (diff, "judge one saved run against another; exits 1 if it is slower"),
+    "bisect": (bisect, "find the first commit that is slower than a good one"),
     "history": (history, "show each measurement across the saved runs, with its change points"),
 }
 
@@ -44,7 +45,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 metavar="FOLDER",
                 help="where pytest-benchmark saved the runs (default: .benchmarks)",
             )
-    args = parser.parse_args(arguments)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    # argparse would take what follows the dashes for BAD.
+    end = words.index("--") if words[:1] == ["bisect"] and "--" in words else len(words)
+    args = parser.parse_args(words[:end], argparse.Namespace(after_dashes=words[end + 1 :]))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

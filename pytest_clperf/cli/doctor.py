@@ -14,12 +14,13 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import msgspec
+
 from pytest_clperf.config import selection
-from pytest_clperf.model.units import format_duration, format_percent
 from pytest_clperf.judge.saved import resolvable
 from pytest_clperf.model.records import DeviceInfo, ProcessResult
 from pytest_clperf.model.text import printable
-from pytest_clperf.store import codec
+from pytest_clperf.model.units import format_duration, format_percent
 
 _PROCESSES = 5
 _PATIENCE = 120
@@ -48,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
         cause = f"the runtime {death}: reinstall its driver" if death else selection.NO_RUNTIME
         return _show([("problem", "runtime", cause)])
     listed = [
-        selection.Listed(codec.decode(DeviceInfo, info), tuple(map(tuple, places)))
+        selection.Listed(msgspec.convert(info, DeviceInfo), tuple(map(tuple, places)))
         for info, places in facts["devices"]
     ]
     status = 0
@@ -117,7 +118,7 @@ def _noise(info: DeviceInfo, first: dict[str, Any]) -> Iterator[Finding]:
     changes, noise = [], 0.0
     for workload in first["draws"]:
         found = (facts["draws"][workload] for facts in processes if "draws" in facts)
-        draws = [codec.decode(ProcessResult, each) for each in found]
+        draws = [msgspec.convert(each, ProcessResult) for each in found]
         medians = [draw.levels["time"][1] for draw in draws]
         noise = max(noise, math.log(max(medians) / min(medians)) / 2)
         changes.append(f"{format_percent(resolvable(draws, 'time'))} if {workload}-bound")

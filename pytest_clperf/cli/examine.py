@@ -6,6 +6,8 @@ import json
 import sys
 from contextlib import suppress
 
+import msgspec
+
 from pytest_clperf.config.settings import Settings
 from pytest_clperf.measure.attempt import Attempt, Order
 from pytest_clperf.measure.calibration import Calibration
@@ -16,7 +18,6 @@ from pytest_clperf.opencl import devices
 from pytest_clperf.opencl.lock import device_lock
 from pytest_clperf.opencl.watchdog import Watchdog
 from pytest_clperf.stats import estimators
-from pytest_clperf.store import codec
 
 
 def _tell(**facts: object) -> None:
@@ -40,7 +41,7 @@ def examine(calibration: Calibration) -> None:
             take.sample(with_references=False)
             values = take.samples().headline
             levels = {"time": (estimators.quiet_level(values), estimators.median(values))}
-            draws[name] = codec.encode(ProcessResult(levels, len(values)))
+            draws[name] = msgspec.to_builtins(ProcessResult(levels, len(values)))
     claimed = device.profiling_timer_resolution / 1e9
     _tell(clock=calibration.clock_fault, tick=calibration.tick, claimed_tick=claimed)
     _tell(floor=times, processes=draws)
@@ -48,7 +49,7 @@ def examine(calibration: Calibration) -> None:
 
 def main(what: str) -> None:
     found = devices.discover()
-    _tell(devices=[(codec.encode(listed.info), listed.places) for listed in found.values()])
+    _tell(devices=[(msgspec.to_builtins(listed.info), listed.places) for listed in found.values()])
     for device, listed in found.items():
         if listed.info.slug == what:
             with device_lock(devices.hardware_id(device, listed.info), print):
