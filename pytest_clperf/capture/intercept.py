@@ -81,7 +81,9 @@ def _launching(enqueue: Function) -> Function:
         allow_empty_ndrange: bool = False,
     ) -> Any:
         size, local, offset = global_work_size, local_work_size, global_work_offset
-        event = enqueue(queue, kernel, size, local, offset, wait_for, g_times_l, allow_empty_ndrange)
+        event = enqueue(
+            queue, kernel, size, local, offset, wait_for, g_times_l, allow_empty_ndrange
+        )
         log = current.log
         # With `allow_empty_ndrange`, pyopencl turns an empty launch into a marker.
         if log is not None and not (allow_empty_ndrange and event.command_type in _NOT_WORK):
@@ -208,7 +210,9 @@ def _methods() -> list[tuple[type, str, object]]:
         "SVMPool.__call__": _pooling,
     }
     found = ((getattr(_cl, n.split(".")[0]), n.split(".")[1], w) for n, w in wrappers.items())
-    return [(kind, name, wrap(vars(kind)[name])) for kind, name, wrap in found if name in vars(kind)]
+    return [
+        (kind, name, wrap(vars(kind)[name])) for kind, name, wrap in found if name in vars(kind)
+    ]
 
 
 def install(undo: ExitStack) -> None:

@@ -46,5 +46,5 @@ class Recorder(Protocol):
         """The calls that have been waited for since the last `read`, oldest first."""
 
     def kernels(self, quick: bool = False) -> Mapping[str, KernelFacts]:
-        """By name, each kernel that has been launched. It may be slow the first time, unless `quick`,
-        which leaves out what takes a second build to learn."""
+        """By name, each kernel that has been launched. It may be slow the first time, unless
+        `quick`, which leaves out what takes a second build to learn."""

@@ -2,7 +2,25 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
+from pytest_clperf.capture import native
+
 from harness import SPIN
+from natively import Bench, every_device
+
+
+@every_device
+def context(request):
+    native.prepare()
+    return cl.Context([request.param])
+
+
+@pytest.fixture
+def bench(context):
+    made = Bench(context)
+    if not native.library.PATH.exists():
+        pytest.skip("run scripts/check-c")
+    assert native.obstacle(made.queue) is None
+    return made
 
 
 @pytest.fixture

@@ -7,8 +7,6 @@ import sys
 
 import pytest
 
-from pytest_clperf.opencl import kernels
-
 from natively import ROOT, needs_library
 
 WITH_LIBRARY = """
@@ -47,7 +45,8 @@ def test_the_recorders_tests_pass_under_the_sanitizers(tmp_path):
         "ASAN_OPTIONS": f"{options}:protect_shadow_gap=0",
     }
     script = "import pytest; sys.exit(pytest.main(['-qsx', '-p', 'no:clperf', *sys.argv[2:]]))"
-    tests = "tests/capture/test_native.py", "tests/capture/test_native_program.py"
+    names = "counts", "facts", "native", "native_program"
+    tests = [f"tests/capture/test_{name}.py" for name in names]
     assert " passed" in python(script, built, *tests, env=os.environ | variables)
 
 
@@ -70,30 +69,3 @@ except native.hooks.MeasurementError as error:
     print(error)
 """
     assert python(script, path).count(reason if sys.platform == "linux" else "Linux") == 3
-
-
-def test_registers_are_read_by_kernel_and_an_empty_log_gives_none():
-    log = """ptxas info    : Compiling entry function 'lookup' for 'sm_90'
-ptxas info    : Function properties for lookup
-ptxas         .     256 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads
-ptxas info    : Used 72 registers, used 0 barriers
-ptxas info    : Compiling entry function 'silent' for 'sm_90'
-ptxas info    : Compiling entry function 'copy' for 'sm_90'
-ptxas info    : Used 14 registers
-"""
-    assert kernels.registers_in(log) == {"lookup": 72, "copy": 14}
-    assert kernels.registers_in("") == {}
-
-
-def test_a_ptx_kernels_digest_ignores_its_neighbours_but_not_shared_functions():
-    def digests(shared, first):
-        entries = f".entry a(\n)\n{{\n\t{first};\n}}\n.entry ab(\n)\n{{\n\tret;\n}}\n"
-        code = kernels.Code(
-            kernels.NVIDIA, binary=f".func f()\n{{\n{shared};\n}}\n{entries}".encode()
-        )
-        return code.digest("a"), code.digest("ab")
-
-    a, ab = digests("add", "add")
-    assert digests("add", "mul")[0] != a
-    assert digests("add", "mul")[1] == ab
-    assert not {a, ab} & {*digests("mul", "add")}

@@ -42,7 +42,9 @@ def test_a_program_is_counted_and_sees_only_the_device(worker, device):
     assert run.activity.counts == {
         **dict.fromkeys(("allocations", "builds", "kernels_created", "waits"), 1),
         **dict.fromkeys(("bytes_to_device", "bytes_from_device", "allocated_bytes"), 4),
-        "launches": 5, "transfers": 2, "bytes_on_device": 0,
+        "launches": 5,
+        "transfers": 2,
+        "bytes_on_device": 0,
     }
     facts = run.kernels["bump"]
     assert (facts.global_size, facts.local_size, facts.build_options) == ((1,), (1,), "-DSTEP=1")

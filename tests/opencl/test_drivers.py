@@ -1,24 +1,16 @@
-"""What no runtime here does on demand: failed commands, throttling, little memory."""
+"""What no runtime here does on demand: a lost device, throttling, little memory."""
 
 import sys
 from types import SimpleNamespace
 
 import pytest
 
-from pytest_clperf import MeasurementError
-from pytest_clperf.capture import events
-from pytest_clperf.opencl import nvml
+from pytest_clperf.opencl import errors, nvml
 from pytest_clperf.opencl.probes import Probes
 
 
-def test_a_failed_command_has_no_time():
-    event = SimpleNamespace(get_info=lambda what: -5)
-    with pytest.raises(MeasurementError, match=r"copy_buffer failed .*OUT_OF_RESOURCES"):
-        events.read((event, "copy_buffer", None), 0, events.KernelNames(), timed=True)
-
-
 def test_a_lost_device_is_named():
-    assert "lost" in events.explain(RuntimeError("clFinish failed: DEVICE_NOT_AVAILABLE"))
+    assert "lost" in errors.explain(RuntimeError("clFinish failed: DEVICE_NOT_AVAILABLE"))
 
 
 @pytest.mark.parametrize(

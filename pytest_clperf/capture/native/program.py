@@ -44,7 +44,7 @@ def record_program(
     device: cl.Device | None,
     cwd: str | os.PathLike[str] | None = None,
     env: Mapping[str, str] | None = None,
-    input: str | None = None,
+    input: str | bytes | None = None,
     timeout: float | None = None,
     inspect: bool = False,
 ) -> ProgramRun:
@@ -76,7 +76,7 @@ def _run(
     command: Sequence[str],
     cwd: str | os.PathLike[str] | None,
     env: Mapping[str, str],
-    input: str | None,
+    input: str | bytes | None,
     timeout: float | None,
 ) -> tuple[subprocess.CompletedProcess[str], bool, int]:
     pipe, timed_out = subprocess.PIPE, False
@@ -84,7 +84,9 @@ def _run(
     outputs: tuple[bytes | None, bytes | None]
     with child(command, cwd=cwd, env=env, stdin=stdin, stdout=pipe, stderr=pipe) as process:
         try:
-            outputs = process.communicate(None if input is None else input.encode(), timeout)
+            outputs = process.communicate(
+                input.encode() if isinstance(input, str) else input, timeout
+            )
         except subprocess.TimeoutExpired as expired:
             outputs, timed_out = (expired.stdout, expired.stderr), True
         done = now_ns()

@@ -1,0 +1,102 @@
+"""What is known of each kernel, and the digests of a call's work."""
+
+import uuid
+
+import numpy as np
+import pyopencl as cl
+import pytest
+
+from pytest_clperf.capture.native import NativeRecorder
+from pytest_clperf.capture.pyopencl import PyopenclRecorder
+from pytest_clperf.opencl import kernels
+
+from natively import RW, SOURCE, both_recorders, named
+
+pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
+
+
+def test_both_recorders_give_the_same_facts(bench):
+    kernel, facts = bench.built(SOURCE, "-DA=1 -I /tmp -DCLPERF_CLOCK_X"), []
+    for kind in NativeRecorder, PyopenclRecorder:
+        bench.record(lambda: (bench.add(kernel=kernel), bench.add(kernel=kernel, local=16)), kind)
+        facts.append(bench.recorder.kernels()["add"])
+    assert facts[0] == facts[1]
+    assert (facts[0].global_size, facts[0].local_size) == ((64,), (8,))
+    assert facts[0].build_options == "-DA=1"
+    assert facts[0].code
+    assert bool(facts[0].registers) == (bench.device.platform.name == "NVIDIA CUDA")
+
+
+def test_the_codes_digest_follows_the_code_alone(bench):
+    def code(source, local):
+        bench.record(lambda: bench.add(kernel=bench.built(source), local=local))
+        return bench.recorder.kernels()["add"].code
+
+    source = SOURCE.replace("+=", "^=")
+    assert code(source, 2) == code(source, 4) != code(source.replace("^=", "*="), 2)
+
+
+def test_identical_work_has_identical_digests(bench):
+    def digests(value=0, source=SOURCE, written=0, **launch):
+        x, y, kernel = bench.buffer(value), bench.buffer(), bench.built(source)
+
+        def call():
+            cl.enqueue_copy(bench.queue, y, np.full(64, written, np.int32))
+            bench.add(x=x, kernel=kernel, **launch)
+
+        activity = bench.record(call, inspect=True)
+        return activity.sequence, activity.inputs
+
+    sequence, inputs = digests()
+    assert inputs is not None
+    assert digests() == (sequence, inputs)
+    for change in {"n": 2}, {"local": 16}, {"size": 32}:
+        assert not {sequence, inputs, None} & {*digests(**change)}
+    for change in {"value": 1}, {"written": 1}, {"source": SOURCE.replace("+=", "-=")}:
+        same, other = digests(**change)
+        assert same == sequence
+        assert other not in (inputs, None)
+
+
+def test_an_inspected_call_counts_and_computes_as_any_other(bench):
+    plain, inspected = (bench.record(bench.add, inspect=each) for each in (False, True))
+    assert (plain.inputs, plain.sequence) == (None, inspected.sequence)
+    assert (named(plain), plain.counts) == (named(inspected), inspected.counts)
+    cl.enqueue_copy(bench.queue, bench.host, bench.x)
+    assert (bench.host == 2).all()
+
+
+def test_host_memory_and_second_queues_prove_nothing(bench):
+    shared = cl.Buffer(bench.context, RW | cl.mem_flags.USE_HOST_PTR, hostbuf=bench.host)
+    for call in (
+        lambda: bench.add(x=shared),
+        lambda: (bench.add(), bench.add(cl.CommandQueue(bench.context), bench.y)),
+    ):
+        activity = bench.record(call, inspect=True)
+        assert (activity.sequence, activity.inputs) == (None, None)
+
+
+LOOKUP = """kernel void add(global int *x, int n) {
+    int table[64];
+    for (int i = 0; i < 64; i++) table[i] = x[i] * n;
+    x[get_global_id(0)] = table[INDEX];
+}"""
+
+
+@both_recorders
+def test_an_array_that_leaves_the_registers_shows_with_a_warm_driver_cache_too(bench, kind):
+    if bench.device.platform.name != kernels.NVIDIA:
+        pytest.skip("needs an NVIDIA GPU")
+
+    def facts(index):
+        kernels._registers.clear()
+        kernel = bench.built(f"#define INDEX {index}\n{source}")
+        bench.record(lambda: bench.add(kernel=kernel), kind)
+        return bench.recorder.kernels()["add"]
+
+    source = f"{LOOKUP} kernel void new_{uuid.uuid4().hex}() {{}}"
+    before, cold, warm = facts("3"), facts("x[0] & 63"), facts("x[0] & 63")
+    assert cold == warm
+    assert (before.private_memory, cold.private_memory) == (0, 256)
+    assert 0 < before.registers < cold.registers
+    assert before.code != cold.code
