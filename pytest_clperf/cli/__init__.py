@@ -18,6 +18,7 @@ _COMMANDS = {
     "devices": "list the OpenCL devices, with the selectors that name them",
     "doctor": "check that each device can be timed, and how finely",
     "diff": "judge one saved run against another; exits 1 if it is slower",
+    "bisect": "find the first commit that is slower than a good one",
     "history": "show each measurement across the saved runs, with its change points",
 }
 """Each has a module of its name, with `add_arguments` and `run`. Only the one in use is loaded."""
@@ -49,7 +50,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 metavar="FOLDER",
                 help="where pytest-benchmark saved the runs (default: .benchmarks)",
             )
-    args = parser.parse_args(words)
+    # argparse would take what follows the dashes for BAD.
+    end = words.index("--") if words[:1] == ["bisect"] and "--" in words else len(words)
+    args = parser.parse_args(words[:end], argparse.Namespace(after_dashes=words[end + 1 :]))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = _PIPE_CLOSED

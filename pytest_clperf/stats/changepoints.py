@@ -24,7 +24,7 @@ _LASTING = 3
 """The fewest runs that make a level."""
 _OUTLYING = 4.0
 """In standard deviations of the noise."""
-_FALSE_STEP, _FALSE_SLOPE, _FALSE_SPELL = 0.0005, 0.005, 0.005
+_FALSE_STEP, _FALSE_SLOPE, _FALSE_SPELL = 0.0005, 0.005, 0.001
 _LEAST_NOISE = 0.001
 _LEAST_CREEP = 0.05
 _MOST_OUTLIERS = 0.25
@@ -141,9 +141,10 @@ def _without_outliers(logs: Floats) -> Places:
     lasting = _LASTING
     while True:
         places = np.flatnonzero(logs - _opening(logs, lasting) <= margin)
-        # Spells, not runs, are counted: one long spell is a change, and many short ones are noise.
+        # A few long spells are changes, and count once each. Of many, every run counts.
         spells = np.count_nonzero(np.diff(places) > 1)
-        chance = min(spells / len(places), 0.5) if spells > 1 else 0.0
+        slow = count - len(places) if spells > _LASTING else spells
+        chance = min(slow / (slow + len(places)), 0.6) if spells > 1 else 0.0
         if count * chance**lasting <= _FALSE_SPELL or lasting >= count // 2:
             break
         lasting += 1
