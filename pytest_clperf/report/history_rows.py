@@ -161,7 +161,7 @@ def _remarks(track: Track, trend: Trend, status: str, latest: str) -> Iterator[F
             f"no longer measured: last in run {last.number} ({last.commit}), at {latest}"
         )
     if trend.stray:
-        stray = place_step(track, trend.stray).finding
+        stray = place_step(track, trend.stray, has_lasted=False).finding
         yield stray._replace(text=f"{stray.text}; too few runs to tell whether it lasts")
     if trend.creep is not None:
         first, runs = track.points[0].run, format_tally(len(track.points), "run")

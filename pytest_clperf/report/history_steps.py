@@ -49,7 +49,7 @@ def describe_change(step: Step) -> str:
     return format_change(step.change) if step.before > 0 else ""
 
 
-def place_step(track: Track, step: Step) -> PlacedStep:
+def place_step(track: Track, step: Step, has_lasted: bool = True) -> PlacedStep:
     """Of the runs at which noise allows the step, those that changed the work are suspected."""
     points, window = track.points, range(step.earliest, step.latest + 1)
     sources = {at: _source(track, at) for at in window}
@@ -62,11 +62,10 @@ def place_step(track: Track, step: Step) -> PlacedStep:
     text = f"{describe_change(step)} at run {new.number}, {new.when[:10]}: {levels}".lstrip()
     if len(suspects) > 1:
         text += f"; it may have begun as early as run {points[suspects[0]].run.number}"
-    words = ("last good", "first bad") if worse and source == "commit" else ("from", "to")
-    details = []
-    if old.commit.id or new.commit.id:
-        details.append(f"{words[0]} {old.commit}, {words[1]} {new.commit}")
     changes = dict.fromkeys(change for at in suspects for change in points[at].changes)
+    is_blamed = worse and source == "commit" and (has_lasted or changes)
+    pair = "last good {}, first bad {}" if is_blamed else "from {} to {}"
+    details = [pair.format(old.commit, new.commit)] if old.commit.id or new.commit.id else []
     details += list(changes)[:_MOST_CHANGES]
     if source != "commit":
         details.append(_EVIDENCE["same commit" if _is_same_commit(old, new) else source])

@@ -76,7 +76,7 @@ def find_trend(values: Sequence[float]) -> Trend:
     logs = np.log(np.asarray(values, dtype=float))
     places = _without_outliers(logs)
     noise = _noise(logs[places])
-    trend = _fit(logs, places, noise)
+    trend = _with_first_runs(_fit(logs, places, noise), logs, noise)
 
     off = logs - np.log(trend.fitted)
     is_past_limit = abs(off[-1]) > math.log1p(LIMIT)
@@ -88,7 +88,9 @@ def find_trend(values: Sequence[float]) -> Trend:
     is_scattered = len(places) < (1 - _MOST_OUTLIERS) * len(logs)
     is_young = trend.steps and len(last_level) < 2 * _LASTING
     may_hide = not is_young and _largest_step(off[last_level], noise) > LIMIT
-    return replace(trend, is_noisy=bool(is_past_limit or is_scattered or may_hide))
+    is_low = off[last_level[0] :] < -max(math.log1p(LIMIT), _OUTLYING * noise)
+    has_dip = (is_low[1:] & is_low[:-1]).any()
+    return replace(trend, is_noisy=bool(is_past_limit or is_scattered or may_hide or has_dip))
 
 
 def rate_trend(rates: Sequence[float]) -> Trend:
@@ -114,6 +116,22 @@ def _early_change(values: Sequence[float]) -> Step | None:
         return None
     start = max(at for at, off in enumerate(offs) if off / offs[-1] < 0.5) + 1
     return Step(start, values[0], values[-1], start, start)
+
+
+def _with_first_runs(trend: Trend, logs: Floats, noise: float) -> Trend:
+    """Add a step after first runs that are too few for a level, and quicker than all that follow.
+
+    A busy machine only adds time, so they are no outliers.
+    """
+    import numpy as np
+
+    off = (logs - np.log(trend.fitted))[: trend.steps[0].index if trend.steps else None]
+    count = int(np.argmax(off > off[0] / 2))
+    if off[0] > -max(math.log1p(LIMIT), _OUTLYING * noise) or off[count:].min() < off[0] / 2:
+        return trend
+    step = Step(count, math.exp(logs[:count].mean()), trend.fitted[count], count, count)
+    fitted = (step.before,) * count + trend.fitted[count:]
+    return replace(trend, fitted=fitted, steps=(step, *trend.steps))
 
 
 def _noise(logs: Floats) -> float:

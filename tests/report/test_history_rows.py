@@ -2,9 +2,12 @@
 
 import made_up
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from repository import repo_fixture  # noqa: F401
 
-from pytest_clperf.model.records import KernelSummary, Rate
+from pytest_clperf.model.history import History, Point, SavedRun, Track
+from pytest_clperf.model.records import Commit, KernelSummary, Rate
 from pytest_clperf.report.history_rows import track_rows
 from pytest_clperf.store.history import load_history
 
@@ -40,6 +43,8 @@ def short(number):
         ([1] * 28 + [5, 5], "latest runs differ", "5.00 ms"),
         ([10] * 8 + [1] * 8 + [5] * 8, "slower", "5.00 ms"),
         ([1.6**step for step in range(7)], "creeping", "16.8 ms"),
+        ([1] + [2] * 9, "slower", "2.00 ms"),
+        ([2] * 9 + [1, 1] + [2] * 9, "too noisy", "2.00 ms"),
         ([1, 1, 5], "latest runs differ", "5.00 ms"),
         ([1, 1.3, 0.9, 1.2, 0.8, 1.25, 1, 1.1], "too noisy", "1.10 ms"),
         ([1] * 6 + [5] * 6 + [4] * 6, "partly recovered", "4.00 ms"),
@@ -53,6 +58,22 @@ def short(number):
 def test_the_badge_follows_the_latest_change_and_now_is_the_latest_run(rows_of, series, status, now):
     (row,) = rows_of(series)
     assert (row.status, row.now) == (status, now)
+
+
+TIMES = st.floats(1e-4, 1e-2) | st.sampled_from([1e-3, 1.01e-3, 2e-3])
+
+
+@given(st.lists(TIMES, min_size=1, max_size=30), st.lists(st.floats(1.15, 9), min_size=1))
+def test_runs_slower_than_all_before_them_never_get_a_good_badge(earlier, factors):
+    values = [*earlier, *(factor * max(earlier) for factor in factors)]
+    points = [Point(SavedRun(str(at), "", Commit()), value) for at, value in enumerate(values)]
+    track = Track(made_up.record(), "device_time", points, is_exact=False)
+    (row,) = track_rows(History("", (), (track,), {}, ()))
+    assert row.status not in ("steady", "faster", "recovered", "too few runs")
+
+
+def test_one_slow_run_blames_no_commit(rows_of):
+    assert f"from {short(12)} to {short(13)}" in said(rows_of([1] * 12 + [2])[0])
 
 
 def test_a_rate_that_fell_is_slower(rows_of):
