@@ -21,6 +21,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 import made_up
 
 from pytest_clperf.cli import history
+from pytest_clperf.judge.outcome import outcome_of
 from pytest_clperf.model.metrics import TIME_METRICS
 from pytest_clperf.model.records import ProcessResult, Rate
 from pytest_clperf.report.files import write_report
@@ -42,7 +43,7 @@ def write_large_report(path: Path) -> None:
         )
         for i in range(MEASUREMENTS)
     ]
-    write_report(path, made_up.run(*records))
+    write_report(path, outcome_of(made_up.run(*records)))
 
 
 def show_history(path: Path) -> None:

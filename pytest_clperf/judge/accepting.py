@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pytest_clperf.model.records import Record
+from pytest_clperf.model.text import printable
 
 TRAILER = "Clperf-Accept"
 
@@ -17,7 +18,8 @@ class Acceptance(NamedTuple):
     """The flag or the commit."""
 
     def matches(self, record: Record, nodeid: str = "") -> bool:
-        return self.pattern in record.label or self.pattern in nodeid + record.suffix
+        ids = record.label, printable(record.label), nodeid + record.suffix
+        return any(self.pattern in each for each in ids)
 
 
 def accept(record: Record, acceptances: Sequence[Acceptance], nodeid: str = "") -> Record:

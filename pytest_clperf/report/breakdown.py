@@ -81,6 +81,7 @@ def _kernel_facts(kernel: KernelSummary) -> str:
     uses = {name: getattr(kernel, name) for name in ("registers", "private_memory", "local_memory")}
     found = {
         "per launch": _duration(kernel.per_launch if kernel.launches > 1 else None),
+        "QUEUED→SUBMIT→START": " + ".join(map(format_duration, kernel.delays or ())),
         **{name: "×".join(map(str, size)) for name, size in sizes.items() if size},
         **{name: format_metric(name, use) for name, use in uses.items() if use is not None},
         "code": kernel.code,

@@ -11,6 +11,7 @@ from dataclasses import asdict
 from pytest_clperf.judge.outcome import Outcome
 from pytest_clperf.model.metrics import COUNTS, RATES, TIME_METRICS
 from pytest_clperf.model.text import printable
+from pytest_clperf.report.messages import trailer
 from pytest_clperf.report.rows import Row, is_upper_bound, rows_of
 
 _COMPARED = ("metric", "change", "low", "high", "old", "new", "limit", "baseline")
@@ -22,7 +23,7 @@ _COLUMNS = (
     *("launches", "overlap", "noise", *(rate.name for rate in RATES.values())),
     *(name for name in COUNTS if name != "launches"),
     *("varying_counts", "kernels", "build_time", "subject", "recorder", "primed"),
-    *("sweep", "accepted_by", "warnings"),
+    *("sweep", "accepted_by", "trailer", "warnings", "advice"),
 )
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -71,7 +72,9 @@ def _values(row: Row) -> dict[str, object]:
         ),
         "kernels": _json({name: asdict(kernel) for name, kernel in record.kernels.items()}),
         "sweep": row.rank,
+        "trailer": trailer(record) if row.status == "slower" else None,
         "warnings": "; ".join(record.warnings),
+        "advice": "; ".join(record.advice),
         **{f"counter:{printable(name)}": each.median for name, each in record.counters.items()},
     }
 

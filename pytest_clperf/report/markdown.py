@@ -84,6 +84,7 @@ def _explanations(rows: Sequence[Row]) -> Iterator[str]:
     lines: list[str] = []
     for row in rows:
         lines += row.explanation[:_MOST_LINES]
+        lines += (f"  advice: {advice}" for advice in row.record.advice)
         lines += [f"  on {row.device}", ""] if several else [""]
     if slower := [messages.trailer(row.record) for row in rows if row.status == "slower"]:
         lines += [messages.HOW_TO_ACCEPT, *dict.fromkeys(slower)]

@@ -95,6 +95,7 @@ def properties(record: Record) -> list[tuple[str, object]]:
         found |= {"reason": j.reason, "metric": j.metric}
     lines = explanation(record, strict=False, name=short_name(record))
     found["explanation"] = " | ".join(line.strip() for line in lines) or None
+    found["advice"] = " | ".join(record.advice) or None
     return [
         (printable(f"clperf_{key}{record.suffix}"), printable(v) if isinstance(v, str) else v)
         for key, v in found.items()

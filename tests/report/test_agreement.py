@@ -76,6 +76,18 @@ def test_causes_keep_their_spacing(show, verdict):
     assert cause in "\n".join(show(outcome_of(made_up.run(record))))
 
 
+def test_a_slowdown_comes_with_its_advice_and_its_trailer(show):
+    record = made_up.judged("t.py::test_k[a<b]", "slower", 0.5, advice=("build it once",))
+    shown = "\n".join(show(outcome_of(made_up.run(record))))
+    assert "build it once" in shown
+    assert "Clperf-Accept: t.py::test_k[a<b]" in shown
+
+
+def test_what_was_accepted_is_listed_with_its_commit(show):
+    record = made_up.judged("test_k", "slower", 0.5, accepted=True, accepted_by="commit abc1234")
+    assert "accepted by commit abc1234" in "\n".join(show(outcome_of(made_up.run(record))))
+
+
 def test_a_sweep_is_in_order_with_its_quickest_and_ties_marked(show):
     times = {128: 300e-6, 16: 100e-6, 32: 101e-6, 8: 200e-6}
     records = [made_up.record(f"test_k[{n}]", t, params={"tile": n}) for n, t in times.items()]

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import made_up
 import pytest
 
+from pytest_clperf.judge.accepting import Acceptance
 from pytest_clperf.judge.outcome import outcome_of
 from pytest_clperf.model.records import Check, KernelSummary, Rate, Summary
 from pytest_clperf.report import messages, terminal
@@ -43,6 +44,12 @@ def test_a_slowdown_comes_with_its_exact_trailer_and_flag():
     failure = messages.failure_lines(record, strict=False)
     assert f"to accept it, pass --cl-accept-only='{record.label}'" in failure
     assert f"Clperf-Accept: {record.label}" in set(failure) & set(lines(record))
+
+
+def test_the_printed_trailer_accepts_a_name_with_control_characters():
+    record = SLOWER.replace(name="\x1b\udce9")
+    pattern = messages.failure_lines(record, strict=False)[-1].removeprefix("Clperf-Accept: ")
+    assert Acceptance(pattern, "a commit").matches(record)
 
 
 def test_an_accepted_slowdown_names_what_accepted_it():
