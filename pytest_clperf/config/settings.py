@@ -12,7 +12,15 @@ from typing import Any, Literal
 
 from pytest_clperf.config import quantities
 from pytest_clperf.model.errors import SettingError
-from pytest_clperf.model.metrics import ALL_COUNTS, COUNTS, HEADLINE, KERNEL_PREFIX, METRICS, RATES, TIME_METRICS
+from pytest_clperf.model.metrics import (
+    ALL_COUNTS,
+    COUNTS,
+    HEADLINE,
+    KERNEL_PREFIX,
+    METRICS,
+    RATES,
+    TIME_METRICS,
+)
 
 DEFAULT_MAX_REGRESSION = {HEADLINE: 0.10}
 STATS = ("min", "median", "mean", "max", "p95")
@@ -103,7 +111,7 @@ def parse_amount(value: object) -> float:
     return _number(value)
 
 
-def _choice(*choices: str) -> Callable[[object], str]:
+def choice(*choices: str) -> Callable[[object], str]:
     def parse(value: object) -> str:
         if not isinstance(value, str) or value.lower() not in choices:
             raise SettingError(f"{value!r} is not one of {', '.join(map(repr, choices))}")
@@ -190,8 +198,8 @@ _OPTIONS: dict[str, Callable[[Any], Any]] = {
     "name": _text,
     "warmup": _whole(0, MOST_CALLS),
     "rounds": _whole(1, MOST_CALLS),
-    "cache": _choice("warm", "cold"),
-    "capture": _choice("auto", "events", "bracket", "host"),
+    "cache": choice("warm", "cold"),
+    "capture": choice("auto", "events", "bracket", "host"),
     "primed": _switch,
     "kernels": _patterns,
 }
@@ -200,7 +208,7 @@ _PLAIN: dict[str, Callable[[Any], Any]] = {
     **_OPTIONS,
     **dict.fromkeys(RATES, parse_amount),
     "max_regression": _regression,
-    "stat": _choice(*STATS),
+    "stat": choice(*STATS),
 }
 MEASURE_KEYWORDS = _PLAIN | {"setup": _callable, "counters": _counters}
 MARKER_KEYWORDS = _PLAIN | {"device": _text, "auto": _switch}

@@ -16,6 +16,10 @@ class Acceptance(NamedTuple):
     source: str
     """The flag or the commit."""
 
+    @property
+    def unmatched(self) -> str:
+        return f"{self.pattern!r}, from {self.source}, matched no measurement: it accepted nothing"
+
     def matches(self, record: Record, nodeid: str = "") -> bool:
         return self.pattern in record.label or self.pattern in nodeid + record.suffix
 

@@ -53,7 +53,10 @@ def finish(
     attempt: Attempt, timing: Timing, floor: Timing | str, options: TimerOptions, name: Name
 ) -> Finished:
     settings = attempt.request.settings
-    limited = any(limit.metric in METRICS and METRICS[limit.metric].source == "kernel" for limit in settings.limits)
+    limited = any(
+        limit.metric in METRICS and METRICS[limit.metric].source == "kernel"
+        for limit in settings.limits
+    )
     with_facts = limited or (options.with_facts and options.wants(name))
     record = _record(attempt, timing, with_facts).replace(
         test=options.test,
@@ -67,7 +70,9 @@ def finish(
     record = record.replace(max_regression=watched)
     checks = [limits.check(limit, record) for limit in settings.limits]
     empty = None if isinstance(floor, str) else record.replace(metrics=_summaries(floor))
-    empty = empty and empty.replace(headline="device_time" if "device_time" in empty.metrics else "host_time")
+    empty = empty and empty.replace(
+        headline="device_time" if "device_time" in empty.metrics else "host_time"
+    )
     columns = _columns(timing)
     judged = {"host_time", *regression.watched(record, record)} & columns.keys() - {record.headline}
     record = record.replace(
@@ -99,7 +104,10 @@ def _resolution(attempt: Attempt, timing: Timing, floor: Timing | str) -> float:
     test's commands each start cold, so there each can be off by a whole launch."""
     empty = 0.0 if isinstance(floor, str) else (floor.device_time or floor.host_time).median
     if attempt.subject == "test":
-        calibration, commands = attempt.calibration, (timing.launches or 0) + sum(timing.transfers.values())
+        calibration, commands = (
+            attempt.calibration,
+            (timing.launches or 0) + sum(timing.transfers.values()),
+        )
         return commands * (calibration.least_host_time if calibration.info.kind == "cpu" else empty)
     return max(2 * (attempt.calibration.tick or 0), empty / (30 if timing.primed else 5))
 
@@ -186,7 +194,10 @@ def _processes(attempt: Attempt, columns: Mapping[str, Metric]) -> tuple[Process
 
     def process(place: int) -> ProcessResult:
         levels = {
-            name: (estimators.rounded(estimators.quiet_level(v)), estimators.rounded(estimators.median(v)))
+            name: (
+                estimators.rounded(estimators.quiet_level(v)),
+                estimators.rounded(estimators.median(v)),
+            )
             for name, metric in columns.items()
             if (v := part(metric.values, place))
         }

@@ -7,9 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from pytest_clperf.capture.native import NativeRecorder
+from pytest_clperf.config.settings import Settings
+from pytest_clperf.measure import assemble, derive
 from pytest_clperf.measure.attempt import Attempt
 from pytest_clperf.measure.calibration import Calibration
-from pytest_clperf.measure.requests import MeasureRequest
+from pytest_clperf.measure.requests import TimerOptions
 from pytest_clperf.measure.sampler import Sampler
 from pytest_clperf.measure.timing import Timing
 from pytest_clperf.model.calls import Call, Capture, KernelFacts
@@ -62,9 +64,10 @@ class BodyAttempt(Attempt):
     capture: Capture = "events"
     method = Method("native", "events", primed=False)
 
-    def __init__(self, calibration: Calibration, request: MeasureRequest) -> None:
+    def __init__(self, calibration: Calibration, options: TimerOptions, settings: Settings) -> None:
+        request = options.request(settings, 1)
         super().__init__(calibration, request)
-        self.runs = 0
+        self.runs, self._options = 0, options
         self._last: BodyRun | None = None
         self.sampler = Sampler(self, request.plan, request.settings.kernels, whole="test")
 
@@ -93,3 +96,8 @@ class BodyAttempt(Attempt):
     def timing(self) -> Timing:
         self.check_patterns()
         return self.sampler.series.finish(first_call=self.sampler.first_call)
+
+    def finish(self) -> assemble.Finished:
+        floor = self.calibration.usual_floor
+        timing = derive.complete(self, self.timing(), floor)
+        return assemble.finish(self, timing, floor, self._options, 1)

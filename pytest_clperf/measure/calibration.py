@@ -100,6 +100,11 @@ class Calibration:
         timing = sampler.series.finish(first_call=sampler.first_call)
         return replace(timing, recorder=self.recorder(), primed=sampler.primed)
 
+    @cached_property
+    def usual_floor(self) -> Timing | str:
+        """For whole tests, which are many, and too long for its drift to matter."""
+        return self.floor_timing(primed=False)
+
     def primer(self, enqueue_time: float) -> Launch | str:
         """Starts a busy kernel that outlasts a call's enqueueing; or why there is none."""
         if isinstance(self._busy, str):

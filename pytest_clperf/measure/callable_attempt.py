@@ -125,7 +125,9 @@ class CallableAttempt(Attempt):
     def _prime(self) -> None:
         settings, like, last = self.request.settings, self.request.method, self.sampler.last
         by_default = self.calibration.info.kind == "gpu" and settings.rounds is None
-        wanted = next(w for w in (settings.primed, like and like.primed, by_default) if w is not None)
+        wanted = next(
+            w for w in (settings.primed, like and like.primed, by_default) if w is not None
+        )
         if not wanted or self.request.once:
             return
         enqueue_time = (last.returned - last.begin) / 1e9 if last else 0.0
@@ -168,7 +170,9 @@ class CallableAttempt(Attempt):
     def _missed_work(self) -> bool:
         """Whether a native library seems to have enqueued what pyopencl did not see."""
         inner, series = self._inner, self.sampler.series
-        if not isinstance(inner, PyopenclRecorder) or not (inner.native_queues or inner.was_exposed):
+        if not isinstance(inner, PyopenclRecorder) or not (
+            inner.native_queues or inner.was_exposed
+        ):
             return False
         if inner.native_queues:
             return True
@@ -191,7 +195,11 @@ class CallableAttempt(Attempt):
             )
         self.check_patterns()
         is_native = self.method.recorder == "native"
-        if sampler.series.empty and asked in ("auto", "events") and self.method.capture != "bracket":
+        if (
+            sampler.series.empty
+            and asked in ("auto", "events")
+            and self.method.capture != "bracket"
+        ):
             if sampler.saw_commands and not missed:
                 raise MeasurementError(_NOT_ALWAYS)
             if not missed or (self.method.capture == "events" and not self.request.once):

@@ -186,7 +186,9 @@ class Series:
             for name, launches in launched
         }
         counts, ranges = self._counts()
-        absent |= {name: unseen.get(name, "it was not seen") for name in COUNTS if name not in counts}
+        absent |= {
+            name: unseen.get(name, "it was not seen") for name in COUNTS if name not in counts
+        }
         overlap = None
         if "device_time" in absent or self.capture == "bracket":
             absent["overlap"] = absent["kernel_time"]

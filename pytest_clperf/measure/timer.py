@@ -38,7 +38,11 @@ class Timer:
     """Times OpenCL work on one device. The manual's timing.md describes each call."""
 
     def __init__(
-        self, device: cl.Device, context: cl.Context, calibration: Calibration, options: TimerOptions
+        self,
+        device: cl.Device,
+        context: cl.Context,
+        calibration: Calibration,
+        options: TimerOptions,
     ) -> None:
         self.device, self.context, self.queue = device, context, calibration.queue
         self.hang: HangError | None = None

@@ -7,7 +7,8 @@ tests/plugin/test_storage.py holds what is assumed here against the installed re
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from array import array
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -18,14 +19,21 @@ import pytest
 from pytest_benchmark.stats import Metadata
 
 from pytest_clperf.model.errors import SettingError
-from pytest_clperf.model.records import Result
+from pytest_clperf.model.records import Measurement
+from pytest_clperf.model.text import printable
+from pytest_clperf.plugin.account import Filing
 from pytest_clperf.store import runs
 
 
 class Benchmark:
-    def __init__(self, config: pytest.Config) -> None:
-        self._config = config
+    def __init__(self, config: pytest.Config, arguments: Sequence[str]) -> None:
+        self._config, self._arguments = config, arguments
         self._session: Any = config.pluginmanager.get_plugin("pytest-benchmark")
+        if self._session is None and getattr(config.option, "codspeed", False):
+            raise SettingError(
+                "--codspeed switches pytest-benchmark off, through which pytest-clperf stores "
+                "its results. Run the OpenCL tests in a pytest command without --codspeed."
+            )
         if self._session is None:
             raise SettingError(
                 "pytest-clperf stores its results through pytest-benchmark, which is switched "
@@ -37,11 +45,6 @@ class Benchmark:
         """By the user. pytest-benchmark also disables itself under xdist; measuring goes on."""
         option = self._config.option
         return bool(option.benchmark_disable and not option.benchmark_enable)
-
-    @property
-    def saving(self) -> bool:
-        option = self._config.option
-        return bool(option.benchmark_save or option.benchmark_autosave or option.benchmark_json)
 
     @property
     def compared_run(self) -> str | None:
@@ -76,21 +79,24 @@ class Benchmark:
             for names in ours:
                 names.remove("benchmark")
 
-    def destinations(self) -> list[tuple[Path, bool]]:
-        """Each file that this run is to be saved in, and whether it gets every sample."""
-        session, found = self._session, []
-        if session.json:
-            found.append((self._config.invocation_params.dir / session.json, True))
-        if (name := session.save or session.autosave) and self._stores_files:
-            folder = self.storage_folder / session.machine_id
-            mine = (
-                p
-                for p in runs.saved_files(self.storage_folder)
-                if p.parent in (folder, folder.parent)
-            )
-            number = 1 + max((runs.number_of(path) or 0 for path in mine), default=0)
-            found.append((folder / f"{number:04}_{name}.json", bool(session.save_data)))
-        return found
+    @property
+    def json_path(self) -> Path | None:
+        path = self._session.json
+        return self._config.invocation_params.dir / path if path else None
+
+    @property
+    def run_name(self) -> str | None:
+        """What follows the number in the name of the saved file, if there is to be one."""
+        name = self._session.save or self._session.autosave
+        return str(name) if name and self._stores_files else None
+
+    @property
+    def machine_id(self) -> str:
+        return str(self._session.machine_id)
+
+    @property
+    def saves_data(self) -> bool:
+        return bool(self._session.save_data)
 
     @cached_property
     def commit_info(self) -> dict[str, Any]:
@@ -119,21 +125,21 @@ class Benchmark:
             )
         return document
 
-    def entry(self, result: Result, test: Mapping[str, Any]) -> Any:
+    def entry(self, measurement: Measurement, filing: Filing) -> Any:
         """pytest-benchmark's object for one measurement; `as_dict` gives its saved form."""
-        record = result.record
+        record, data = measurement.record, memoryview(measurement.data).cast("d")
         fixture = SimpleNamespace(
-            name=test["name"] + record.suffix,
-            fullname=test["nodeid"] + record.suffix,
-            group=test["group"],
-            param=test["param"],
+            name=printable(filing.name + record.suffix),
+            fullname=printable(filing.nodeid + record.suffix),
+            group=filing.group,
+            param=filing.param,
             params={**record.params, "cl_device": record.device.slug},
             extra_info={"clperf": runs.record_to_json(record)},
             cprofile_stats=None,
             has_error=False,
         )
         entry = Metadata(fixture, iterations=1, options={"timer": f"clperf {record.headline}"})
-        entry.stats.data = result.data if self._stores_files else list(result.data)
+        entry.stats.data = array("d", data) if self._stores_files else list(data)
         entry.stats.as_dict()  # caches the statistics, so that their sorted copy can go
         vars(entry.stats).pop("sorted_data", None)
         return entry
@@ -141,10 +147,10 @@ class Benchmark:
     def hand_over(self, entries: Sequence[Any]) -> None:
         """Put entries in its table, histograms and comparison. Files are ours to write."""
         session = self._session
-        words = (*self._config.invocation_params.args, *self._config.getini("addopts"))
+        words = (*self._arguments, *self._config.getini("addopts"))
         spoken = " ".join(map(str, words)) + os.environ.get("PYTEST_ADDOPTS", "")
         # Its table is twice as wide as a terminal: show it only to those who use it.
-        if session.benchmarks or "--benchmark-" in spoken or self.saving:
+        if session.benchmarks or "--benchmark-" in spoken or session.json or self.run_name:
             session.benchmarks.extend(entries)
         session.json = None
         if self._stores_files:

@@ -1,198 +1,178 @@
-"""Gather every test's account into one table, one saved run and one exit status."""
+"""Gather every test's account into one outcome: the table, the reports and the exit status."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Generator, Mapping, Sequence
+import contextlib
+from collections.abc import Generator, Sequence
+from dataclasses import replace
 from datetime import datetime, timezone
-from functools import partial
 from typing import Any
 
 import pytest
 
-from pytest_clperf.model.units import format_tally
-from pytest_clperf.judge import gate
+from pytest_clperf.judge.outcome import Outcome, compared_nothing, outcome_of
 from pytest_clperf.model.errors import ClperfError, SettingError
-from pytest_clperf.model.records import Result, Run
-from pytest_clperf.plugin.benchmark_adapter import Benchmark
-from pytest_clperf.plugin.entry import Entry
-from pytest_clperf.plugin.flags import flag_of
+from pytest_clperf.model.records import Commit, Ending, Measurement, Run
+from pytest_clperf.model.text import printable
+from pytest_clperf.plugin import remarks
+from pytest_clperf.plugin.account import Account, Filing
+from pytest_clperf.plugin.inventory import Inventory
+from pytest_clperf.plugin.process import Process
 from pytest_clperf.plugin.saving import Saver
-from pytest_clperf.report import messages, terminal
+from pytest_clperf.report import terminal
 from pytest_clperf.report.files import check_report_path, check_trace_path, write_report
 from pytest_clperf.report.trace import write_trace
-from pytest_clperf.store import codec, runs
+from pytest_clperf.rerun.messages import loads
+from pytest_clperf.store import runs
 
 
 class ResultCollector:
-    def __init__(self, entry: Entry) -> None:
-        self._entry, self._config, self._options = entry, entry.config, entry.options
-        self._benchmark = Benchmark(entry.config)
-        self._saver = Saver(self._benchmark)
-        self._results: list[Result] = []
-        self._entries: list[Any] = []
-        self._outcomes: dict[str, str] = {}
-        self._unmeasured: list[str] = []
-        self._noted: dict[str, list[str]] = {}
-        self._selectors: dict[str, bool] = {}
-        self._overrides: Counter[str] = Counter()
-        self._their_tests: Sequence[str] = ()
-        self._notes: list[str] = []
+    def __init__(self, process: Process, inventory: Inventory) -> None:
+        self._process, self._config, self._options = process, process.config, process.options
+        self._inventory, self._saver = inventory, Saver(process)
+        self._accounts: dict[str, Account] = {}
+        """By node id: of a test that a plugin runs again, the last attempt counts."""
+        self._entries: dict[str, list[Any]] = {}
+        self.their_tests: Sequence[str] = ()
+        self._expects_measurements = False
+        self._outcome: Outcome | None = None
         self._written: list[str] = []
 
     def check_before_running(self) -> None:
-        options = self._options
-        if options.against is not None and self._entry.is_xdist_controller:
+        options, process = self._options, self._process
+        if options.against is not None and process.is_xdist_controller:
             raise SettingError(
                 "--cl-against cannot run under xdist: its two sides take turns on a quiet "
                 "machine, which other workers would disturb. Add -n0."
             )
-        _ = self._entry.baseline
+        _ = process.baseline
         for path in options.reports:
             check_report_path(path)
         if options.trace:
             check_trace_path(options.trace)
-        self._saver.check()
-        if options.reports or self._benchmark.saving:
-            _ = self._benchmark.commit_info  # before a test can change the tree or the folder
+        if process.saving:
+            self._saver.check()
+        if options.reports or process.saving:
+            _ = process.benchmark.commit_info  # before a test can change the tree or the folder
 
-    def add_draft(self, test: Mapping[str, Any], result: Result) -> None:
-        self._saver.add_draft(self._benchmark.entry(result, test))
+    def expect_measurements(self) -> None:
+        self._expects_measurements = True
+        self.check_before_running()
 
-    def add(self, account: Mapping[str, Any]) -> None:
-        results = [codec.decode_result(each) for each in account["results"]]
-        entries = [self._benchmark.entry(result, account) for result in results]
-        self._saver.settle(entries)
-        self._results += results
-        self._entries += entries
-        self._outcomes[account["test"]] = account["outcome"]
-        failed = account["outcome"] in ("failed", "unfinished")
-        if failed and account["uses_timer"] and not results and not self._benchmark.disabled:
-            self._unmeasured.append(account["test"])
-        for note in account["notes"]:
-            self._noted.setdefault(note, []).append(account["test"].rpartition("::")[2])
-        for selector, matched in account["selectors"].items():
-            self._selectors[selector] = matched or self._selectors.get(selector, False)
-        self._overrides.update(account["overrides"])
+    @property
+    def _runs_tests(self) -> bool:
+        return not (self._config.option.collectonly or self._config.option.setuponly)
 
-    def other_side_has(self, tests: Sequence[str] | None) -> None:
-        self._their_tests = tests or ()
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        """If the run is killed, its files must say so, and not show an earlier run's result."""
+        if self._runs_tests:
+            if self._process.saving and (self._expects_measurements or self._process.has_flags):
+                self._saver.start()
+            for path in filter(lambda p: p.is_file() or not p.exists(), self._options.reports):
+                with contextlib.suppress(ClperfError):  # said at the end
+                    write_report(path, outcome_of(self._run("killed")))
+        return (yield)
+
+    def add_draft(self, filing: Filing, measurement: Measurement) -> None:
+        self._saver.add_draft(self._process.benchmark.entry(measurement, filing))
+
+    def add(self, sent: Account | str) -> None:
+        account: Account = loads(sent, Account) if isinstance(sent, str) else sent
+        self._accounts[account.filing.nodeid] = account
+        self._expects_measurements |= account.uses_timer or bool(account.measurements)
+        entries = self._entries[account.filing.nodeid] = [
+            self._process.benchmark.entry(each, account.filing) for each in account.measurements
+        ]
+        if self._process.saving and (entries or account.uses_timer):
+            self._saver.settle(entries)
 
     # Outermost, so that pytest-benchmark finds the entries when it finishes.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
-        option, status = self._config.option, session.exitstatus
-        if status != pytest.ExitCode.USAGE_ERROR and not (option.collectonly or option.setuponly):
-            missing, failures = self._missing(session), self._failures()
-            self._notes = [*failures, *self._remarks([label for label, _ in missing])]
-            retired = [place for _, place in missing if place and self._options.accept]
-            about = {"complete": True, "retired": retired, "compared_nothing": bool(failures)}
-            self._write({**about, "unmeasured": self._unmeasured})
-            failed = any(note.startswith(terminal.FAILED) for note in self._notes)
-            if failed and status in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
+        status = session.exitstatus
+        if status == pytest.ExitCode.USAGE_ERROR:
+            self._saver.discard()
+        elif self._runs_tests:
+            self._outcome = self._finish(self._run(self._ending(session)))
+            has_passed = status in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+            if has_passed and not self._outcome.passed:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
         return (yield)
 
-    def _failures(self) -> list[str]:
-        records = [result.record for result in self._results]
-        why = gate.compared_nothing(records) if self._options.compares else None
-        if why is None or (records and self._options.accept):
-            return []
-        if self._benchmark.disabled:
-            why = "--benchmark-disable turns timing off"
-        elif records and (other := self._options.against):
-            why += f". Is {other} the right revision, or a checkout's root? If so, add --cl-accept"
-        elif records:
-            why += ". If that is intended, save this run with --cl-accept"
-        return [f"{terminal.FAILED} a comparison was asked for, and nothing was compared: {why}"]
+    def _ending(self, session: pytest.Session) -> Ending:
+        if "failed" in self._inventory.collectors.values():
+            return "collection failed"
+        if session.shouldstop or session.shouldfail:
+            return "stopped"
+        cut_short = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR)
+        return "interrupted" if session.exitstatus in cut_short else "finished"
 
-    def _remarks(self, missing: Sequence[str]) -> list[str]:
-        notes = [messages.unmeasured_note(self._unmeasured)] if self._unmeasured else []
-        notes += (f"{note} ({messages.some_of(tests, 3)})" for note, tests in self._noted.items())
-        if self._options.accept and not (self._benchmark.saving or self._options.against):
-            notes.append("--cl-accept left the baseline as it was: add --benchmark-autosave")
-        flags = [flag_of(name) for name, limit in self._options.flags.values.items() if limit]
-        if flags and not self._results:
-            notes.append(f"{', '.join(flags)} was not checked: no measurement was made")
-        notes += (
-            f"{format_tally(count, 'test')} overrode {flag_of(keyword)}"
-            for keyword, count in self._overrides.items()
+    def _run(self, ending: Ending) -> Run:
+        accounts, process = self._accounts.values(), self._process
+        ours = {a.filing.nodeid for a in accounts if a.measurements or a.uses_timer}
+        unmeasured = (a for a in accounts if a.uses_timer and not a.measurements)
+        has_commit = self._options.reports or process.saving
+        return Run(
+            "this run",
+            datetime.now(timezone.utc).isoformat(),
+            runs.commit_of(process.benchmark.commit_info) if has_commit else Commit(),
+            tuple(each.record for account in accounts for each in account.measurements),
+            ending,
+            unmeasured=tuple(a.test for a in unmeasured if a.outcome in ("failed", "unfinished")),
+            other_failures=tuple(n for n in dict.fromkeys(self._inventory.failed) if n not in ours),
         )
-        notes += (
-            f"device={selector!r} matched no device in this run, so its limits were not checked"
-            for selector, matched in self._selectors.items()
-            if not matched
-        )
-        if missing:
-            notes.append(messages.missing_note(missing, self._options.against or "the baseline"))
-        if self._entry.is_xdist_controller and any(
-            r.record.device.kind == "cpu" for r in self._results
-        ):
-            notes.append(
-                "under xdist no two measurements share a device, but other workers' CPU load "
-                "still disturbs a CPU device"
-            )
-        return notes
 
-    def _missing(self, session: pytest.Session) -> list[tuple[str, str | None]]:
-        """What the baseline measured and this run should have, as far as its selection tells.
-
-        Each label comes with its `Record.place`, unless its test was only skipped.
-        """
-        option, baseline = self._config.option, self._entry.baseline
-        narrowed = ("keyword", "markexpr", "deselect", "lf", "stepwise", "ignore", "ignore_glob")
-        stopped = session.shouldstop or session.shouldfail or session.exitstatus not in (0, 1)
-        if stopped or any(getattr(option, name, None) for name in narrowed):
-            return []
-        gone: list[tuple[str, str, str | None]]
-        gone = [(test, test, None) for test in self._their_tests if test not in self._outcomes]
-        for record in gate.missing(baseline, (r.record for r in self._results)) if baseline else ():
-            if (outcome := self._outcomes.get(record.test)) != "failed":
-                gone.append(
-                    (record.test, record.label, None if outcome == "skipped" else record.place)
-                )
-        folder, root = self._config.invocation_params.dir, self._config.rootpath
-        scopes = [(folder / each).resolve() for each in self._config.args if "::" not in each]
-        return [
-            (label, place)
-            for test, label, place in gone
-            if any(map((root / test.partition("::")[0]).resolve().is_relative_to, scopes))
-        ]
-
-    def _write(self, about: Mapping[str, object]) -> None:
-        options = self._options
-        if self._entries:
-            saved, errors = self._saver.finish(self._entries, about)
+    def _finish(self, run: Run) -> Outcome:
+        options, process, accounts = self._options, self._process, list(self._accounts.values())
+        missing = remarks.missing(process, run, accounts, self._inventory, self.their_tests)
+        problems = self._nothing_compared(run)
+        retired = tuple(each.place for each in missing if each.place)
+        run = replace(run, retired=retired, compared_nothing=bool(problems))
+        notes = remarks.notes(process, run, accounts, [each.label for each in missing])
+        # A run that failed to collect cannot tell whether it had anything to time.
+        is_ours = self._expects_measurements or (process.saving and process.has_flags)
+        if is_ours or (run.ending != "finished" and self._saver.has_earlier_runs()):
+            entries = [entry for each in self._entries.values() for entry in each]
+            saved, errors = self._saver.finish(entries, run)
             self._written += (f"saved the run in {path}" for path in saved)
-            self._notes += (f"{terminal.FAILED} {error}" for error in errors)
-        writers = {}
-        if options.reports:
-            run = Run(
-                "this run",
-                datetime.now(timezone.utc).isoformat(),
-                runs.commit_of(self._benchmark.commit_info),
-                tuple(result.record for result in self._results),
-                unmeasured=tuple(self._unmeasured),
-            )
-            writers = {p: partial(write_report, p, run, self._notes) for p in options.reports}
-        if options.trace:
-            writers[options.trace] = partial(write_trace, options.trace, self._results)
-        for path, write in writers.items():
+            problems += errors
+        outcome = outcome_of(run, options.strict, problems, notes)
+        for path in (*options.reports, *filter(None, [options.trace])):
             try:
-                write()
+                if path in options.reports:
+                    write_report(path, outcome)
+                else:
+                    write_trace(path, [each for a in accounts for each in a.measurements])
                 self._written.append(f"wrote {path}")
             except ClperfError as error:
-                self._notes.append(f"{terminal.FAILED} {error}")
+                problems.append(str(error))
+        return outcome_of(run, options.strict, problems, notes)
+
+    def _nothing_compared(self, run: Run) -> list[str]:
+        why = compared_nothing(run.records) if self._options.compares else None
+        if why is None or (run.records and all(record.accepted for record in run.records)):
+            return []
+        if self._process.benchmark.disabled:
+            why = "--benchmark-disable turns timing off"
+        elif run.records and (other := self._options.against):
+            why += f". Is {other} the right revision, or a checkout's root? If so, add --cl-accept"
+        elif run.records:
+            why += ". If that is intended, save this run with --cl-accept"
+        return [f"a comparison was asked for, and nothing was compared: {why}"]
 
     # Before pytest-benchmark's summary, which ends in an exception when its own gate trips.
     @pytest.hookimpl(tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if not (self._results or self._notes or self._written):
+        if (outcome := self._outcome) is None:
+            return
+        is_asked = self._expects_measurements or self._process.has_flags
+        if not (
+            outcome.run.records or outcome.notes or self._written or (is_asked and outcome.problems)
+        ):
             return
         terminalreporter.section("clperf")
-        records = [result.record for result in self._results]
-        width = self._config.get_terminal_writer().fullwidth
-        for line in terminal.render(records, self._notes, width):
+        for line in terminal.render(outcome, self._config.get_terminal_writer().fullwidth):
             terminalreporter.write_line(line.text, **({line.style: True} if line.style else {}))
         for text in self._written:
-            terminalreporter.write_line(text)
+            terminalreporter.write_line(printable(text))

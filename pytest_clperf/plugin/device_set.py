@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pytest
 
+from pytest_clperf.capture import intercept, native
+from pytest_clperf.model.records import DeviceInfo
 from pytest_clperf.config import selection
 from pytest_clperf.config.selection import Listed
 from pytest_clperf.measure.calibration import Calibration
@@ -18,12 +22,10 @@ from pytest_clperf.plugin.options import Options
 if TYPE_CHECKING:
     import pyopencl as cl
 
-NO_DEVICE = "no-device"
-
 
 class DeviceSet:
     def __init__(self, config: pytest.Config, options: Options, watchdog: Watchdog) -> None:
-        self._config, self._watchdog = config, watchdog
+        self._config, self._options, self._watchdog = config, options, watchdog
         self.listed = devices.discover()
         chosen = list(self.listed.values())
         if options.selectors:
@@ -36,18 +38,37 @@ class DeviceSet:
             self.why_none = "no OpenCL device is left after pytest_clperf_modify_devices"
         self._contexts: dict[cl.Device, cl.Context] = {}
         self._queues: dict[cl.Device, cl.CommandQueue] = {}
-        self._stations: dict[cl.Device, Calibration] = {}
+        self._calibrations: dict[cl.Device, Calibration] = {}
+        self._undo = ExitStack()
+        config.add_cleanup(self._undo.close)
+
+    def start_recorders(self) -> None:
+        """Before any fixture makes a queue, or hands one to a library."""
+        intercept.watch_handles(self._undo)
+        if self._options.recorder != "pyopencl" and self.devices:
+            native.prepare()
+        for device in self.devices.values() if self._options.recorder == "native" else ():
+            self.calibration(device, self.queue(self.context(device), device)).recorder()
 
     @property
     def slugs(self) -> list[str]:
-        return list(self.devices) or [NO_DEVICE]
+        return list(self.devices) or ["no-device"]
 
-    def matches(self, selector: str, slug: str) -> bool:
+    def matches(self, selector: str, slug: str | None) -> bool:
         found = selection.matching(selector, list(self.listed.values()))
         return any(listed.info.slug == slug for listed in found)
 
-    def hardware(self, slug: str) -> str:
-        return devices.hardware_id(self.devices[slug], self.listed[self.devices[slug]].info)
+    def is_selected(self, device: cl.Device) -> bool:
+        """A driver that is installed twice lists each device twice, and a test may use either."""
+        return self.info(device).key in {self.info(each).key for each in self.devices.values()}
+
+    def info(self, device: cl.Device) -> DeviceInfo:
+        return self._listing(device).info
+
+    def hardware(self, slugs: Iterable[str]) -> list[str]:
+        """Sorted, so that two processes take their locks in one order."""
+        chosen = (self.devices[slug] for slug in slugs if slug in self.devices)
+        return sorted({devices.hardware_id(device, self.info(device)) for device in chosen})
 
     def context(self, device: cl.Device) -> cl.Context:
         if device not in self._contexts:
@@ -67,10 +88,12 @@ class DeviceSet:
         return self._queues[device]
 
     def calibration(self, device: cl.Device, queue: cl.CommandQueue) -> Calibration:
-        """A project may replace the `cl_queue` fixture, and then gets a calibration for its queue."""
-        if device not in self._stations or self._stations[device].queue is not queue:
-            self._stations[device] = Calibration(queue, self._listing(device).info, self._watchdog)
-        return self._stations[device]
+        """A project that replaces the `cl_queue` fixture gets one for its own queue."""
+        if device not in self._calibrations or self._calibrations[device].queue is not queue:
+            self._calibrations[device] = Calibration(
+                queue, self.info(device), self._watchdog, self._options.recorder
+            )
+        return self._calibrations[device]
 
     def _listing(self, device: cl.Device) -> Listed:
         """A hook may bring a device that no platform lists, such as a sub-device."""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from collections.abc import Generator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,133 +9,121 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_clperf.model.errors import ClperfError
+from pytest_clperf.plugin.inventory import Inventory
+from pytest_clperf.plugin.process import Process
 
 if TYPE_CHECKING:
-    from pytest_clperf.judge.regression import Baseline
     from pytest_clperf.plugin.collector import ResultCollector
     from pytest_clperf.plugin.hooks import TestHooks
-    from pytest_clperf.plugin.options import Options
 
-SLUG = "_clperf_slug"
-WORKER = "clperf-worker"
-_ERROR = "clperf_error"
+_SLUG = "_clperf_slug"
+_ERROR, _INVENTORY = "clperf_error", "clperf_inventory"
 
 
 class Entry:
-    """The `TestHooks` runs where tests run, and the `ResultCollector` where they are reported."""
+    """`TestHooks` work where tests run, and the `ResultCollector` where they are reported."""
 
     def __init__(self, config: pytest.Config) -> None:
-        self.config = config
-        self.environment, self.import_path = dict(os.environ), list(sys.path)
-        self.usage_error: ClperfError | None = None
-        # Capture is off while pytest configures, and only now is this the real standard error.
-        self.stderr_fd = os.dup(2)
-        config.add_cleanup(lambda: os.close(self.stderr_fd))
-
-    @property
-    def is_xdist_worker(self) -> bool:
-        return hasattr(self.config, "workerinput")
-
-    @property
-    def is_xdist_controller(self) -> bool:
-        return self.config.pluginmanager.has_plugin("dsession")
-
-    @property
-    def reports_here(self) -> bool:
-        return not self.is_xdist_worker and not self.config.pluginmanager.has_plugin(WORKER)
+        self._config, self._process = config, Process(config)
+        self._inventory = Inventory()
+        self._usage_error: ClperfError | None = None
 
     @cached_property
-    def options(self) -> Options:
-        from pytest_clperf.plugin.options import read_options
-
-        return read_options(self.config, self.config.pluginmanager.get_plugin(WORKER))
-
-    @cached_property
-    def baseline(self) -> Baseline | None:
-        from pytest_clperf.plugin.options import load_baseline
-
-        return load_baseline(self.config, self.options)
-
-    @cached_property
-    def conductor(self) -> TestHooks:
+    def hooks(self) -> TestHooks:
         from pytest_clperf.plugin.hooks import TestHooks
 
-        conductor = TestHooks(self)
-        self.config.pluginmanager.register(conductor, "clperf-conductor")
-        return conductor
+        process = self._process
+        hooks = TestHooks(process, self.collector if process.reports_here else None)
+        self._config.pluginmanager.register(hooks, "clperf-hooks")
+        return hooks
 
     @cached_property
-    def ledger(self) -> ResultCollector:
+    def collector(self) -> ResultCollector:
         from pytest_clperf.plugin.collector import ResultCollector
 
-        ledger = ResultCollector(self)
-        self.config.pluginmanager.register(ledger, "clperf-ledger")
-        return ledger
+        collector = ResultCollector(self._process, self._inventory)
+        self._config.pluginmanager.register(collector, "clperf-collector")
+        return collector
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
-        given = vars(self.config.option)
-        flags = (value for name, value in given.items() if name.startswith("cl_"))
-        saving = any(given.get(f"benchmark_{each}") for each in ("save", "autosave", "json"))
-        asked = any(value is not None for value in flags)
-        if self.reports_here and (asked or (saving and self.is_xdist_controller)):
-            try:
-                self.ledger.check_before_running()
-            except ClperfError as error:
+        process = self._process
+        try:
+            if process.reports_here and (
+                process.has_flags or (process.saving and process.is_xdist_controller)
+            ):
+                self.collector.check_before_running()
+            # Before any test module is imported: it may make its queue as it is.
+            if self._config.option.cl_auto and not process.is_xdist_controller:
+                self.hooks.watch_every_device()
+        except ClperfError as error:
+            if not process.is_xdist_worker:
                 raise pytest.UsageError(str(error)) from None
+            self._usage_error = error
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        if SLUG in metafunc.fixturenames and self.usage_error is None:
+        if _SLUG in metafunc.fixturenames and self._usage_error is None:
             try:
-                slugs = self.conductor.rig.slugs
+                slugs = self.hooks.devices.slugs
             except ClperfError as error:
-                self.usage_error = error  # raised here, it would be one file's collection error
+                self._usage_error = error  # raised here, it would be one file's collection error
                 return
-            metafunc.parametrize(SLUG, slugs, ids=slugs, indirect=True, scope="session")
+            metafunc.parametrize(_SLUG, slugs, ids=slugs, indirect=True, scope="session")
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._inventory.collectors[report.nodeid] = report.outcome
+        if report.failed and self._process.saving and self._process.reports_here:
+            _ = self.collector
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
-        if "conductor" in vars(self) and self.usage_error is None:
-            with self.conductor.benchmark.counting_as_benchmarks(items):
+        collected = list(items)
+        is_needed = "hooks" in vars(self) or self._process.has_flags or any(map(_is_ours, items))
+        if is_needed and self._config.pluginmanager.has_plugin("pytest-benchmark"):
+            with self._process.benchmark.counting_as_benchmarks(items):
                 yield
         else:
             yield
-        typed = any(
-            str(each).startswith("--cl-device") for each in self.config.invocation_params.args
-        )
         try:
-            if self.usage_error:
-                raise self.usage_error
-            if typed or "conductor" in vars(self) or any(map(_is_marked, items)):
-                self.conductor.prepare(items)
+            if self._usage_error:
+                raise self._usage_error
+            if is_needed or any(map(_is_ours, items)):  # a hook may have added a marker
+                self._inventory.tests = self.hooks.prepare(collected, items)
         except ClperfError as error:
-            if not self.is_xdist_worker:
+            if not self._process.is_xdist_worker:
                 raise pytest.UsageError(str(error)) from None
             items.clear()
-            vars(self.config)["workeroutput"][_ERROR] = str(error)
+            vars(self._config)["workeroutput"][_ERROR] = str(error)
+        if self._process.is_xdist_worker and self._inventory.tests:
+            vars(self._config)["workeroutput"][_INVENTORY] = self._inventory.to_json()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if self.reports_here and "clperf" in vars(report):
+        if report.failed:
+            self._inventory.failed.append(report.nodeid)
+        if self._process.reports_here and "clperf" in vars(report):
             # Taken off the report, which pytest keeps to the end of the run.
-            self.ledger.add(vars(report).pop("clperf"))
+            self.collector.add(vars(report).pop("clperf"))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        if "ledger" in vars(self):
-            from pytest_clperf.plugin.options import share_baseline
+        if "collector" in vars(self) and (baseline := self._process.baseline):
+            from pytest_clperf.plugin.xdist import send_baseline
 
-            share_baseline(self.baseline, node.workerinput)
+            send_baseline(baseline, node)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        if message := getattr(node, "workeroutput", {}).get(_ERROR):
+        output = getattr(node, "workeroutput", {})
+        if message := output.get(_ERROR):
             raise pytest.UsageError(f"worker {node.gateway.id}: {message}")
+        if _INVENTORY in output:
+            self._inventory.add_json(output[_INVENTORY])
 
 
-def _is_marked(item: pytest.Item) -> bool:
-    return item.get_closest_marker("clperf") is not None
+def _is_ours(item: pytest.Item) -> bool:
+    return _SLUG in getattr(item, "fixturenames", ()) or bool(item.get_closest_marker("clperf"))
 
 
 ENTRY = pytest.StashKey[Entry]()

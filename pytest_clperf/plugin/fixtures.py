@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unittest
 from typing import TYPE_CHECKING
 
 import pytest
@@ -17,25 +18,25 @@ if TYPE_CHECKING:
 # This is the one that is parametrized, so that a project's own `cl_device` is left alone.
 @pytest.fixture(scope="session")
 def _clperf_slug(request: pytest.FixtureRequest) -> str:
-    if not hasattr(request, "param"):
+    if (slug := request.config.stash[ENTRY].hooks.current_slug) is None:
         pytest.fail(
             "pytest-clperf's fixtures run a test once per device, which has to be known at "
-            "collection: name the fixture among the arguments of a plain test function.",
+            "collection: name the fixture among the test's arguments, or in `usefixtures`.",
             pytrace=False,
         )
-    return str(request.param)
+    return slug
 
 
 @pytest.fixture(scope="session")
 def cl_device(pytestconfig: pytest.Config, _clperf_slug: str) -> cl.Device:
     """Each OpenCL device that --cl-device selects, in turn."""
-    return pytestconfig.stash[ENTRY].conductor.rig.devices[_clperf_slug]
+    return pytestconfig.stash[ENTRY].hooks.devices.devices[_clperf_slug]
 
 
 @pytest.fixture(scope="session")
 def cl_context(pytestconfig: pytest.Config, cl_device: cl.Device) -> cl.Context:
     """The context of cl_device, for the whole run."""
-    return pytestconfig.stash[ENTRY].conductor.rig.context(cl_device)
+    return pytestconfig.stash[ENTRY].hooks.devices.context(cl_device)
 
 
 @pytest.fixture(scope="session")
@@ -43,7 +44,7 @@ def cl_queue(
     pytestconfig: pytest.Config, cl_device: cl.Device, cl_context: cl.Context
 ) -> cl.CommandQueue:
     """An in-order profiling queue on cl_device, for the whole run."""
-    return pytestconfig.stash[ENTRY].conductor.rig.queue(cl_context, cl_device)
+    return pytestconfig.stash[ENTRY].hooks.devices.queue(cl_context, cl_device)
 
 
 @pytest.fixture
@@ -55,5 +56,8 @@ def cl_timer(
     cl_queue: cl.CommandQueue,
 ) -> Timer:
     """Times OpenCL work: cl_timer(kernel, cl_timer.queue, global_size, local_size, *args)."""
-    conductor = request.config.stash[ENTRY].conductor
-    return conductor.make_timer(request.node, cl_device, cl_context, cl_queue)
+    measuring = request.config.stash[ENTRY].hooks.measuring
+    timer = measuring.make_timer(request.node, cl_device, cl_context, cl_queue)
+    if isinstance(request.instance, unittest.TestCase):  # whose methods take no fixtures
+        vars(request.instance)["cl_timer"] = timer
+    return timer

@@ -13,13 +13,18 @@ LIMITS = {
     "max_host_time": ("TIME", "Fail a test whose median host time is over TIME, such as 3ms."),
     "max_regression": (
         "PERCENT",
-        "The slowdown that fails a comparison (default: 10%). As a flag without --cl-baseline or "
-        "--cl-against, it compares with --benchmark-compare's run, else with last.",
+        "The slowdown that fails a comparison (default: 10%), or limits by name, such as "
+        "device_time=5%,counts=0%. As a flag without --cl-baseline or --cl-against, it compares "
+        "with --benchmark-compare's run, else with last.",
     ),
 }
 _DEVICE = (
     "The devices to run on: all (default), gpu, cpu, accelerator, PLATFORM:DEVICE indexes, a slug, "
     "or part of a name; comma-separated. `clperf devices` lists them."
+)
+_RECORDER = (
+    "What sees the OpenCL commands: native, pyopencl, or auto (default), which is native "
+    "wherever its self-test passes."
 )
 _VALUES = {
     "baseline": (
@@ -33,7 +38,8 @@ _VALUES = {
     ),
     "against": (
         "REV_OR_DIR",
-        "Time this checkout and another in turns: a git revision, or a folder.",
+        "Time this checkout and another in turns: a git revision, REV... for the merge base of "
+        "REV and HEAD, or a folder.",
     ),
     "against-setup": ("CMD", "A shell command that builds the other checkout of --cl-against."),
     "against-budget": (
@@ -41,10 +47,17 @@ _VALUES = {
         "The most that --cl-against spends on one undecided measurement (default: 20s).",
     ),
     "timeout": ("TIME", "The longest that one call may take (default: 60s)."),
+    "recorder": ("NAME", _RECORDER),
+    "proof": (
+        "on|off",
+        "Whether a call whose code, arguments and inputs are the same on both sides needs no "
+        "more evidence on its device time (default: on).",
+    ),
     "trace": ("PATH", "Write a timeline of a few calls per measurement, as Trace Event JSON."),
 }
 _SWITCHES = {
     "accept": "Report changes without failing on them, and let this run, if saved, become last.",
+    "auto": "Measure each test that enqueues OpenCL work and has no cl_timer, as it is written.",
     "strict": "Also fail on new, incomparable and inconclusive, and when there is no device.",
 }
 
@@ -68,5 +81,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="PATH",
         help="Write a report, in the format of its ending: .html, .md or .csv. May be repeated.",
     )
+    group.addoption(
+        "--cl-accept-only",
+        action="append",
+        metavar="PATTERN",
+        help="As --cl-accept, for the measurements whose id holds PATTERN. May be repeated.",
+    )
+    parser.addini("cl_recorder", _RECORDER)
     for name, text in _SWITCHES.items():
         group.addoption(f"--cl-{name}", action="store_true", default=None, help=text)

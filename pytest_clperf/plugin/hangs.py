@@ -12,9 +12,8 @@ from typing import Any, Literal, NoReturn
 
 import pytest
 
-from pytest_clperf.measure.caller import is_stuck
 from pytest_clperf.opencl.watchdog import Watchdog
-from pytest_clperf.plugin.entry import Entry
+from pytest_clperf.plugin.process import Process
 from pytest_clperf.plugin.state import STATE
 
 _TIME_FOR_SETUP = 120.0
@@ -22,14 +21,17 @@ _TIME_FOR_SETUP = 120.0
 
 class Hangs:
     def __init__(
-        self, entry: Entry, account: Callable[[pytest.Item], object], clean_up: Callable[[], None]
+        self,
+        process: Process,
+        account: Callable[[pytest.Item], object],
+        clean_up: Callable[[], None],
     ) -> None:
-        self._entry, self._config = entry, entry.config
+        self._process, self._config = process, process.config
         self._account, self._clean_up = account, clean_up
         self._item: pytest.Item | None = None
         self._phase: Literal["setup", "call", "teardown"] | None = None
         self.watchdog = Watchdog(
-            entry.options.timeout, entry.stderr_fd, self._end_the_run, self._give_timer_back
+            process.options.timeout, process.stderr_fd, self._end_the_run, self._give_timer_back
         )
         self._config.add_cleanup(self.watchdog.close)
 
@@ -52,7 +54,7 @@ class Hangs:
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
         self._phase = None
         if is_stuck():  # the interpreter's own exit would wait for the device
-            atexit.register(lambda: _exit(int(session.exitstatus)))
+            atexit.register(lambda: exit_now(int(session.exitstatus)))
         return (yield from self._guarded(4))
 
     def pytest_enter_pdb(self) -> None:
@@ -70,7 +72,7 @@ class Hangs:
         """pytest's `faulthandler_timeout` uses the same timer, which we have just cancelled."""
         with contextlib.suppress(ValueError):  # its plugin is off, or it lacks the second key
             if self._phase and (seconds := float(self._config.getini("faulthandler_timeout") or 0)):
-                stderr = self._entry.stderr_fd
+                stderr = self._process.stderr_fd
                 faulthandler.dump_traceback_later(seconds, file=stderr)
                 if self._config.getini("faulthandler_exit_on_timeout"):
                     faulthandler.dump_traceback_later(seconds, file=stderr, exit=True)
@@ -85,14 +87,14 @@ class Hangs:
         )
         try:
             where = item.nodeid if item and phase else "at the end of the run"
-            os.write(self._entry.stderr_fd, f"\nclperf: {where}: {problem}\n".encode())
-            if item is not None and phase is not None and self._entry.reports_here:
+            os.write(self._process.stderr_fd, f"\nclperf: {where}: {problem}\n".encode())
+            if item is not None and phase is not None and self._process.reports_here:
                 self._report(item, phase, problem)
         finally:
             try:
                 self._clean_up()
             finally:
-                _exit(1)
+                exit_now(1)
 
     def _report(self, item: pytest.Item, phase: Any, problem: str) -> None:
         manager = self._config.pluginmanager
@@ -118,7 +120,13 @@ class Hangs:
         finish(session=item.session, exitstatus=item.session.exitstatus)
 
 
-def _exit(status: int) -> NoReturn:
+def is_stuck(device: Any = None) -> bool:
+    """Whether a call hung. It does not load OpenCL to find out."""
+    caller = sys.modules.get("pytest_clperf.measure.caller")
+    return caller is not None and bool(caller.is_stuck(device))
+
+
+def exit_now(status: int) -> NoReturn:
     for stream in (sys.stdout, sys.stderr, sys.__stdout__):
         with contextlib.suppress(AttributeError, OSError, ValueError):
             stream.flush()  # type: ignore[union-attr]

@@ -43,8 +43,9 @@ def identify(collected: Sequence[pytest.Item], rename: Callable[[str], str]) -> 
         seen[whole] += whole != parent + item.name
         number = f"-{seen[whole]}" if seen[whole] > 1 else ""
         given = getattr(getattr(item, "function", None), "clperf_id", None)
-        test = rename(given) if isinstance(given, str) else test + number
-        item.stash.setdefault(IDENTITY, Identity(test, whole + number))
+        if isinstance(given, str):
+            test, whole = rename(given), f"{rename(given)}[{slug}]"
+        item.stash.setdefault(IDENTITY, Identity(test + number, whole + number))
 
 
 def uses_device(item: pytest.Item) -> bool:

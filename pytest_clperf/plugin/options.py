@@ -2,31 +2,29 @@
 
 from __future__ import annotations
 
-import json
+import inspect
+import itertools
 import os
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pytest
+from _pytest.config.findpaths import determine_setup
 
 from pytest_clperf.config import settings
 from pytest_clperf.config.quantities import parse_duration
 from pytest_clperf.config.settings import Layer
-from pytest_clperf.judge.regression import Baseline, Entry
+from pytest_clperf.judge.accepting import Acceptance
 from pytest_clperf.model.errors import SettingError
-from pytest_clperf.model.records import Record
-from pytest_clperf.plugin.benchmark_adapter import Benchmark
 from pytest_clperf.plugin.flags import LIMITS, flag_of
-from pytest_clperf.store import codec
-from pytest_clperf.store.find import find_baseline
 
 if TYPE_CHECKING:
-    from pytest_clperf.plugin.worker import WorkerPlugin
+    from pytest_clperf.plugin.benchmark_adapter import Benchmark
 
 T = TypeVar("T")
-_SHARED = "clperf_baseline"
+_MOST_PROCESSES, _MOST_DAYS = 100, 7
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,12 +34,15 @@ class Options:
     flags: Layer
     ini: Layer
     timeout: float
+    recorder: str
+    auto: bool
+    proof: bool
     baseline: str | None = None
     against: str | None = None
     against_setup: str | None = None
     against_budget: float = 20.0
     processes: int | None = None
-    accept: bool = False
+    acceptances: tuple[Acceptance, ...] = ()
     strict: bool = False
     reports: tuple[Path, ...] = ()
     trace: Path | None = None
@@ -50,69 +51,87 @@ class Options:
     def compares(self) -> bool:
         return self.baseline is not None or self.against is not None
 
+    @property
+    def accept(self) -> bool:
+        """Everything is accepted."""
+        return any(not each.pattern for each in self.acceptances)
 
-def read_options(config: pytest.Config, worker: WorkerPlugin | None) -> Options:
-    given = {name[3:]: v for name, v in vars(config.option).items() if name.startswith("cl_")}
 
-    def parsed(name: str, parse: Callable[[Any], T], default: T) -> T:
-        try:
-            return default if given[name] is None else parse(given[name])
-        except SettingError as error:
-            raise SettingError(f"{flag_of(name)}: {error}") from None
-
-    flags = _limits({keyword: given[keyword] for keyword in LIMITS}, flag_of)
+def for_measuring(config: pytest.Config) -> Options:
+    """All that a fresh process needs. Its parent does the rest."""
+    flags = _limits({name: config.getoption(f"cl_{name}") for name in LIMITS}, flag_of)
     ini = _limits({k: _ini(config, f"cl_{k}") or None for k in LIMITS}, "ini key cl_{}".format)
-    selectors, source = _selectors(config, given["device"])
-    options = Options(
+    selectors, source = _selectors(config, config.option.cl_device)
+    recorders = settings.choice("auto", "native", "pyopencl")
+    by_ini = _parsed("ini key cl_recorder", _ini(config, "cl_recorder") or "auto", recorders)
+    return Options(
         selectors=selectors,
         selector_source=source,
-        flags=replace(flags, is_flags=True),
-        ini=ini,
-        timeout=parsed("timeout", parse_duration, 60.0),
+        flags=replace(flags, origin="flags"),
+        ini=replace(ini, origin="ini"),
+        timeout=_flag(config, "timeout", _duration) or 60.0,
+        recorder=_flag(config, "recorder", recorders) or by_ini,
+        auto=bool(config.option.cl_auto),
+        proof=_flag(config, "proof", settings.choice("on", "off")) != "off",
     )
-    if worker is not None:  # it measures, and its parent does the rest
-        return options
 
-    baseline, against = parsed("baseline", _filled, None), parsed("against", _filled, None)
+
+def for_the_run(config: pytest.Config, benchmark: Callable[[], Benchmark]) -> Options:
+    options, given, folder = for_measuring(config), config.option, config.invocation_params.dir
+    baseline, against = _flag(config, "baseline", _filled), _flag(config, "against", _filled)
     if baseline is not None and against is not None:
         raise SettingError(
             "--cl-baseline and --cl-against are two kinds of comparison: choose one."
         )
     for name in ("against_setup", "against_budget"):
-        if given[name] is not None and against is None:
+        if config.getoption(f"cl_{name}") is not None and against is None:
             raise SettingError(f"{flag_of(name)} does nothing without --cl-against=REV_OR_DIR.")
-    if baseline is None and against is None and flags.values.get("max_regression"):
-        baseline = Benchmark(config).compared_run or "last"
-    folder = config.invocation_params.dir
+    if baseline is None and against is None and options.flags.values.get("max_regression"):
+        baseline = benchmark().compared_run or "last"
+    patterns = [_parsed("--cl-accept-only", each, _filled) for each in given.cl_accept_only or ()]
+    acceptances = [Acceptance(each.strip(), "--cl-accept-only") for each in patterns]
+    trace = _flag(config, "trace", _filled)
     return replace(
         options,
         baseline=baseline,
         against=against,
-        against_setup=given["against_setup"],
-        against_budget=parsed("against_budget", parse_duration, options.against_budget),
-        processes=parsed("processes", _count, None),
-        accept=bool(given["accept"]),
-        strict=bool(given["strict"]),
-        reports=tuple(folder / Path(path).expanduser() for path in given["report"] or ()),
-        trace=parsed("trace", lambda path: folder / Path(_filled(path)).expanduser(), None),
+        against_setup=given.cl_against_setup,
+        against_budget=_flag(config, "against_budget", _duration) or options.against_budget,
+        processes=_flag(config, "processes", _processes),
+        acceptances=(*acceptances, *([Acceptance("", "--cl-accept")] if given.cl_accept else [])),
+        strict=bool(given.cl_strict),
+        reports=tuple(folder / Path(path).expanduser() for path in given.cl_report or ()),
+        trace=folder / Path(trace).expanduser() if trace else None,
     )
 
 
-def load_baseline(config: pytest.Config, options: Options) -> Baseline | None:
-    """An xdist worker may be on another host, so it is sent the baseline."""
-    if options.baseline is None:
-        return None
-    if hasattr(config, "workerinput"):
-        name, entries = json.loads(config.workerinput[_SHARED])
-        return Baseline(name, (Entry(codec.decode(Record, r), origin) for r, origin in entries))
-    storage = Benchmark(config).storage_folder
-    return find_baseline(options.baseline, storage, config.invocation_params.dir)
+def check_ini_file(config: pytest.Config, arguments: Sequence[str]) -> None:
+    """pytest looks for its ini file before it knows our flags, and takes values for test paths."""
+    folder = config.invocation_params.dir
+    for flag, value in itertools.pairwise(arguments):
+        is_spaced = flag.startswith("--cl-") and "=" not in flag
+        if not is_spaced or not os.path.exists(folder / value):  # noqa: PTH110 - any text
+            continue
+        asked: dict[str, Any] = dict.fromkeys(inspect.signature(determine_setup).parameters)
+        asked |= {"inifile": config.option.inifilename, "rootdir_cmd_arg": config.option.rootdir}
+        asked |= {"args": config.option.file_or_dir, "invocation_dir": folder}
+        if (meant := determine_setup(**asked)[1]) != config.inipath:
+            raise SettingError(
+                f"pytest took {value} for a test path, and so read {config.inipath or 'no ini file'} "
+                f"in place of {meant or 'none'}. Write {flag}={value}, with the equals sign."
+            )
 
 
-def share_baseline(baseline: Baseline | None, workerinput: MutableMapping[str, Any]) -> None:
-    if baseline is not None:
-        entries = [(codec.encode(entry.record), entry.origin) for entry in baseline.entries()]
-        workerinput[_SHARED] = json.dumps([baseline.name, entries])
+def _parsed(where: str, text: str, parse: Callable[[str], T]) -> T:
+    try:
+        return parse(text)
+    except SettingError as error:
+        raise SettingError(f"{where}: {error}") from None
+
+
+def _flag(config: pytest.Config, name: str, parse: Callable[[str], T]) -> T | None:
+    text = config.getoption(f"cl_{name}")
+    return None if text is None else _parsed(flag_of(name), text, parse)
 
 
 def _limits(texts: Mapping[str, str | None], where: Callable[[str], str]) -> Layer:
@@ -122,6 +141,7 @@ def _limits(texts: Mapping[str, str | None], where: Callable[[str], str]) -> Lay
             try:
                 parse = settings.MEASURE_KEYWORDS[keyword]
                 values[keyword] = None if text.strip().lower() == "none" else parse(text)
+                settings.check_spelling(values.get("max_regression") or ())
             except SettingError as error:
                 raise SettingError(f"{where(keyword)}: {error}") from None
     return Layer(values)
@@ -151,7 +171,13 @@ def _filled(text: str) -> str:
     return text
 
 
-def _count(text: str) -> int:
-    if not text.strip().isdecimal() or int(text) < 1:
-        raise SettingError(f"{text!r} is not a whole number of 1 or more")
+def _processes(text: str) -> int:
+    if not text.strip().isdecimal() or not 1 <= float(text) <= _MOST_PROCESSES:
+        raise SettingError(f"{text!r} is not a whole number from 1 to {_MOST_PROCESSES}")
     return int(text)
+
+
+def _duration(text: str) -> float:
+    if (seconds := parse_duration(text)) > _MOST_DAYS * 86400:
+        raise SettingError(f"{text!r} is past the limit of {_MOST_DAYS} days: give a shorter time")
+    return seconds

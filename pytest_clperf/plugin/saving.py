@@ -2,62 +2,87 @@
 
 from __future__ import annotations
 
+import contextlib
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pytest_clperf.model.errors import StoreError
-from pytest_clperf.plugin.benchmark_adapter import Benchmark
-from pytest_clperf.store import files
+from pytest_clperf.model.errors import ClperfError, StoreError
+from pytest_clperf.model.records import Run
+from pytest_clperf.plugin.process import Process
+from pytest_clperf.store import files, runs
 from pytest_clperf.store.journal import Journal, write_run
 
 
 class Saver:
-    def __init__(self, benchmark: Benchmark) -> None:
-        self._benchmark = benchmark
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self._numbered: Path | None = None
         self._journals: dict[Path, Journal | None] = {}
 
-    @cached_property
-    def _destinations(self) -> list[tuple[Path, bool]]:
-        """Fixed at the first measurement: another run may have saved since this one began."""
-        return self._benchmark.destinations()
+    def _destinations(self, reserve: bool = True) -> list[tuple[Path, bool]]:
+        """Each file that this run is to be saved in, and whether it gets every sample."""
+        benchmark = self._process.benchmark
+        found = [(benchmark.json_path, True)] if benchmark.json_path else []
+        if name := benchmark.run_name:
+            storage, machine = benchmark.storage_folder, benchmark.machine_id
+            if reserve and self._numbered is None:
+                with contextlib.suppress(StoreError):  # writing it says what is wrong
+                    self._numbered = runs.reserve(storage, machine, name)
+            path = self._numbered or storage / machine / f"0000_{name}.json"
+            found.append((path, benchmark.saves_data))
+        return found
 
     def check(self) -> None:
-        for path, _ in self._benchmark.destinations():
+        for path, _ in self._destinations(reserve=False):
             files.check_writable(path)
+
+    def has_earlier_runs(self) -> bool:
+        """Whether this project saves measurements of ours, or only pytest-benchmark's."""
+        with contextlib.suppress(ClperfError, OSError):
+            saved = list(runs.saved_files(self._process.benchmark.storage_folder))
+            return self._process.saving and any(b'"clperf"' in p.read_bytes() for p in saved)
+        return False
+
+    def start(self) -> None:
+        self._each(lambda journal, with_data: None)
+
+    def discard(self) -> None:
+        if self._numbered:
+            self._numbered.unlink(missing_ok=True)
 
     def add_draft(self, entry: Any) -> None:
         self._each(lambda journal, data: journal.add_draft(entry.as_dict(include_data=data)))
 
     def settle(self, entries: Sequence[Any]) -> None:
-        if entries or self._journals:
-            self._each(
-                lambda journal, data: journal.settle(
-                    [e.as_dict(include_data=data) for e in entries]
-                )
-            )
+        self._each(
+            lambda journal, data: journal.settle([e.as_dict(include_data=data) for e in entries])
+        )
 
     def _each(self, write: Callable[[Journal, bool], None]) -> None:
-        for path, with_data in self._destinations:
+        for path, with_data in self._destinations():
             try:
                 if path not in self._journals and (path.is_file() or not path.exists()):
-                    head = self._benchmark.document(with_data, final=False)
+                    head = self._process.benchmark.document(with_data, final=False)
                     self._journals[path] = Journal(path, {**head, "clperf": {"complete": False}})
                 if journal := self._journals.get(path):
                     write(journal, with_data)
             except StoreError:
                 self._journals[path] = None  # `finish` tries again, and says what is wrong
 
-    def finish(
-        self, entries: Sequence[Any], about: Mapping[str, Any]
-    ) -> tuple[list[Path], list[str]]:
+    def finish(self, entries: Sequence[Any], run: Run) -> tuple[list[Path], list[str]]:
         """Returns the files written, and the errors."""
-        destinations, written, errors = self._destinations, [], []
-        self._benchmark.hand_over(entries)
+        benchmark, destinations, written, errors = (
+            self._process.benchmark,
+            self._destinations(),
+            [],
+            [],
+        )
+        benchmark.hand_over(entries)
         for path, with_data in destinations:
-            document = {**self._benchmark.document(with_data, final=True), "clperf": about}
+            document = benchmark.document(with_data, final=True)
+            document["clperf"] = runs.about_to_json(run)
             try:
                 write_run(path, document)
                 written.append(path)

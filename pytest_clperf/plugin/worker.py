@@ -1,33 +1,38 @@
-"""A fresh pytest process that runs tests when its parent asks: session/workers.py's other end."""
+"""A fresh pytest process that runs tests when its parent asks: rerun/workers.py's other end."""
 
 from __future__ import annotations
 
 import contextlib
 import gc
-import json
 import os
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import pytest
-from _pytest.runner import runtestprotocol
-from _pytest.warnings import catch_warnings_for_item
 
+from pytest_clperf.model.errors import ClperfError
+from pytest_clperf.model.records import Name
+from pytest_clperf.opencl.clock import now
 from pytest_clperf.plugin import items
-from pytest_clperf.plugin.entry import WORKER
+from pytest_clperf.plugin.hangs import exit_now, is_stuck
+from pytest_clperf.plugin.process import WORKER
+from pytest_clperf.plugin.state import JOB, STATE, Job
+from pytest_clperf.rerun import messages
 from pytest_clperf.rerun.checkout import Checkout
 from pytest_clperf.rerun.isolation import Isolation
-from pytest_clperf.rerun.workers import Message
-from pytest_clperf.store import codec
+from pytest_clperf.rerun.messages import Done, Offer, Ready, RerunRequest, Start, TakeTurn
 
 # Whatever loads pyopencl waits until the project's conftest.py has set the environment up.
 if TYPE_CHECKING:
-    from pytest_clperf.measure.attempt import Attempt
-    from pytest_clperf.measure.timer import Name, RerunRequest
+    from pytest_clperf.measure.requests import Block
 
 _FOREVER = 1e6
+_LEAST_BODIES, _MOST_BODIES, _TIME_FOR_BODIES = 3, 12, 0.1
+_REPORTING = ("pytest_runtest_logstart", "pytest_runtest_logreport", "pytest_runtest_logfinish")
 
 # The parent's command line is reused, less all that writes, distributes or remembers.
 _SWITCHED_OFF: dict[str, object] = {
@@ -52,21 +57,26 @@ class _Channel:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
 
-    def receive(self) -> Message | None:
-        line = self._in.readline()
-        return json.loads(line) if line else None
+    def receive(self) -> messages.Request | None:
+        line = next((each for each in self._in if each.startswith(messages.PREFIX)), None)
+        return (
+            messages.loads(line.removeprefix(messages.PREFIX), messages.Request) if line else None
+        )
 
-    def send(self, message: Message) -> None:
-        self._out.write(json.dumps(message).encode() + b"\n")
+    def send(self, reply: messages.Reply) -> None:
+        self._out.write(messages.line(reply))
         self._out.flush()
 
 
 class WorkerPlugin:
-    def __init__(self, channel: _Channel, briefing: Message, isolation: Isolation | None) -> None:
+    def __init__(self, channel: _Channel, start: Start, isolation: Isolation | None) -> None:
         self.__name__ = WORKER
-        self.errand: RerunRequest | None = None
-        self._channel, self._briefing, self._isolation = channel, briefing, isolation
+        self._channel, self._start, self._isolation = channel, start, isolation
+        files = [Path(each).resolve() for each in start.files or ()]
+        self._needed = {each for file in files for each in (file, *file.parents)}
+        self._collected: list[pytest.Item] = []
         self._uncollected: dict[str, pytest.CollectReport] = {}
+        self._reports: list[pytest.TestReport] = []
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None]:
@@ -77,93 +87,164 @@ class WorkerPlugin:
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
         given = vars(config.option)
         given.update({name: value for name, value in _SWITCHED_OFF.items() if name in given})
-        config.option.basetemp = str(Path(self._briefing["scratch"], "tmp"))
+        config.option.basetemp = str(Path(self._start.scratch, "tmp"))
         for name in ("lfplugin", "nfplugin"):
             config.pluginmanager.set_blocked(name)
-        paths = list(self._briefing["files"])
-        if self._briefing.get("collect_all"):  # to find the tests that only this side has
-            paths += [argument for argument in config.args if "::" not in argument]
-        existing = {Path(path).resolve() for path in paths if Path(path).exists()}
-        config.args = sorted(map(str, existing))
+        # The ids of tests outside the root depend on the arguments, so those stay.
+        whole = dict.fromkeys(argument.partition("::")[0] for argument in config.args)
+        config.args = [
+            each
+            for each in whole
+            if given["pyargs"]
+            or (Path(each).exists() and not self.pytest_ignore_collect(Path(each)))
+        ]
         return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        if self._start.files is None or collection_path.resolve() in self._needed:
+            return None
+        return True
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
             self._uncollected[report.nodeid] = report
 
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        """The parent has made the selection. A plugin may make another among fewer files."""
+        self._collected.append(item)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "setup":  # pytest-rerunfailures starts again
+            self._reports.clear()
+        if report.failed or not hasattr(report, "context"):  # a subtest may be skipped
+            self._reports.append(report)
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        tests = {items.address_of(item): item for item in session.items if items.uses_timer(item)}
-        self._channel.send({"tests": sorted(set(map(items.id_without_device, tests.values())))})
+        for name in _REPORTING:
+            hook = getattr(session.config.hook, name)
+            for plugin in {each.plugin for each in hook.get_hookimpls()} - {self}:
+                hook._remove_plugin(plugin)
+        known = (
+            item for item in (*self._collected, *session.items) if items.IDENTITY in item.stash
+        )
+        tests = {item.stash[items.IDENTITY].address: item for item in known}
+        timed = {
+            item.stash[items.IDENTITY].test for item in filter(items.uses_timer, session.items)
+        }
+        self._channel.send(Ready(sorted(timed)))
         while request := self._channel.receive():
-            if "release" in request:
+            if not isinstance(request, RerunRequest):
                 _tear_down(session, keeping=session)
                 gc.collect()
-                self._channel.send({})
+                self._channel.send(Ready())
                 continue
-            item = tests.get(request["run"])
-            reply = self._run(item, request) if item else self._explain(request["run"])
+            item = tests.get(request.test)
+            done = self._run(item, request) if item else self._explain(request.test)
             if self._isolation and (breach := self._isolation.breach()):
-                reply.update(outcome="shared", message=breach)
-            self._channel.send({"records": [], **reply})
+                done = Done("shared", breach)
+            self._channel.send(msgspec.structs.replace(done, stuck=is_stuck(), memory=_memory()))
         return True
 
-    def _explain(self, nodeid: str) -> Message:
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
+        """The hooks that end a run write the project's output, so they are the parent's alone."""
+        if error := sys.exc_info()[1]:
+            print(f"ERROR: {error}", file=sys.stderr)
+        _tear_down(session, keeping=None)
+        yield exit_now(int(session.exitstatus))
+
+    def _explain(self, address: str) -> Done:
         for parent, report in self._uncollected.items():
-            if nodeid.startswith((f"{parent}::", f"{parent}/")) or parent in ("", "."):
-                return {"outcome": report.outcome, "message": _gist(report)}
-        return {"outcome": "absent", "message": ""}
+            if address.startswith((f"{parent}::", f"{parent}/")) or parent in ("", "."):
+                return Done(report.outcome, _gist(report))
+        return Done("absent")
 
-    def _run(self, item: pytest.Item, request: Message) -> Message:
-        from pytest_clperf.measure.caller import is_stuck
-        from pytest_clperf.measure.timer import RerunRequest
-        from pytest_clperf.plugin.state import STATE
-
-        self.errand = RerunRequest(
-            wanted=set(request["wanted"]),
-            bracketed=request["bracketed"],
-            effort=request.get("effort", 1),
-            with_references=request.get("with_references", False),
-            peaks=request["peaks"],
-            take_turns=self._take_turns if request.get("turns") else None,
-            on_build=self._isolation.note_build if self._isolation else None,
-        )
+    def _run(self, item: pytest.Item, request: RerunRequest) -> Done:
+        job = item.stash[JOB] = Job(request)
+        job.take_turns = partial(self._take_turns, item) if request.turns else None
+        if self._isolation:
+            job.on_build, job.on_program = self._isolation.note_build, self._isolation.note_program
         # The next test is not known when one ends, so its module's fixtures stay until now.
         _tear_down(item.session, keeping=item)
-        module: Any = item.parent
-        with catch_warnings_for_item(item.config, item.ihook, "runtest", item):
-            reports = runtestprotocol(item, log=False, nextitem=module)
-        worst = next((report for report in reports if not report.passed), None)
-        records = item.stash[STATE].records if STATE in item.stash else []
-        with contextlib.suppress(KeyError):
-            del item.stash[STATE]
-        return {
-            "outcome": worst.outcome if worst else "passed",
-            "message": _gist(worst) if worst else "",
-            "records": codec.encode(records),
-            "stuck": is_stuck(),
-        }
+        try:
+            self._run_once(item)
+            if job.body is not None:
+                self._repeat_body(item, job)
+        except ClperfError as error:
+            return Done("failed", str(error))
+        finally:
+            del item.stash[JOB]
+        if worst := self._worst():
+            return Done(worst.outcome, _gist(worst))
+        return Done("passed", records=job.records)
 
-    def _take_turns(self, name: Name, take: Attempt) -> None:
+    def _run_once(self, item: pytest.Item) -> None:
+        item.user_properties.clear()
+        item._report_sections.clear()
+        if isinstance(item, pytest.Function) and item.cls:  # each run gets a new instance
+            vars(item).pop("_instance", None)
+            item.obj = None
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+
+    def _worst(self) -> pytest.TestReport | None:
+        return min(
+            (r for r in self._reports if not r.passed), key=lambda r: r.outcome, default=None
+        )
+
+    def _repeat_body(self, item: pytest.Item, job: Job) -> None:
+        """One run of the test is one sample. The first was a warm-up."""
+        body, began = job.body, now()
+        assert body is not None
+
+        def block(metrics: Sequence[str]) -> dict[str, list[float]]:
+            runs = body.runs
+            if not self._worst():
+                self._run_once(item)
+            columns = {metric: body.sampler.series.column(metric) for metric in metrics}
+            return {m: each[-1:] for m, each in columns.items()} if body.runs > runs else {}
+
+        if job.take_turns:
+            job.take_turns(1, block)
+        time = 0 if job.take_turns else _TIME_FOR_BODIES * job.request.effort
+        while body.runs < (_MOST_BODIES if now() - began < time else _LEAST_BODIES) and block(
+            ["host_time"]
+        ):
+            pass
+        job.records = [body.finish().record]
+
+    def _take_turns(self, item: pytest.Item, name: Name, block: Block) -> None:
         """Time blocks of calls when told to, and otherwise leave the device alone."""
-        answer: Message = {"offer": name}
+        state, offer = item.stash.get(STATE, None), Offer(name)
+        feed = state.calibration.watchdog.feed if state and state.calibration else float
+        if cancel := getattr(item.config.hook, "pytest_timeout_cancel_timer", None):
+            cancel(item=item)
         while True:
-            take.calibration.watchdog.feed(_FOREVER)
-            self._channel.send(answer)
-            order = self._channel.receive()
-            take.calibration.watchdog.feed()
-            if order is None:
+            feed(_FOREVER)
+            self._channel.send(offer)
+            request = self._channel.receive()
+            feed(0)
+            if request is None:
                 pytest.exit("the parent process has gone")
-            if order["do"] != "block":
+            if not isinstance(request, TakeTurn):
                 return
-            start = take.block(rewarm=1)  # the quickest call of a block is the one that counts
-            answer = {"block": {m: take.sampler.series.column(m, start) for m in order["metrics"]}}
+            offer = Offer(name, block(request.metrics))
 
 
 def _tear_down(session: pytest.Session, keeping: Any) -> None:
     """Finalize the fixtures that the node `keeping` does not need. The parent reports errors."""
     with contextlib.suppress(Exception, pytest.fail.Exception):
         session._setupstate.teardown_exact(keeping)
+
+
+def _memory() -> int:
+    """Resident bytes that are no file's. Where the system does not tell, only numbers bound."""
+    try:
+        _, resident, shared, *_ = map(int, Path("/proc/self/statm").read_text().split())
+    except OSError:
+        return 1
+    return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
 
 
 def _gist(report: pytest.TestReport | pytest.CollectReport) -> str:
@@ -178,14 +259,13 @@ def _gist(report: pytest.TestReport | pytest.CollectReport) -> str:
 
 def main() -> None:
     channel = _Channel()
-    if (briefing := channel.receive()) is None:
+    if not isinstance(start := channel.receive(), Start):
         return
-    sys.path[:] = briefing["import_path"]
+    sys.path[:] = start.import_path
     isolation = None
-    if "isolate" in briefing:
-        ours, theirs, root = map(Path, briefing["isolate"])
+    if start.isolate:
+        ours, theirs, root = map(Path, start.isolate)
         isolation = Isolation(Checkout("", ours, theirs), root)
         sys.meta_path.insert(0, isolation)
-    arguments = [f"--rootdir={briefing['root']}", *briefing["arguments"]]
-    plugins = [WorkerPlugin(channel, briefing, isolation), *briefing["plugins"]]
-    sys.exit(pytest.main(arguments, plugins=plugins))
+    plugins: list[Any] = [WorkerPlugin(channel, start, isolation), *start.plugins]
+    sys.exit(pytest.main(start.arguments, plugins=plugins))

@@ -182,7 +182,9 @@ class Against:
             for case in cases:
                 failure = Check("--cl-against", "unmeasured", done.message)
                 case.judged = case.judged.replace(checks=(*case.judged.checks, failure))
-        self._close(cases, "new" if is_theirs and done.outcome == "absent" else "incomparable", reason)
+        self._close(
+            cases, "new" if is_theirs and done.outcome == "absent" else "incomparable", reason
+        )
 
     def _close(self, cases: Sequence[Case], verdict: VerdictName, reason: str) -> None:
         for case in cases:

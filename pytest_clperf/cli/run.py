@@ -1,0 +1,45 @@
+"""`clperf run`: time a program's OpenCL work, as a pytest run with that one test."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from pytest_clperf.model.errors import SettingError
+
+_PYTEST = ("-q", "--no-header", "--noconftest", "-oaddopts=", "-pno:cacheprovider", "-rN")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "clperf run [FLAG]... -- COMMAND..."
+    parser.epilog = "Every --cl- and --benchmark- flag works too: `pytest --help` lists them."
+    parser.allow_abbrev = False
+    parser.add_argument("--name", help="the measurement's name (default: the command line)")
+    parser.add_argument("--rounds", type=int, metavar="N", help="time exactly N runs")
+    parser.add_argument("--warmup", type=int, metavar="N", help="untimed runs before those")
+    parser.add_argument(
+        "--kernels", action="append", metavar="PATTERN", help="time only these; may be repeated"
+    )
+
+
+def start(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> NoReturn:
+    """pytest takes this process over, so that signals and the exit code are its own."""
+    split = arguments.index("--") if "--" in arguments else len(arguments)
+    args, flags = parser.parse_known_args(arguments[:split])
+    if not (command := list(arguments[split + 1 :])):
+        raise SettingError("give the program after --, as in: clperf run -- ./solver --size 1024")
+    options = {name: getattr(args, name) for name in ("rounds", "warmup", "kernels")}
+    given = {
+        "name": args.name or shlex.join(command),
+        "command": command,
+        "options": {name: value for name, value in options.items() if value is not None},
+    }
+    words = [sys.executable, "-m", "pytest", *_PYTEST, "-ppytest_clperf.plugin.command", *flags]
+    os.execve(
+        sys.executable, words, {**os.environ, "CLPERF_RUN": json.dumps(given, ensure_ascii=False)}
+    )
