@@ -17,6 +17,10 @@ class Acceptance(NamedTuple):
     source: str
     """The flag or the commit."""
 
+    @property
+    def unmatched(self) -> str:
+        return f"{self.pattern!r}, from {self.source}, matched no measurement: it accepted nothing"
+
     def matches(self, record: Record, nodeid: str = "") -> bool:
         ids = record.label, printable(record.label), nodeid + record.suffix
         return any(self.pattern in each for each in ids)
