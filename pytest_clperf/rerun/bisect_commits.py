@@ -171,9 +171,9 @@ class CheckedOutCommits:
         other = checkout.Checkout(commit, project.top, tree, commit)
         isolation, folder = Isolation(other, project.folder), other.counterpart(project.folder)
         folder.mkdir(parents=True, exist_ok=True)
-        environment = isolation.redirect_environment({**os.environ, lock.HELD: "all"})
         if project.setup:
-            checkout.build(project.setup, folder, environment)
+            checkout.build(project.setup, folder, isolation.redirect_environment(os.environ))
+        environment = isolation.redirect_environment({**os.environ, lock.HELD: "all"})
         start = Start(
             arguments=list(map(isolation.redirect, project.arguments)),
             plugins=[],
