@@ -17,6 +17,7 @@ _INTERRUPTED, _USAGE_ERROR, _PIPE_CLOSED = 2, 4, 141
 _COMMANDS = {
     "devices": "list the OpenCL devices, with the selectors that name them",
     "doctor": "check that each device can be timed, and how finely",
+    "run": "time the OpenCL work of a program, and gate it like a test",
     "diff": "judge one saved run against another; exits 1 if it is slower",
     "bisect": "find the first commit that is slower than a good one",
     "history": "show each measurement across the saved runs, with its change points",
@@ -50,9 +51,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 metavar="FOLDER",
                 help="where pytest-benchmark saved the runs (default: .benchmarks)",
             )
-    # argparse would take what follows the dashes for BAD.
-    end = words.index("--") if words[:1] == ["bisect"] and "--" in words else len(words)
-    args = parser.parse_args(words[:end], argparse.Namespace(after_dashes=words[end + 1 :]))
+    # argparse would take what follows the dashes for arguments of ours.
+    end = words.index("--") if words[:1] in (["bisect"], ["run"]) and "--" in words else len(words)
+    args = argparse.Namespace(after_dashes=words[end + 1 :])
+    if words[:1] == ["run"]:
+        args.pytest_flags = parser.parse_known_args(words[:end], args)[1]
+    else:
+        parser.parse_args(words[:end], args)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = _PIPE_CLOSED

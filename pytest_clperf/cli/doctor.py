@@ -88,6 +88,11 @@ def _findings(info: DeviceInfo) -> Iterator[Finding]:
     if death:
         yield "problem", "timing", f"timing a kernel {death}. Update or reinstall the driver"
         return
+    if facts["way_in"]:
+        yield "ok", "recorder", f"native, through {facts['way_in']}"
+    else:
+        lost = "Only commands from pyopencl are seen; programs and --cl-auto cannot be timed"
+        yield "warning", "recorder", f"pyopencl, because {facts['why_not_native']}. {lost}"
     if facts["clock"]:
         yield (
             "warning",
@@ -109,19 +114,19 @@ def _findings(info: DeviceInfo) -> Iterator[Finding]:
         yield "ok", "launch floor", f"an empty kernel has {times}"
     if info.kind == "simulator":
         yield "warning", "simulator", "its times say nothing about hardware. Gate on a real device"
-    elif facts["draws"]:
+    elif facts["processes"]:
         yield from _noise(info, facts)
 
 
 def _noise(info: DeviceInfo, first: dict[str, Any]) -> Iterator[Finding]:
     processes = [first, *(_examine(info.slug)[0] for _ in range(_PROCESSES - 1))]
     changes, noise = [], 0.0
-    for workload in first["draws"]:
-        found = (facts["draws"][workload] for facts in processes if "draws" in facts)
-        draws = [msgspec.convert(each, ProcessResult) for each in found]
-        medians = [draw.levels["time"][1] for draw in draws]
+    for workload in first["processes"]:
+        found = (facts["processes"][workload] for facts in processes if "processes" in facts)
+        results = [msgspec.convert(each, ProcessResult) for each in found]
+        medians = [each.levels["time"][1] for each in results]
         noise = max(noise, math.log(max(medians) / min(medians)) / 2)
-        changes.append(f"{format_percent(resolvable(draws, 'time'))} if {workload}-bound")
+        changes.append(f"{format_percent(resolvable(results, 'time'))} if {workload}-bound")
     remedy = ". Stop other work on the machine, or compare with --cl-against"
     if info.slug.startswith("pocl-cpu") and not os.environ.get("POCL_AFFINITY"):
         remedy += ". POCL_AFFINITY=1 keeps PoCL's threads from sharing a core"

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import json
 import sys
-from contextlib import suppress
 
 import msgspec
 
-from pytest_clperf.config.settings import Settings
-from pytest_clperf.measure.attempt import Attempt, Order
+from pytest_clperf.capture import native
 from pytest_clperf.measure.calibration import Calibration
 from pytest_clperf.measure.stopping import Plan
-from pytest_clperf.model.errors import MeasurementError
 from pytest_clperf.model.records import ProcessResult
 from pytest_clperf.opencl import devices
 from pytest_clperf.opencl.lock import device_lock
@@ -27,24 +24,20 @@ def _tell(**facts: object) -> None:
 def examine(calibration: Calibration) -> None:
     device, floor = calibration.queue.device, calibration.floor()
     _tell(build=floor if isinstance(floor, str) else None, has_compiler=device.compiler_available)
-    times, draws = {}, {}
+    times, processes = {}, {}
     if not isinstance(floor, str):
-        metrics = floor.series.finish(calibration.clock_fault).metrics
-        shown = ("device_time", "host_time")
-        times = {name: estimators.median(metrics[name]) for name in shown if name in metrics}
+        shown = ("host_time",) if calibration.clock_fault else ("device_time", "host_time")
+        times = {name: estimators.median(floor.series.column(name)) for name in shown}
     calibration.wake()
-    probes = calibration.probes
-    for name, make in (("compute", probes.compute_reference), ("memory", probes.memory_reference)):
-        with suppress(MeasurementError):
-            take = Attempt(calibration, Order(make(), Settings(), Plan()))
-            take.warm_up()
-            take.sample(with_references=False)
-            values = take.samples().headline
-            levels = {"time": (estimators.quiet_level(values), estimators.median(values))}
-            draws[name] = msgspec.to_builtins(ProcessResult(levels, len(values)))
+    for name, values in calibration.time_references(Plan()).items():
+        levels = {"time": (estimators.quiet_level(values), estimators.median(values))}
+        processes[name] = msgspec.to_builtins(ProcessResult(levels, len(values)))
+    is_native = calibration.recorder() == "native"
+    way_in = native.way_in(calibration.queue) if is_native else None
+    _tell(way_in=way_in, why_not_native=calibration.why_not_native)
     claimed = device.profiling_timer_resolution / 1e9
     _tell(clock=calibration.clock_fault, tick=calibration.tick, claimed_tick=claimed)
-    _tell(floor=times, processes=draws)
+    _tell(floor=times, processes=processes)
 
 
 def main(what: str) -> None:

@@ -57,7 +57,9 @@ def run(args: argparse.Namespace) -> int:
         if args.report.suffix.lower() != ".html":
             raise SettingError(f"--report: {args.report} must end in .html: history is a web page.")
         check_report_path(args.report, "--report")
-    history = load_history(args.storage, Path.cwd(), args.keyword, args.device, args.metric, args.branch)
+    history = load_history(
+        args.storage, Path.cwd(), args.keyword, args.device, args.metric, args.branch
+    )
     for problem in history.passed_over:
         print(f"passed over: {printable(problem)}", file=sys.stderr)
     if not history.tracks:

@@ -7,7 +7,6 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Sequence
 from typing import NoReturn
 
 from pytest_clperf.model.errors import SettingError
@@ -27,11 +26,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def start(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> NoReturn:
+def run(args: argparse.Namespace) -> NoReturn:
     """pytest takes this process over, so that signals and the exit code are its own."""
-    split = arguments.index("--") if "--" in arguments else len(arguments)
-    args, flags = parser.parse_known_args(arguments[:split])
-    if not (command := list(arguments[split + 1 :])):
+    command, flags = args.after_dashes, args.pytest_flags
+    if not command:
         raise SettingError("give the program after --, as in: clperf run -- ./solver --size 1024")
     options = {name: getattr(args, name) for name in ("rounds", "warmup", "kernels")}
     given = {

@@ -175,7 +175,7 @@ def _columns(timing: Timing) -> dict[str, Metric]:
 
 
 def _kernel(kernel: KernelTiming, with_facts: bool) -> KernelSummary:
-    time, per_launch = (each and each.median for each in (kernel.time, kernel.per_launch))
+    time, per_launch = (each.median if each else None for each in (kernel.time, kernel.per_launch))
     facts = asdict(kernel.facts) if with_facts else {}
     return KernelSummary(kernel.launches, time, per_launch, kernel.delays, **facts)
 

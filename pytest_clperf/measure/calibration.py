@@ -134,6 +134,10 @@ class Calibration:
                 found[f"{name}_cpu"] = series.column("host_cpu_time", 1)
         return found
 
+    def time_references(self, plan: Plan) -> dict[str, list[float]]:
+        runs = {name: self._run(launch, plan) for name, launch in self._references.items()}
+        return {name: sampler.series.headline() for name, sampler in runs.items()}
+
     def peak(self, work: str) -> float | str:
         """The best rate for `bytes` or `flops`, or why it is unknown. Measured once."""
 

@@ -11,6 +11,7 @@ class Filing(msgspec.Struct, frozen=True):
     """What pytest-benchmark files a test's entries under."""
 
     nodeid: str
+    fullname: str
     name: str
     param: str | None
     group: str | None

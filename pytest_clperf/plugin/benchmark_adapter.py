@@ -130,7 +130,7 @@ class Benchmark:
         record, data = measurement.record, memoryview(measurement.data).cast("d")
         fixture = SimpleNamespace(
             name=printable(filing.name + record.suffix),
-            fullname=printable(filing.nodeid + record.suffix),
+            fullname=printable(filing.fullname + record.suffix),
             group=filing.group,
             param=filing.param,
             params={**record.params, "cl_device": record.device.slug},

@@ -26,7 +26,6 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
 def pytest_itemcollected(item: pytest.Function) -> None:
     item.name = _GIVEN["name"] + item.name.removeprefix("test_program")
-    item._nodeid = item.name
 
 
 def test_program(cl_timer: Timer) -> None:

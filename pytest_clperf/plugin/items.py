@@ -42,10 +42,14 @@ def identify(collected: Sequence[pytest.Item], rename: Callable[[str], str]) -> 
         test = parent + function + (f"[{rename(parameters)}" if parameters else "")
         seen[whole] += whole != parent + item.name
         number = f"-{seen[whole]}" if seen[whole] > 1 else ""
-        given = getattr(getattr(item, "function", None), "clperf_id", None)
-        if isinstance(given, str):
+        if given := given_id(item):
             test, whole = rename(given), f"{rename(given)}[{slug}]"
         item.stash.setdefault(IDENTITY, Identity(test + number, whole + number))
+
+
+def given_id(item: pytest.Item) -> str | None:
+    """The test of `clperf run` is known by its program."""
+    return getattr(getattr(item, "function", None), "clperf_id", None)
 
 
 def uses_device(item: pytest.Item) -> bool:

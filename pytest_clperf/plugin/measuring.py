@@ -98,7 +98,7 @@ class Measuring:
             state.calibration.peaks.update(request.peaks)
             return replace(
                 options,
-                wanted=set(request.wanted),
+                wanted=request.wanted,
                 effort=request.effort,
                 with_references=request.with_references,
                 with_facts=request.with_facts,
@@ -160,7 +160,7 @@ class Measuring:
         with _noting_errors(state):
             queue = self._devices.queue(self._devices.context(device), device)
             state.calibration = self._devices.calibration(device, queue)
-            if (attempt := job and job.body) is None:
+            if (attempt := job.body if job else None) is None:
                 slug = state.calibration.info.slug
                 state.choose_layers(self._options, lambda each: self._devices.matches(each, slug))
                 merged = settings.merge(state.layers)

@@ -135,7 +135,7 @@ def _flag(config: pytest.Config, name: str, parse: Callable[[str], T]) -> T | No
 
 
 def _limits(texts: Mapping[str, str | None], where: Callable[[str], str]) -> Layer:
-    values = {}
+    values: dict[str, Any] = {}
     for keyword, text in texts.items():
         if text is not None:
             try:

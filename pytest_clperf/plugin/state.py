@@ -92,7 +92,10 @@ class TestState:
         item, marker = self.item, self.item.get_closest_marker("benchmark")
         group = marker.kwargs.get("group") if marker else None
         param = getattr(getattr(item, "callspec", None), "id", None)
-        return Filing(item.nodeid, item.name, param, None if group is None else str(group))
+        fullname = item.name if items.given_id(item) else item.nodeid
+        return Filing(
+            item.nodeid, fullname, item.name, param, None if group is None else str(group)
+        )
 
     def account(self, with_measurements: bool) -> Account:
         self.records = [

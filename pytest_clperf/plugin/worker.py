@@ -133,7 +133,11 @@ class WorkerPlugin:
         timed = {
             item.stash[items.IDENTITY].test for item in filter(items.uses_timer, session.items)
         }
-        self._channel.send(Ready(sorted(timed)))
+        auto = bool(session.config.option.cl_auto)
+        measured = (i for i in session.items if items.uses_timer(i) or items.is_auto(i, auto))
+        self._channel.send(
+            Ready(sorted(timed), [i.stash[items.IDENTITY].address for i in measured])
+        )
         while request := self._channel.receive():
             if not isinstance(request, RerunRequest):
                 _tear_down(session, keeping=session)

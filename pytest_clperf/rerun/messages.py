@@ -13,7 +13,7 @@ PREFIX = b"clperf message: "
 """Tells a message from whatever the interpreter prints as it starts."""
 
 
-class Message(msgspec.Struct, frozen=True, tag=True):
+class Message(msgspec.Struct, tag=True):
     pass
 
 
@@ -32,7 +32,7 @@ class Start(Message):
 
 class RerunRequest(Message):
     test: str
-    wanted: list[Name] = []
+    wanted: list[Name] | None = None
     methods: list[tuple[Name, Method]] = []
     peaks: dict[str, float | str] = {}
     effort: float = 1.0
@@ -57,6 +57,8 @@ class ReleaseFixtures(Message):
 class Ready(Message):
     tests: list[str] = []
     """The ids of its tests that use the timer."""
+    addresses: list[str] = []
+    """What to ask it for, to run each test that it measures."""
 
 
 class Offer(Message):

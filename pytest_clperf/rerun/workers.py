@@ -55,6 +55,7 @@ class Worker:
     def __init__(self, spec: WorkerSpec, collect_all: bool = False) -> None:
         self.tests: list[str] | None = None
         """Ids of its tests that use the timer, once it has collected them."""
+        self.addresses: list[str] = []
         self.alive, self.holds_fixtures, self.memory = True, False, 0
         self._is_idle, self._timeout = False, spec.timeout
         self._inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -74,7 +75,7 @@ class Worker:
         if self.tests is None:
             ready = self._receive(self._timeout)
             assert isinstance(ready, Ready)
-            self.tests = ready.tests
+            self.tests, self.addresses = ready.tests, ready.addresses
 
     def ask(self, request: Request, timeout: float) -> Reply:
         self.holds_fixtures = not isinstance(request, ReleaseFixtures)
