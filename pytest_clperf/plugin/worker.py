@@ -74,6 +74,7 @@ class WorkerPlugin:
         self._channel, self._start, self._isolation = channel, start, isolation
         files = [Path(each).resolve() for each in start.files or ()]
         self._needed = {each for file in files for each in (file, *file.parents)}
+        self._named: list[tuple[str, str]] = []
         self._collected: list[pytest.Item] = []
         self._uncollected: dict[str, pytest.CollectReport] = {}
         self._reports: list[pytest.TestReport] = []
@@ -91,7 +92,8 @@ class WorkerPlugin:
         for name in ("lfplugin", "nfplugin"):
             config.pluginmanager.set_blocked(name)
         # The ids of tests outside the root depend on the arguments, so those stay.
-        whole = dict.fromkeys(argument.partition("::")[0] for argument in config.args)
+        self._named = [argument.partition("::")[::2] for argument in config.args]
+        whole = dict.fromkeys(path for path, _ in self._named)
         config.args = [
             each
             for each in whole
@@ -134,7 +136,8 @@ class WorkerPlugin:
             item.stash[items.IDENTITY].test for item in filter(items.uses_timer, session.items)
         }
         auto = bool(session.config.option.cl_auto)
-        measured = (i for i in session.items if items.uses_timer(i) or items.is_auto(i, auto))
+        named = filter(self._is_named, session.items)
+        measured = (i for i in named if items.uses_timer(i) or items.is_auto(i, auto))
         self._channel.send(
             Ready(sorted(timed), [i.stash[items.IDENTITY].address for i in measured])
         )
@@ -158,6 +161,14 @@ class WorkerPlugin:
             print(f"ERROR: {error}", file=sys.stderr)
         _tear_down(session, keeping=None)
         yield exit_now(int(session.exitstatus))
+
+    def _is_named(self, item: pytest.Item) -> bool:
+        """Whole files are collected, also where the arguments name single tests in them."""
+        own = item.nodeid.partition("::")[2] + "::"
+        names = [
+            name for path, name in self._named if item.path.is_relative_to(Path(path).resolve())
+        ]
+        return not names or any(not n or own.startswith((f"{n}::", f"{n}[")) for n in names)
 
     def _explain(self, address: str) -> Done:
         for parent, report in self._uncollected.items():

@@ -155,7 +155,8 @@ class CheckedOutCommits:
             try:
                 self._pools[key] = self._prepare(*key)
             except SettingError as error:
-                self._pools[key] = BrokenCommitError(f"{commit[:10]} does not build: {error}")
+                why = str(error).removeprefix("--cl-against-setup: ")
+                self._pools[key] = BrokenCommitError(f"{commit[:10]} does not build: {why}")
         if isinstance(found := self._pools[key], ClperfError):
             raise found
         return found
