@@ -10,7 +10,7 @@ def layer(**keywords):
 
 
 def test_the_nearest_layer_wins_and_none_unsets():
-    flags = Layer(layer(max_device_time="3s", max_host_time="4s").values, is_flags=True)
+    flags = Layer(layer(max_device_time="3s", max_host_time="4s").values, origin="flags")
     merged = settings.merge([layer(max_host_time=None), layer(max_device_time="2s"), flags])
     assert merged.limits == (Limit("max_device_time", 2),)
     assert set(merged.overridden_flags) == {"max_device_time", "max_host_time"}

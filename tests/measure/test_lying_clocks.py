@@ -2,7 +2,9 @@
 
 import pytest
 
-from scripted import ORIGIN, Scripted, measure, stamps
+from pytest_clperf.model.metrics import TIME_METRICS
+
+from scripted import ORIGIN, Scripted, measure, stamps, times
 
 LIES = {
     "do not advance": lambda n, c: c._replace(queued=0, submit=1, start=2, end=3),
@@ -20,23 +22,27 @@ LIES = {
 @pytest.mark.parametrize("rounds", [4, 50])
 def test_a_lying_clock_gives_host_times_only(reason, rounds):
     samples = measure(Scripted(lie=LIES[reason]), rounds=rounds).series.finish()
-    assert set(samples.metrics) == {"host_time", "enqueue_time", "host_cpu_time"}
+    assert set(times(samples)) == {"host_time", "enqueue_time", "host_cpu_time"}
     assert reason in samples.absent["device_time"]
-    assert samples.kernels == {"k": (1, None)}
-    assert samples.headline[0] == pytest.approx(115e-6)
+    assert (samples.kernels["k"].launches, samples.kernels["k"].time) == (1, None)
+    assert samples.host_time.median == pytest.approx(115e-6)
 
 
 def test_start_before_submit_voids_only_the_metric_that_uses_it():
     device = Scripted(lie=lambda n, c: c._replace(submit=c.start + 1_000))
     samples = measure(device, rounds=20).series.finish()
-    assert set(samples.absent) == {"submit_delay", "transfer_time"}
-    assert len(samples.metrics["device_time"]) == 20
+    assert set(samples.absent) & set(TIME_METRICS) == {"submit_delay", "transfer_time"}
+    assert len(times(samples)["device_time"]) == 20
 
 
 def test_a_rare_bad_sample_is_dropped_everywhere_and_counted():
     device = Scripted(lie=lambda n, c: c._replace(start=0) if n == 20 else c)
     samples = measure(device, warmup=3, rounds=50).series.finish()
-    columns = [*samples.metrics.values(), samples.counters["number"], samples.kernels["k"][1]]
+    columns = [
+        *times(samples).values(),
+        samples.counters["number"].values,
+        samples.kernels["k"].time.values,
+    ]
     assert {len(column) for column in columns} == {49}
     assert samples.dropped == 1
     assert "dropped 1 of 50 samples" in samples.warnings[0]
@@ -44,4 +50,4 @@ def test_a_rare_bad_sample_is_dropped_everywhere_and_counted():
 
 def test_one_jump_of_the_clock_does_not_condemn_it():
     device = Scripted(lie=lambda n, c: stamps(c, lambda t: t + ORIGIN * (n > 20)))
-    assert len(measure(device, rounds=50).series.finish().metrics["device_time"]) == 50
+    assert len(measure(device, rounds=50).series.finish().device_time.values) == 50

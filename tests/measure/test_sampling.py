@@ -6,16 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_clperf.measure import intervals
-from pytest_clperf.model.calls import Call, Command
+from pytest_clperf.measure import gaps, intervals
+from pytest_clperf.model.calls import Command, TracedCall
 from pytest_clperf.stats import estimators
 
-from scripted import Scripted, measure
+from scripted import Scripted, measure, times
 
 
 def test_every_metric_comes_back_as_scripted():
     samples = measure(Scripted(), warmup=2, rounds=5).series.finish()
-    microseconds = {name: round(values[0] * 1e6, 6) for name, values in samples.metrics.items()}
+    microseconds = {name: round(values[0] * 1e6, 6) for name, values in times(samples).items()}
     assert microseconds == {
         **dict.fromkeys(("device_time", "kernel_time", "span"), 100),
         "host_time": 115,
@@ -25,8 +25,8 @@ def test_every_metric_comes_back_as_scripted():
         "queue_delay": 5,
         "submit_delay": 2,
     }
-    assert samples.absent == {"transfer_time": "the call makes no transfer"}
-    assert list(samples.counters["number"]) == [3, 4, 5, 6, 7]
+    assert samples.absent["transfer_time"] == "the call makes no transfer"
+    assert list(samples.counters["number"].values) == [3, 4, 5, 6, 7]
     assert (samples.launches, samples.overlap) == (1, 0)
 
 
@@ -40,7 +40,7 @@ def test_exact_counts_are_exact(warmup, rounds):
 
 def test_a_known_median_and_noise_come_back():
     noise = random.Random(2)
-    values = measure(Scripted(lambda n: noise.gauss(100_000, 3_000))).series.finish().headline
+    values = measure(Scripted(lambda n: noise.gauss(100_000, 3_000))).series.headline()
     assert estimators.median(values) == pytest.approx(100e-6, rel=0.01)
     assert estimators.summarize(values).stddev == pytest.approx(3e-6, rel=0.15)
 
@@ -48,7 +48,7 @@ def test_a_known_median_and_noise_come_back():
 def test_warm_up_lasts_until_the_drift_is_over():
     sampler = measure(Scripted(lambda n: max(100_000, 400_000 - 6_000 * n)))
     assert len(sampler.warmup) >= 50
-    assert max(sampler.series.finish().headline) == pytest.approx(100e-6)
+    assert max(sampler.series.headline()) == pytest.approx(100e-6)
 
 
 def test_steady_calls_stop_early_and_noisy_ones_at_the_budget():
@@ -94,7 +94,7 @@ def test_occupancy_agrees_with_counting_ticks(spans):
     depths = [sum(c.start <= tick < c.end for c in commands) for tick in range(60)]
     span = max(c.end for c in commands) - min(c.start for c in commands)
     expected = sum(d >= 1 for d in depths), sum(d >= 2 for d in depths), span
-    assert intervals.occupancy(commands) == expected
+    assert intervals.occupancy([c.start for c in commands], [c.end for c in commands]) == expected
 
 
 @pytest.mark.parametrize(
@@ -108,4 +108,4 @@ def test_occupancy_agrees_with_counting_ticks(spans):
     ],
 )
 def test_only_waits_that_nothing_explains_count_as_hidden_work(returned, done, commands, gap):
-    assert intervals.unexplained(Call(0, returned, done, 0, commands)) == pytest.approx(gap, abs=1)
+    assert gaps.unexplained(TracedCall(0, returned, done, commands)) == pytest.approx(gap, abs=1)

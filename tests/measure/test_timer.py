@@ -124,11 +124,11 @@ def test_a_librarys_own_context_is_followed(cl_timer):
     assert (timing.launches, timing.capture) == (1, "events")
 
 
-def test_a_queue_without_profiling_gives_host_time_and_the_cure(cl_timer, spin):
+def test_a_queue_that_asks_for_no_profiling_is_timed_all_the_same(cl_timer, spin):
     plain = cl.CommandQueue(cl_timer.context)
     timing = cl_timer.measure(lambda: spin(1, plain), **FEW)
-    assert (timing.device_time, timing.capture, timing.launches) == (None, "host", 1)
-    assert "PROFILING_ENABLE" in timing.warnings[0]
+    assert (timing.recorder, timing.capture, timing.launches) == ("native", "events", 1)
+    assert plain.properties == 0
 
 
 def test_host_capture_waits_for_the_work(cl_timer, spin):

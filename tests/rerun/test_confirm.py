@@ -3,17 +3,20 @@
 from dataclasses import replace
 
 import made_up
+from scripted import ScriptedPool
 
 from pytest_clperf.config.settings import Limit
-from pytest_clperf.judge import limits as budgets
-from pytest_clperf.judge.regression import Baseline, Entry
+from pytest_clperf.judge import limits
+from pytest_clperf.judge.baseline import Baseline, Entry
 from pytest_clperf.judge.saved import MOST_PROCESSES
 from pytest_clperf.model.records import Check
-from pytest_clperf.rerun.confirm import Doubts, confirm
-from pytest_clperf.rerun.workers import Reply, WorkerError
+from pytest_clperf.rerun.confirm import Confirm, Demands
+from pytest_clperf.rerun.loop import rerun
+from pytest_clperf.rerun.messages import Done, RerunRequest
+from pytest_clperf.rerun.workers import WorkerError
 
 OLD = made_up.record(processes=(made_up.draw(100e-6),) * 4)
-COMPARING = Doubts(Baseline("saved", [Entry(OLD, "run 1")]))
+COMPARING = Demands(Baseline("saved", [Entry(OLD, "run 1")]))
 
 
 def measured(time=100e-6, state=None):
@@ -21,23 +24,16 @@ def measured(time=100e-6, state=None):
     return made_up.record(time=time, checks=checks, max_regression={"headline": 0.1})
 
 
-def settle(doubts, first, *later):
-    asked = []
-
-    def rerun(number, needed, errand):
-        asked.append(number)
-        reply = later[min(number, len(later) - 1)]
-        if isinstance(reply, Exception):
-            raise reply
-        return Reply("passed", "", (reply,))
-
-    (record,) = confirm([first], doubts, rerun)
-    assert asked == list(range(len(asked)))
-    return record, len(asked)
+def settle(demands, first, *later):
+    replies = [e if isinstance(e, (Done, Exception)) else Done("passed", "", [e]) for e in later]
+    pool = ScriptedPool(replies)
+    (record,) = rerun([demands.judge(first)], Confirm(demands, pool, RerunRequest("k"), 1), print)
+    assert pool.asked == list(range(len(pool.asked)))
+    return record, len(pool.asked)
 
 
 def test_no_doubt_costs_no_process():
-    assert settle(Doubts(), measured(state="held"))[1] == 0
+    assert settle(Demands(), measured(state="held"))[1] == 0
     assert settle(COMPARING, measured())[1] == 0
 
 
@@ -53,22 +49,22 @@ def test_doubt_ends_as_inconclusive():
     assert (record.verdict, reruns) == ("inconclusive", MOST_PROCESSES - 1)
 
 
-def test_a_budget_is_broken_only_if_every_process_agrees():
+def test_a_limit_is_broken_only_if_every_process_agrees():
     broken, held = measured(state="broken"), measured(state="held")
-    record, reruns = settle(Doubts(), broken, broken)
+    record, reruns = settle(Demands(), broken, broken)
     assert (record.checks[0].state, reruns) == ("broken", 2)
-    assert settle(Doubts(), broken, broken, held)[0].checks[0].state == "inconclusive"
+    assert settle(Demands(), broken, broken, held)[0].checks[0].state == "inconclusive"
 
 
 def test_a_near_miss_must_outlast_a_spell_of_slow_processes():
     def taking(time):
         record = measured(time)
-        return replace(record, checks=(budgets.check(Limit("max_device_time", 700e-6), record),))
+        return record.replace(checks=(limits.check(Limit("max_device_time", 700e-6), record),))
 
     slow, quick, far = taking(1050e-6), taking(530e-6), taking(3e-3)
-    assert settle(Doubts(), slow, *[slow] * 5, quick)[0].checks[0].state == "inconclusive"
+    assert settle(Demands(), slow, *[slow] * 5, quick)[0].checks[0].state == "inconclusive"
     for first, later, expected in ((slow, slow, 7), (far, slow, 7), (far, far, 2)):
-        record, reruns = settle(Doubts(), first, later)
+        record, reruns = settle(Demands(), first, later)
         assert (record.checks[0].state, reruns) == ("broken", expected)
 
 
@@ -76,20 +72,45 @@ def test_a_cpus_median_is_in_doubt_while_its_quickest_call_holds_the_limit():
     def state(median, device=made_up.CPU, stat="median"):
         times = {"device_time": replace(made_up.summary(median), min=550e-6)}
         record = made_up.record(device=device, metrics=times)
-        return budgets.check(Limit("max_device_time", 700e-6, stat), record).state
+        return limits.check(Limit("max_device_time", 700e-6, stat), record).state
 
     assert state(1100e-6) == "inconclusive"
     assert {state(3e-3), state(1100e-6, made_up.GPU), state(1100e-6, stat="p95")} == {"broken"}
 
 
-def test_saving_draws_more_processes_where_they_disagree():
-    steady = replace(measured(), processes=(made_up.draw(100e-6),))
-    assert len(settle(Doubts(saving=True), steady, steady)[0].processes) == 3
-    assert len(settle(Doubts(saving=True), steady, measured(115e-6))[0].processes) == 6
-    assert len(settle(Doubts(saving=True, processes=4), steady, steady)[0].processes) == 4
+def test_saving_takes_more_processes_where_they_disagree():
+    steady = measured().replace(processes=(made_up.draw(100e-6),))
+    assert len(settle(Demands(saving=True), steady, steady)[0].processes) == 3
+    assert len(settle(Demands(saving=True), steady, measured(115e-6))[0].processes) == 6
+    assert len(settle(Demands(saving=True, processes=4), steady, steady)[0].processes) == 4
 
 
 def test_a_process_that_crashes_is_said_and_fails_nothing():
     record, _ = settle(COMPARING, measured(200e-6), WorkerError("the process crashed"))
     assert record.verdict == "inconclusive"
     assert "the process crashed" in record.warnings[0]
+
+
+def test_the_times_of_a_process_in_which_the_test_failed_do_not_count():
+    failed = Done("failed", "assert has_input", [measured(state="held")])
+    record, reruns = settle(Demands(), measured(state="broken"), failed)
+    assert (record.checks[0].state, len(record.processes), reruns) == ("broken", 1, 2)
+    assert "assert has_input" in record.warnings[0]
+
+
+def whole_test(launches, warmup=(1e-3,)):
+    counts = {"launches": launches}
+    return made_up.record(
+        subject="test", counts=counts, warmup=warmup, max_regression={"counts": 0}
+    )
+
+
+def test_a_whole_tests_first_run_never_fails_it():
+    comparing = Demands(Baseline("saved", [Entry(whole_test(2), "run 1")]))
+    first = whole_test(9, warmup=())
+    assert settle(comparing, first, whole_test(2))[0].verdict == "ok"
+    assert settle(comparing, first, whole_test(3), whole_test(2))[0].verdict != "slower"
+    assert settle(comparing, first, whole_test(3))[0].verdict == "slower"
+    assert (
+        settle(comparing, first, Done("failed", "it cannot run twice"))[0].verdict == "inconclusive"
+    )

@@ -44,13 +44,22 @@ def test_search_paths_move_before_anything_is_built(isolation, sides):
     assert moved == {"PYTHONPATH": theirs, "PATH": theirs + os.pathsep + ours}
 
 
-@pytest.mark.parametrize(("note", "verb"), [("note_build", "built"), ("note_program", "ran")])
-def test_a_file_of_the_working_tree_is_reported_once(isolation, sides, note, verb):
-    getattr(isolation, note)(sides[1] / "k")
+def test_a_file_of_the_working_tree_is_reported_once(isolation, sides):
+    isolation.note_build(sides[1] / "k")
     assert isolation.breach() is None
-    getattr(isolation, note)(sides[0] / "k")
-    assert f"{verb} {sides[0] / 'k'}" in isolation.breach()
+    isolation.note_build(sides[0] / "k")
+    assert f"built {sides[0] / 'k'}" in isolation.breach()
     assert isolation.breach() is None
+
+
+def test_a_program_or_a_file_that_it_is_given_must_be_the_other_sides_own(isolation, sides):
+    ours, theirs, shell = sides[0] / "app", sides[1] / "app", sides[0].parent / "sh"
+    for own in ([theirs], [shell, theirs]):
+        isolation.note_program(own)
+        assert isolation.breach() is None
+    for shared in ([ours], [shell], [shell, ours], [ours, theirs]):
+        isolation.note_program(shared)
+        assert f"both sides would run one file, {shared[0]}" in isolation.breach()
 
 
 def test_a_module_of_the_working_tree_is_reported_every_time(isolation, sides, monkeypatch):

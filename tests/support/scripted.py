@@ -1,8 +1,9 @@
-"""A device with known timestamps."""
+"""A device with known timestamps, and fresh processes with known replies."""
 
 from pytest_clperf.measure.sampler import Sampler
 from pytest_clperf.measure.stopping import Plan
-from pytest_clperf.model.calls import Call, Command
+from pytest_clperf.model.calls import Activity, Call, Command
+from pytest_clperf.model.metrics import TIME_METRICS
 
 ORIGIN = 7_000_000_000_000
 """The device's clock does not start where the host's does."""
@@ -16,18 +17,23 @@ class Scripted:
 
     def __init__(self, duration=lambda n: 100_000, lie=lambda n, command: command):
         self.duration, self.lie, self.calls, self.now = duration, lie, 0, 1_000
+        self.unread = []
 
-    def call(self, careful=False):
+    def call(self, careful=False, sample=False, primed=False):
         begin, length = self.now, round(self.duration(self.calls))
         queued = ORIGIN + begin
         stamps = queued, queued + 2_000, queued + 5_000, queued + 5_000 + length
         command = self.lie(self.calls, Command("kernel", "k", 0, *stamps))
         done = begin + length + 15_000
         self.calls, self.now = self.calls + 1, done + 4_000
-        return Call(begin, begin + 3_000, done, 6_000, [command])
+        activity = Activity([command], {"launches": 1})
+        self.unread.append(
+            Call(begin, begin + 3_000, done, 6_000, activity, {"number": self.calls})
+        )
 
-    def counters(self):
-        return {"number": self.calls}
+    def read(self):
+        calls, self.unread = self.unread, []
+        return calls
 
 
 def measure(device, **plan):
@@ -40,3 +46,32 @@ def measure(device, **plan):
 def stamps(command, change):
     fields = ("queued", "submit", "start", "end")
     return command._replace(**{name: round(change(getattr(command, name))) for name in fields})
+
+
+def times(timing):
+    """The values of each time metric that it has."""
+    metrics = {name: getattr(timing, name) for name in TIME_METRICS}
+    return {name: metric.values for name, metric in metrics.items() if metric}
+
+
+class ScriptedPool:
+    """Worker n gives the n-th reply, or the last."""
+
+    def __init__(self, replies):
+        self.replies, self.asked = replies, []
+
+    def start(self, numbers, collect_all=False):
+        pass
+
+    def trim(self):
+        pass
+
+    def get(self, number):
+        self.asked.append(number)
+        return self
+
+    def ask(self, request, timeout):
+        reply = self.replies[min(self.asked[-1], len(self.replies) - 1)]
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
