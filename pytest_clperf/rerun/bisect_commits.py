@@ -155,7 +155,8 @@ class CheckedOutCommits:
             try:
                 self._pools[key] = self._prepare(*key)
             except SettingError as error:
-                self._pools[key] = BrokenCommitError(f"{commit[:10]} does not build: {error}")
+                why = str(error).removeprefix("--cl-against-setup: ")
+                self._pools[key] = BrokenCommitError(f"{commit[:10]} does not build: {why}")
         if isinstance(found := self._pools[key], ClperfError):
             raise found
         return found
@@ -171,9 +172,9 @@ class CheckedOutCommits:
         other = checkout.Checkout(commit, project.top, tree, commit)
         isolation, folder = Isolation(other, project.folder), other.counterpart(project.folder)
         folder.mkdir(parents=True, exist_ok=True)
-        environment = isolation.redirect_environment({**os.environ, lock.HELD: "all"})
         if project.setup:
-            checkout.build(project.setup, folder, environment)
+            checkout.build(project.setup, folder, isolation.redirect_environment(os.environ))
+        environment = isolation.redirect_environment({**os.environ, lock.HELD: "all"})
         start = Start(
             arguments=list(map(isolation.redirect, project.arguments)),
             plugins=[],
