@@ -1,11 +1,10 @@
-"""How fast the reports and the history are, and how often the history names the right commit.
+"""The time and memory that reports, `clperf history` and `clperf diff` take.
 
 Run `python benchmarks/reports.py` on Linux or macOS. It needs no OpenCL device.
 """
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 import io
 import json
@@ -20,16 +19,13 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 
 import made_up
 
-from pytest_clperf.cli import history
+from pytest_clperf import cli
 from pytest_clperf.judge.outcome import outcome_of
 from pytest_clperf.model.metrics import TIME_METRICS
 from pytest_clperf.model.records import ProcessResult, Rate
 from pytest_clperf.report.files import write_report
-from pytest_clperf.stats.changepoints import find_trend
 
-MEASUREMENTS, RUNS, TRACKS, PROCESSES, SEEDS = 1000, 500, 100, 5, 1000
-MACHINES = {"GPU, 0.3%": (0.003, 0.0), "CPU, 2%": (0.02, 0.05), "CPU, 3%": (0.03, 0.05)}
-"""The noise from run to run, and the share of runs that are 30 to 100% slow."""
+MEASUREMENTS, RUNS, TRACKS, PROCESSES = 1000, 500, 100, 5
 
 
 def write_large_report(path: Path) -> None:
@@ -46,9 +42,10 @@ def write_large_report(path: Path) -> None:
     write_report(path, outcome_of(made_up.run(*records)))
 
 
-def show_history(path: Path) -> None:
+def run_command(path: Path) -> None:
+    words = ["history"] if path.stem == "history" else ["diff", "last", "last"]
     with contextlib.redirect_stdout(io.StringIO()):
-        history.run(argparse.Namespace(storage=path.parent, keyword="", device="", report=path))
+        cli.main([*words, "--storage", str(path.parent), "--report", str(path)])
 
 
 def save_runs(storage: Path) -> None:
@@ -56,7 +53,8 @@ def save_runs(storage: Path) -> None:
     levels = dict.fromkeys(TIME_METRICS, (1.23456e-4, 1.24567e-4))
     full = {
         "metrics": dict.fromkeys(TIME_METRICS, made_up.summary(1.23456e-4)),
-        "draws": (ProcessResult(levels, 200, {"empty": 2.34567e-6}),) * PROCESSES,
+        "max_regression": {"headline": 0.1},
+        "processes": (ProcessResult(levels, 200, {"empty": 2.34567e-6}),) * PROCESSES,
     }
     records = [made_up.record(f"test_k.py::test_{i}", **full) for i in range(TRACKS)]
     document = json.loads(made_up.save(storage, 1, records).read_text(encoding="utf-8"))
@@ -85,35 +83,10 @@ def print_cost(title: str, path: Path) -> None:
     print(f"{title:<34}{seconds:5.1f} s  {peak:>5} MB peak  {size:6.2f} MB written")
 
 
-def print_rates() -> None:
-    print(f"\n60 runs, {SEEDS} seeds; an 8% step at a run from 11 to 50, or ten steps of 2%")
-    titles = ("step found", "exact commit", "within doubt", "false alarm", "creep shown")
-    print(f"{'':<10}" + "".join(f"{title:>14}" for title in titles))
-    for machine, (noise, busy) in MACHINES.items():
-        counts = [0] * len(titles)
-        for seed in range(SEEDS):
-            at = 10 + seed % 40
-            shapes = [1.0] * at + [1.08] * (60 - at), [1.0] * 60
-            stairs = [1.02 ** (run * 11 // 60) for run in range(60)]
-            step, flat, creep = (
-                find_trend(made_up.noisy(shape, noise, seed, busy)) for shape in (*shapes, stairs)
-            )
-            only = step.steps[0] if len(step.steps) == 1 else None
-            outcomes = (
-                only is not None,
-                only is not None and only.index == at,
-                only is not None and abs(only.index - at) <= only.doubt,
-                bool(flat.steps or flat.creep),
-                creep.creep is not None,
-            )
-            counts = [count + outcome for count, outcome in zip(counts, outcomes, strict=True)]
-        print(f"{machine:<10}" + "".join(f"{count / SEEDS:>14.1%}" for count in counts))
-
-
 def main() -> None:
     if sys.argv[1:]:
         path = Path(sys.argv[1])
-        (show_history if path.stem == "history" else write_large_report)(path)
+        (write_large_report if path.stem == "run" else run_command)(path)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         print(round(peak / 1e6 * (1 if sys.platform == "darwin" else 1024)))
         return
@@ -122,7 +95,7 @@ def main() -> None:
             print_cost(f"{MEASUREMENTS} measurements as .{ending}", Path(folder, f"run.{ending}"))
         save_runs(Path(folder))
         print_cost("history, terminal and HTML", Path(folder, "history.html"))
-    print_rates()
+        print_cost("diff last last", Path(folder, "diff.md"))
 
 
 if __name__ == "__main__":

@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
     for problem in history.passed_over:
         print(f"passed over: {printable(problem)}", file=sys.stderr)
     if not history.tracks:
-        raise StoreError(_nothing_found(args))
+        raise StoreError(_nothing_found(args, bool(history.passed_over and not history.runs)))
     rows = track_rows(history)
     if args.report:
         write_whole(args.report, history_page(history, rows))
@@ -75,7 +75,9 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _nothing_found(args: argparse.Namespace) -> str:
+def _nothing_found(args: argparse.Namespace, all_damaged: bool) -> str:
+    if all_damaged:
+        return f"no run in {args.storage} can be read, for the reasons above."
     given = {"-k": args.keyword, "--device": args.device}
     if filters := " and ".join(f"{flag} {text!r}" for flag, text in given.items() if text):
         return f"no measurement in {args.storage} matches {filters}. Shorten or drop the filter."

@@ -50,7 +50,9 @@ def _plot(row: TrackRow, places: dict[SavedRun, int]) -> Plot:
         traces.append(plots.line(x, level, plots.ORANGE, shape="hv" if trend.steps else "linear"))
         legend.append(Key("━", plots.ORANGE, "fitted level"))
     marked = [(places[step.new], step) for step in row.steps[-_MOST_LABELLED:]]
-    labels = [_label(step, at, 2 * at > x[0] + x[-1], rank) for rank, (at, step) in enumerate(marked)]
+    labels = [
+        _label(step, at, 2 * at > x[0] + x[-1], rank) for rank, (at, step) in enumerate(marked)
+    ]
     rules = [
         {"type": "line", "x0": at, "x1": at, "y0": 0, "y1": 1, "yref": "paper", "line": _RULE}
         for at, _ in marked

@@ -157,9 +157,7 @@ def _remarks(track: Track, trend: Trend, status: str, latest: str) -> Iterator[F
 
     last = track.points[-1].run
     if track.missed or track.is_retired:
-        yield Finding(
-            f"no longer measured: last in run {last.number} ({last.commit}), at {latest}"
-        )
+        yield Finding(f"no longer measured: last in run {last.number} ({last.commit}), at {latest}")
     if trend.stray:
         stray = place_step(track, trend.stray, has_lasted=False).finding
         yield stray._replace(text=f"{stray.text}; too few runs to tell whether it lasts")

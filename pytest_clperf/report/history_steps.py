@@ -65,7 +65,7 @@ def place_step(track: Track, step: Step, has_lasted: bool = True) -> PlacedStep:
     changes = dict.fromkeys(change for at in suspects for change in points[at].changes)
     is_blamed = worse and source == "commit" and (has_lasted or changes)
     pair = "last good {}, first bad {}" if is_blamed else "from {} to {}"
-    details = [pair.format(old.commit, new.commit)] if old.commit.id or new.commit.id else []
+    details = [pair.format(old.commit, new.commit)] if old.commit != new.commit else []
     details += list(changes)[:_MOST_CHANGES]
     if source != "commit":
         details.append(_EVIDENCE["same commit" if _is_same_commit(old, new) else source])

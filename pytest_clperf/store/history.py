@@ -99,7 +99,9 @@ def _add(tracks: _Tracks, record: Record, metric: str, point: Point) -> None:
         and track.points[-1].run is not point.run
         and not comparable.obstacle(track.record, record, metric)
     )
-    if track := max(fitting, key=lambda t: t.record.device.slug == record.device.slug, default=None):
+    if track := max(
+        fitting, key=lambda t: t.record.device.slug == record.device.slug, default=None
+    ):
         point = _compared(point, track, record)
     else:
         alike.append(track := Track(record, metric, []))
@@ -133,7 +135,9 @@ def _is_exact(record: Record, metric: str) -> bool:
 
 def _checked_value(path: Path, record: Record, metric: str) -> float | None:
     value = _value(record, metric)
-    if value is not None and not (runs.is_time(value) if unit_of(metric) == "s" else abs(value) < 1e30):
+    if value is not None and not (
+        runs.is_time(value) if unit_of(metric) == "s" else abs(value) < 1e30
+    ):
         raise document.damaged(path, f"{record.label} has an impossible {metric}")
     return value
 

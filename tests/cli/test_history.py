@@ -40,7 +40,9 @@ def test_a_planted_step_is_named_by_its_commit(tmp_path, clperf_history):
     save_series(tmp_path, [1.0] * 36 + [1.08] * 24)
     printed = clperf_history("--html", str(tmp_path / "history.html")).out
     assert commits_in(printed) == [36, 37]
-    assert f"first bad {made_up.commit_id(37)[:10]}" in (tmp_path / "history.html").read_text("utf-8")
+    assert f"first bad {made_up.commit_id(37)[:10]}" in (tmp_path / "history.html").read_text(
+        "utf-8"
+    )
 
 
 def test_without_a_step_no_commit_is_named(tmp_path, clperf_history):
@@ -104,7 +106,9 @@ def test_the_missing_extra_is_named(clperf_history, monkeypatch):
         clperf_history()
 
 
-def test_a_count_is_followed_exactly_and_an_unknown_metric_lists_the_others(tmp_path, clperf_history):
+def test_a_count_is_followed_exactly_and_an_unknown_metric_lists_the_others(
+    tmp_path, clperf_history
+):
     for number, waits in enumerate((0, 0, 1), 1):
         made_up.save(tmp_path, number, [made_up.record(counts={"waits": waits})])
     printed = clperf_history("--metric", "waits").out

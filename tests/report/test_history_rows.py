@@ -55,7 +55,9 @@ def short(number):
         ([1, 1.01], "too few runs", "1.01 ms"),
     ],
 )
-def test_the_badge_follows_the_latest_change_and_now_is_the_latest_run(rows_of, series, status, now):
+def test_the_badge_follows_the_latest_change_and_now_is_the_latest_run(
+    rows_of, series, status, now
+):
     (row,) = rows_of(series)
     assert (row.status, row.now) == (status, now)
 
@@ -108,7 +110,9 @@ def work(code="a", digest=None, **fields):
         (lambda at: work(counts={"transfers": DOUBLED[at]}), "slower", "1 → 2 transfers"),
     ],
 )
-def test_digests_and_counts_tell_a_commits_step_from_the_machines(rows_of, fields, status, evidence):
+def test_digests_and_counts_tell_a_commits_step_from_the_machines(
+    rows_of, fields, status, evidence
+):
     (row,) = rows_of(DOUBLED, fields)
     assert row.status == status
     assert evidence in said(row)
@@ -136,7 +140,11 @@ def test_a_later_step_of_the_machine_hides_no_regression(rows_of):
 
 @pytest.mark.parametrize(
     ("series", "later", "status"),
-    [([1] * 12, 1, "no longer measured"), (DOUBLED, 1, "slower"), (DOUBLED, 4, "no longer measured")],
+    [
+        ([1] * 12, 1, "no longer measured"),
+        (DOUBLED, 1, "slower"),
+        (DOUBLED, 4, "no longer measured"),
+    ],
 )
 def test_what_later_runs_lack_is_marked(rows_of, tmp_path, series, later, status):
     for number in range(13, 13 + later):
