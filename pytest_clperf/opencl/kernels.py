@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import re
+import struct
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,7 +17,7 @@ from pyopencl import _cl
 from pytest_clperf.config.naming import POCL
 from pytest_clperf.model.calls import KernelFacts
 
-NVIDIA = "NVIDIA CUDA"
+NVIDIA, INTEL_CPU = "NVIDIA CUDA", "Intel(R) OpenCL"
 _NOT_COMPARABLE = re.compile(r'(?<!\S)(?:-I\s*(?:"[^"]*"|\S+)|-D\s*CLPERF_\S*)')
 _REGISTERS = re.compile(r"entry function '([^']+)'(?:(?!entry function).)*?Used (\d+) reg", re.S)
 _registers: dict[tuple[cl.Device, str, str], Mapping[str, int]] = {}
@@ -44,6 +45,8 @@ class Code:
             code = b"".join(sorted(self.binary[at : at + size] for at, size in ends))
         elif self.platform == NVIDIA:
             code = re.sub(rb"(?ms)\.entry (?!%b\()\w+\(.*?^}" % name, b"", code)
+        elif self.platform == INTEL_CPU:  # all but the object code has the build's serial number
+            code = _loaded_sections(code[code.find(b"\x7fELF", 1) :])
         return digest(code) if code else None
 
     def facts(
@@ -79,7 +82,8 @@ def describe(
         _ask(kernel.get_work_group_info, name, device)
         for name in (query.PRIVATE_MEM_SIZE, query.LOCAL_MEM_SIZE)
     )
-    code = code_of(kernel.program, device, quick)
+    program = _ask(kernel.get_info, cl.kernel_info.PROGRAM)  # Intel forgets a released one
+    code = code_of(program, device, quick) if program else Code(device.platform.name)
     return code.facts(kernel.function_name, global_size or (), local_size, private, local)
 
 
@@ -130,6 +134,16 @@ def add_registers(code: Code, device: cl.Device, context: cl.Context | None = No
 
 def registers_in(log: str) -> dict[str, int]:
     return {name: int(count) for name, count in _REGISTERS.findall(log)}
+
+
+def _loaded_sections(elf: bytes) -> bytes:
+    """The code and the constants of a 64-bit ELF object; empty for anything else."""
+    try:
+        start, size, count = struct.unpack_from("<40xQ10xHH", elf)
+        headers = [struct.unpack_from("<8xQ8xQQ", elf, start + size * i) for i in range(count)]
+    except (struct.error, OverflowError):
+        return b""
+    return b"".join(elf[at : at + length] for flags, at, length in headers if flags & 2)
 
 
 def _ask(query: Callable[..., Any], *arguments: object) -> Any:

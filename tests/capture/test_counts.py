@@ -10,6 +10,7 @@ from pyopencl import tools
 
 from pytest_clperf.capture.native import NativeRecorder
 from pytest_clperf.capture.pyopencl import PyopenclRecorder
+from pytest_clperf.opencl import kernels
 
 from natively import (
     COMPLETE,
@@ -30,6 +31,7 @@ def mapping(b, flags):
 
 
 def make_image(b):
+    b.needs("1.2")
     if not b.device.image_support:
         pytest.skip("the device has no images")
     form = cl.ImageFormat(cl.channel_order.RGBA, cl.channel_type.UNSIGNED_INT8)
@@ -164,12 +166,18 @@ def test_a_launch_that_pyopencl_makes_a_marker_is_not_counted(bench, kind):
 @both_recorders
 def test_dropping_a_copys_event_still_waits(bench, kind):
     def call():
-        event = bench.add()
+        bench.add()
         cl.enqueue_copy(bench.queue, bench.host, bench.x, is_blocking=False)
-        assert event.command_execution_status == COMPLETE
         assert (bench.host == 1).all()
 
     assert counted(bench.record(call, kind))["transfers"] == 1
+
+
+@both_recorders
+def test_a_call_that_flushes_is_waited_for(bench, kind):
+    events = []
+    activity = bench.record(lambda: (events.append(bench.add()), bench.queue.flush()), kind)
+    assert (events[0].command_execution_status, activity.untimed) == (COMPLETE, None)
 
 
 @both_recorders
@@ -189,4 +197,7 @@ def test_a_failed_command_has_no_time(bench, kind):
     bench.needs_user_events()
     gate, queue = cl.UserEvent(bench.context), cl.CommandQueue(bench.context, properties=PROFILING)
     activity = bench.record(lambda: (bench.add(queue, wait_for=[gate]), gate.set_status(-5)), kind)
-    assert "the command add failed on the device" in activity.error
+    if bench.device.platform.name == kernels.INTEL_CPU:  # it calls the command complete
+        assert [command.start for command in activity.commands] == [0]
+    else:
+        assert "the command add failed on the device" in activity.error

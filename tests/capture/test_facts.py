@@ -27,6 +27,13 @@ def test_both_recorders_give_the_same_facts(bench):
     assert bool(facts[0].registers) == (bench.device.platform.name == "NVIDIA CUDA")
 
 
+@both_recorders
+def test_a_kernel_may_outlive_its_program(bench, kind):
+    del bench.program
+    bench.record(bench.add, kind, inspect=True)
+    assert bench.recorder.kernels()["add"].global_size == (64,)
+
+
 def test_the_codes_digest_follows_the_code_alone(bench):
     def code(source, local):
         bench.record(lambda: bench.add(kernel=bench.built(source), local=local))

@@ -150,8 +150,10 @@ def test_a_stuck_call_can_be_polled_after_exit_while_others_are_recorded(bench):
 
 def test_an_empty_launch_is_an_error(bench):
     bench.needs("2.1", "Oclgrind")
+    if "PoCL 3.0" in bench.device.platform.version:
+        pytest.skip("PoCL 3.0 divides by the size")
     try:
-        activity = bench.record(lambda: (bench.add(), bench.add(size=0, local=None)))
+        activity = bench.record(lambda: (bench.add(), bench.add(size=0)))
     except cl.LogicError:
         pytest.skip("the driver refuses it")
     assert "kernel add was launched with global size (0,)" in activity.error

@@ -93,6 +93,6 @@ int main(int count, char **arguments) {
     printf("%d\n", work(launches));
     fflush(stdout);
     if (!strcmp(mode, "unwaited")) launch(2, NULL);
-    if (!strcmp(mode, "crash")) launch(2, NULL), abort();
+    if (!strcmp(mode, "crash")) CL(Finish, queue), launch(2, NULL), abort();
     return 0;
 }

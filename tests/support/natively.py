@@ -42,14 +42,13 @@ class Bench:
         self.context, self.device = context, context.devices[0]
         self.queue = cl.CommandQueue(context, properties=PROFILING)
         self.kernel = self.built(SOURCE)
-        self.program = self.kernel.program
         self.host = np.zeros(64, np.int32)
         self.x, self.y = self.buffer(), self.buffer()
 
     def built(self, source, options=""):
-        program = cl._cl._Program(self.context, source)  # past pyopencl's cache
-        program._build(options=options.encode(), devices=[self.device])
-        return cl.Kernel(program, "add")
+        self.program = cl._cl._Program(self.context, source)  # past pyopencl's cache
+        self.program._build(options=options.encode(), devices=[self.device])
+        return cl.Kernel(self.program, "add")
 
     def buffer(self, value=0):
         return cl.Buffer(self.context, RW | COPY, hostbuf=np.full(64, value, np.int32))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyopencl as cl
+from pyopencl import _cl
 
 from pytest_clperf.capture import problems
 from pytest_clperf.capture.native import hooks, library, records
@@ -27,7 +28,7 @@ _entered = threading.Lock()
 
 class _Kernel(NamedTuple):
     slot: Launched
-    program: cl.Program | None
+    program: _cl._Program | None
     device: cl.Device
 
 
@@ -124,7 +125,7 @@ class NativeRecorder:
         for name, slot in self._slots():
             group = found.setdefault(name, [])
             if not group or group[0].slot.call == slot.call:
-                program = cl.Program.from_int_ptr(slot.program) if slot.program else None
+                program = _cl._Program.from_int_ptr(slot.program) if slot.program else None
                 device = cl.Device.from_int_ptr(slot.device)
                 group.append(_Kernel(Launched.from_buffer_copy(slot), program, device))
         self._kernels |= found

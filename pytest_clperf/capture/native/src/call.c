@@ -16,6 +16,7 @@ static long user_events_before;
 typedef struct {
     handle queue;
     bool released; /* since its last command, so that it may no longer exist */
+    const Record *last;
 } Used;
 static Used *queues; /* of the current call, by number */
 static size_t queue_count;
@@ -60,7 +61,7 @@ static Object *use_queue(handle queue) {
         object->call = recording;
         call->queues++;
         object->number = queue == timer_queue ? 0 : (uint32_t)queue_count;
-        if (queue != timer_queue) APPEND(queues, queue_count)->queue = queue;
+        if (queue != timer_queue) *APPEND(queues, queue_count) = (Used){.queue = queue};
         if (!(object->queue.properties & CL_QUEUE_PROFILING_ENABLE)) call->flags |= NO_PROFILING;
         use_device(object->queue.device);
     }
@@ -120,7 +121,7 @@ cl_int after(Command *c, cl_int status) {
     if (!c->call || status != CL_SUCCESS || !*c->event) return status;
     handle event = *c->event, replaced = NULL;
     if (!c->own_event) DRIVER(event, RetainEvent)(event);
-    bool logged = false;
+    const Record *logged = NULL;
     if (enter(c->call)) {
         Object *queue = use_queue(c->queue);
         Record record = {.what = c->what, .queue = queue->number, .status = CL_RUNNING};
@@ -134,8 +135,8 @@ cl_int after(Command *c, cl_int status) {
         } else if (c->direction) {
             count_transfer(c);
         }
-        logged = !(call->flags & LOG_FULL) && log_append(record);
-        if (logged) call->commands++;
+        if (!(call->flags & LOG_FULL)) logged = log_append(record);
+        if (logged) call->commands++, queues[queue->number].last = logged;
         else call->flags |= LOG_FULL;
         unlock();
     }
@@ -159,7 +160,7 @@ EXPORT void clperf_begin(int inspect) {
     call = APPEND(calls, call_count);
     *call = (Call){.flags = inspect ? 0 : NO_INPUTS};
     queue_count = 0;
-    if (timer_queue) *APPEND(queues, queue_count) = (Used){timer_queue, false};
+    if (timer_queue) *APPEND(queues, queue_count) = (Used){.queue = timer_queue};
     user_events_before = user_events;
     digest_begin();
     log_postpone_retiring();
@@ -202,10 +203,17 @@ EXPORT int clperf_is_done(void) {
     return may_never_finish() || !log_retire(1);
 }
 
+/* On rusticl 22, clFinish does not wait for commands that were flushed before. */
+static bool last_commands_ended(void) {
+    for (size_t i = 0; i < queue_count; i++)
+        if (queues[i].last && !log_has_ended(queues[i].last)) return false;
+    return true;
+}
+
 EXPORT void clperf_wait(void) {
     end_call();
     if (queue_count > 1) on_queues(at_Flush); /* one may wait for another's events */
-    if (!may_never_finish() && !on_queues(at_Finish)) log_wait();
+    if (!may_never_finish() && !(on_queues(at_Finish) && last_commands_ended())) log_wait();
     waited_count = call_count;
     lock();
     queue_count = 0;
@@ -217,6 +225,8 @@ EXPORT void clperf_wait(void) {
 EXPORT size_t clperf_read(const Call **read, size_t *waited) {
     end_call();
     on_queues(at_Flush);
+    /* A driver may mark a queue's last command complete before the earlier ones. */
+    if (waited_count == call_count && !user_events && log_retire(SIZE_MAX)) log_wait();
     log_clear();
     lock();
     size_t length = call_count;

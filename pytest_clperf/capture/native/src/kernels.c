@@ -74,7 +74,8 @@ uint32_t slot_of(const Command *c, handle device, handle *replaced_program) {
         slot->identity = digest_of(kernel->kernel.name, size) + programs;
     }
     if (program && slot->program != (uintptr_t)program) {
-        if (!folder) DRIVER(program, RetainProgram)(program);
+        /* On Intel's CPU runtime, a kernel does not keep its program's handle valid. */
+        if (!folder && DRIVER(program, RetainProgram)(program)) program = NULL;
         *replaced_program = (handle)(uintptr_t)slot->program;
         slot->program = (uintptr_t)program;
     }

@@ -25,15 +25,15 @@ static bool add_chunk(void) {
 }
 
 /* Takes over a reference to the record's event. Needs the lock. */
-bool log_append(Record record) {
-    if (length == chunk_count * CHUNK_RECORDS && !add_chunk()) return false;
+Record *log_append(Record record) {
+    if (length == chunk_count * CHUNK_RECORDS && !add_chunk()) return NULL;
     Record *place = &chunks[length / CHUNK_RECORDS][length % CHUNK_RECORDS];
     *place = record;
     *last_link = place;
     last_link = &place->next;
     length++;
     live++;
-    return true;
+    return place;
 }
 
 static cl_int status_of(handle event) {
@@ -41,6 +41,13 @@ static cl_int status_of(handle event) {
     cl_int error = DRIVER(event, GetEventInfo)(
         event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
     return error ? error : status;
+}
+
+bool log_has_ended(const Record *record) {
+    pthread_mutex_lock(&retiring);
+    bool ended = record->status <= CL_COMPLETE || status_of(record->event) <= CL_COMPLETE;
+    pthread_mutex_unlock(&retiring);
+    return ended;
 }
 
 static bool retire(Record *record) {

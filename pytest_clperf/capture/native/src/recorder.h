@@ -167,7 +167,8 @@ typedef struct Record {
     };
 } Record;
 
-bool log_append(Record record);
+Record *log_append(Record record);
+bool log_has_ended(const Record *record);
 size_t log_retire(size_t patience);
 void log_retire_if_due(void), log_postpone_retiring(void);
 void log_wait(void), log_clear(void), log_forget(void);
