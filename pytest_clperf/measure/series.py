@@ -86,7 +86,7 @@ class Series:
         if len(self.sequences) < 2:
             self.sequences.add(activity.sequence)
         if plain.first and not activity.untimed:
-            if not self._whole:  # a clock's origin can differ between processes and contexts
+            if plain.last_end and not self._whole:  # a clock's origin can differ between processes and contexts
                 self.clock.add(call, plain.last_end)
             self._faults.update(filter(None, [plain.fault or device.fault]))
         times = _times(call, device, plain)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from pytest_clperf.config import quantities as q
 from pytest_clperf.model.errors import SettingError
+from pytest_clperf.model.units import format_duration
 
 
 @pytest.mark.parametrize(
@@ -63,7 +64,7 @@ def test_what_is_ambiguous_is_refused_with_what_to_write(parse, typed, remedy):
 
 @given(st.floats(1e-9, 1e4))
 def test_a_printed_time_reads_back(seconds):
-    assert q.parse_duration(q.format_duration(seconds)) == pytest.approx(seconds, rel=0.006)
+    assert q.parse_duration(format_duration(seconds)) == pytest.approx(seconds, rel=0.006)
 
 
 @given(st.text("0123456789.,eE+- usmµ%_", max_size=10))

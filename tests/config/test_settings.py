@@ -12,7 +12,7 @@ def layer(**keywords):
 def test_the_nearest_layer_wins_and_none_unsets():
     flags = Layer(layer(max_device_time="3s", max_host_time="4s").values, origin="flags")
     merged = settings.merge([layer(max_host_time=None), layer(max_device_time="2s"), flags])
-    assert merged.limits == (Limit("max_device_time", 2),)
+    assert merged.limits == (Limit("max_device_time", "device_time", 2),)
     assert set(merged.overridden_flags) == {"max_device_time", "max_host_time"}
 
 
@@ -63,7 +63,7 @@ def test_layers_of_one_rank_add_up_and_nearer_ones_override():
     farther = {"max_host_time": 4, "stat": "max"}
     ranked = [(near, 1), (beside, 1), ({"max_host_time": 3, "stat": "p95"}, 1), (farther, 0)]
     merged = settings.merge([settings.Layer(values, rank=rank) for values, rank in ranked])
-    assert [(each.counter or each.stat, each.bound) for each in merged.limits] == [
+    assert [(each.metric if each.keyword == "max_counters" else each.stat, each.bound) for each in merged.limits] == [
         ("median", 1),
         ("p95", 3),
         ("a", 1),

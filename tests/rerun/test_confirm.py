@@ -20,8 +20,8 @@ COMPARING = Demands(Baseline("saved", [Entry(OLD, "run 1")]))
 
 
 def measured(time=100e-6, state=None):
-    checks = (Check("max_device_time", state, "reading"),) if state else ()
-    return made_up.record(time=time, checks=checks, max_regression={"headline": 0.1})
+    checks = (Check("max_device_time", state, "reading", miss=9),) if state else ()
+    return made_up.record(time=time, checks=checks, max_regression={"device_time": 0.1})
 
 
 def settle(demands, first, *later):
@@ -59,7 +59,7 @@ def test_a_limit_is_broken_only_if_every_process_agrees():
 def test_a_near_miss_must_outlast_a_spell_of_slow_processes():
     def taking(time):
         record = measured(time)
-        return record.replace(checks=(limits.check(Limit("max_device_time", 700e-6), record),))
+        return record.replace(checks=(limits.check(Limit("max_device_time", "device_time", 700e-6), record),))
 
     slow, quick, far = taking(1050e-6), taking(530e-6), taking(3e-3)
     assert settle(Demands(), slow, *[slow] * 5, quick)[0].checks[0].state == "inconclusive"
@@ -72,7 +72,7 @@ def test_a_cpus_median_is_in_doubt_while_its_quickest_call_holds_the_limit():
     def state(median, device=made_up.CPU, stat="median"):
         times = {"device_time": replace(made_up.summary(median), min=550e-6)}
         record = made_up.record(device=device, metrics=times)
-        return limits.check(Limit("max_device_time", 700e-6, stat), record).state
+        return limits.check(Limit("max_device_time", "device_time", 700e-6, stat), record).state
 
     assert state(1100e-6) == "inconclusive"
     assert {state(3e-3), state(1100e-6, made_up.GPU), state(1100e-6, stat="p95")} == {"broken"}

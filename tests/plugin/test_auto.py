@@ -1,0 +1,106 @@
+"""Tests as they are: --cl-auto, and unittest classes."""
+
+import pytest
+
+from harness import SAVE, SLOW, SPIN, WIDE
+
+LIBRARY = f"""
+import functools
+from pathlib import Path
+import numpy as np, pyopencl as cl
+
+@functools.cache
+def prepared():
+    context = cl.Context(cl.get_platforms()[{{platform}}].get_devices()[:1])
+    kernel = cl.Program(context, {SPIN!r}).build().spin
+    return cl.CommandQueue(context), kernel, cl.Buffer(context, cl.mem_flags.READ_WRITE, 4)
+
+def solve(units=20):
+    queue, kernel, out = prepared()
+    work = int(Path(__file__).with_name("work.txt").read_text())
+    kernel(queue, (1,), (1,), out, np.int32(20_000 * units * work))
+    result = np.empty(1, np.float32)
+    for _ in range(int(Path(__file__).with_name("copies.txt").read_text())):
+        cl.enqueue_copy(queue, result, out)
+    return result[0]
+"""
+SUITE = """
+import unittest
+from library import solve
+
+@pytest.fixture
+def warm():
+    solve(), solve()
+
+def test_first(): assert solve() > 0
+def test_with_fixture(warm): assert solve() > 0
+def test_no_opencl(): pass
+
+class Case(unittest.TestCase):
+    def setUp(self): solve()
+    def test_method(self): self.assertGreater(solve(), 0)
+"""
+
+
+@pytest.fixture
+def suite(project):
+    project.write("library.py", LIBRARY.replace("{platform}", project.device["index"].split(":")[0]))
+    project.write("copies.txt", "1")
+    return project.tests(SUITE)
+
+
+def test_each_body_is_one_measurement_and_keeps_its_outcome(suite):
+    more = """
+        def test_fails(): assert solve() < 0
+        def test_skips(): solve(), pytest.skip()
+        class Failing(unittest.TestCase):
+            def test_method(self): self.assertLess(solve(), 0)
+    """
+    suite.write("test_more.py", "import unittest, pytest\nfrom library import solve\n")
+    with (suite.path / "test_more.py").open("a") as file:
+        file.write(more.replace("\n        ", "\n"))
+    found = suite.run("--cl-auto", *SAVE).expect(1, passed=4, failed=2, skipped=1)
+    saved = suite.saved()
+    assert set(saved) == {"test_first", "test_with_fixture", "test_method"}
+    for each in saved.values():
+        assert (each["counts"]["launches"], each["counts"]["builds"]) == (1, 0)
+    assert "test_no_opencl" not in found.text
+
+
+def test_order_does_not_matter_and_a_slowed_kernel_and_an_added_copy_are_named(suite):
+    gate = ("--cl-auto", "--cl-baseline=last", "--cl-max-regression=headline=400%,counts=0%")
+    suite.run("--cl-auto", "--benchmark-autosave").expect(0)
+    # The build now falls to a test that had none when the baseline was saved.
+    suite.run(*gate, "-k", "not first and not fixture").expect(0, passed=2)
+    suite.write("copies.txt", "2")
+    suite.run(*gate, "-k", "method").expect(1, "1 → 2", failed=1)
+    suite.write("copies.txt", "1")
+    suite.work(SLOW).run(*gate, "-k", "first").expect(1, "is slower", "spin", failed=1)
+
+
+def test_against_the_marker_measures_one_test(suite):
+    suite.tests(SUITE.replace("def test_first", "@pytest.mark.clperf(auto=True)\ndef test_first"))
+    suite.commit()
+    suite.work(SLOW).run("--cl-against=HEAD", WIDE).expect(1, "1 slower", failed=1, passed=3)
+
+
+def test_it_needs_the_native_recorder(suite):
+    suite.run("--cl-auto", "--cl-recorder=pyopencl").expect(4, "need the native recorder")
+
+
+def test_a_unittest_class_gets_the_timer_and_its_limits(project):
+    project.tests(
+        """
+        import unittest
+
+        @pytest.mark.usefixtures("cl_timer")
+        class Kernels(unittest.TestCase):
+            def fill(self, **limits):
+                out = cl.Buffer(self.cl_timer.context, cl.mem_flags.READ_WRITE, 4096)
+                call = lambda: cl.enqueue_copy(self.cl_timer.queue, out, np.ones(1024, "f"))
+                self.cl_timer.measure(call, rounds=5, **limits)
+            def test_held(self): self.fill(max_host_time="10s")
+            def test_broken(self): self.fill(max_host_time="1ns")
+        """
+    )
+    project.run().expect(1, "confirmed in 2 fresh processes", passed=1, failed=1)

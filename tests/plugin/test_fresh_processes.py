@@ -1,0 +1,95 @@
+"""A fresh process runs the same test, and leaves nothing behind."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import ONE_TEST
+
+THREE = ("--benchmark-autosave", "--cl-processes=3")
+
+
+def test_it_runs_the_projects_hooks_and_writes_none_of_its_output(project, monkeypatch):
+    project.write("site/sitecustomize.py", "print('Welcome', end='', flush=True)")
+    monkeypatch.setenv("PYTHONPATH", str(project.path / "site"), prepend=os.pathsep)
+    project.hooks("""
+        import atexit, os
+        def log(text):
+            with open("calls.log", "a") as file: print(text, file=file)
+
+        @pytest.hookimpl(wrapper=True)
+        def pytest_runtest_protocol():
+            os.environ["AROUND"] = "yes"
+            return (yield)
+
+        def pytest_collection_modifyitems(items):  # as a plugin that splits the suite would
+            if os.environ.get("CLPERF_HELD_LOCKS") == "all": items.clear()
+
+        def pytest_runtest_logfinish(): log("reported")
+        def pytest_sessionfinish(): log("finished")
+        atexit.register(log, "exited")
+    """)
+    project.tests("""
+        from conftest import log
+        def test_k(cl_timer, spin):
+            cl_timer.measure(spin, rounds=3)
+            log(os.environ["AROUND"])
+    """)
+    project.write("flags.txt", "\n".join(THREE))
+    project.run("@flags.txt").expect(0)
+    lines = (project.path / "calls.log").read_text().split()
+    assert lines == ["yes", "yes", "yes", "reported", "finished", "exited"]
+
+
+def test_a_package_outside_the_root_is_found_again(project, monkeypatch, tmp_path_factory):
+    package = tmp_path_factory.mktemp("site") / "shipped"
+    project.write(package / "__init__.py", "")
+    project.write(package / "test_it.py", "from conftest import spin\n" + ONE_TEST)
+    monkeypatch.setenv("PYTHONPATH", str(package.parent), prepend=os.pathsep)
+    assert "fresh process" not in project.run("--pyargs", "shipped", *THREE).expect(0).text
+    assert len(project.saved()["test_k"]["draws"]) == 3
+
+
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="subtests came with pytest 9")
+def test_a_skipped_subtest_is_no_outcome_and_a_failed_one_is(project):
+    project.tests("""
+        @pytest.mark.parametrize("end", [pytest.skip, pytest.fail], ids=["skip", "fail"])
+        def test_k(cl_timer, spin, subtests, end):
+            with subtests.test(): end("no double precision")
+            cl_timer.measure(spin, rounds=3)
+    """)
+    project.run(*THREE).expect(1)
+    found = sorted((each["outcome"], len(each["draws"])) for each in project.saved().values())
+    assert found == [("failed", 1), ("passed", 3)]
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.skipif(not Path("/proc/self").exists(), reason="needs /proc")
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGHUP])
+def test_it_does_not_outlive_its_parent(project, stop):
+    project.tests("""
+        def test_k(cl_timer, spin):
+            cl_timer.measure(spin, rounds=3)
+            if os.environ["CLPERF_HELD_LOCKS"] == "all":
+                Path("writing").write_text(str(os.getpid()))
+                Path("writing").rename("pid")
+                time.sleep(600)
+    """)
+    with project.start(*THREE) as parent:
+        while not (project.path / "pid").exists():
+            assert parent.poll() is None, parent.stdout.read()
+            time.sleep(0.05)
+        parent.send_signal(stop)
+    pid, deadline = (project.path / "pid").read_text(), time.monotonic() + 60
+    while is_running(pid) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not is_running(pid)
