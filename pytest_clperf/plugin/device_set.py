@@ -39,14 +39,18 @@ class DeviceSet:
         self._contexts: dict[cl.Device, cl.Context] = {}
         self._queues: dict[cl.Device, cl.CommandQueue] = {}
         self._calibrations: dict[cl.Device, Calibration] = {}
-        self._undo = ExitStack()
+        self._undo, self._is_recording = ExitStack(), False
         config.add_cleanup(self._undo.close)
 
     def start_recorders(self) -> None:
-        """Before any fixture makes a queue, or hands one to a library."""
-        intercept.watch_handles(self._undo)
-        if self._options.recorder != "pyopencl" and self.devices:
-            native.prepare()
+        """Before a queue is made, or handed to a library."""
+        if not self._is_recording:
+            self._is_recording = True
+            intercept.watch_handles(self._undo)
+            if self._options.recorder != "pyopencl" and self.devices:
+                native.prepare()
+
+    def check_recorder(self) -> None:
         for device in self.devices.values() if self._options.recorder == "native" else ():
             self.calibration(device, self.queue(self.context(device), device)).recorder()
 

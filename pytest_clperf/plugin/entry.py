@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 from collections.abc import Generator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -70,6 +72,20 @@ class Entry:
                 self._usage_error = error  # raised here, it would be one file's collection error
                 return
             metafunc.parametrize(_SLUG, slugs, ids=slugs, indirect=True, scope="session")
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
+        is_module = isinstance(collector, pytest.Module) and os.access(collector.path, os.R_OK)
+        if not is_module or b"cl_timer" not in collector.path.read_bytes():
+            return (yield)
+        from pytest_clperf.plugin.early_queues import before_each_queue
+
+        with before_each_queue(self._start_recorders):
+            return (yield)
+
+    def _start_recorders(self) -> None:
+        with contextlib.suppress(ClperfError):  # raised again once a test needs the devices
+            self.hooks.devices.start_recorders()
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._inventory.collectors[report.nodeid] = report.outcome

@@ -42,6 +42,7 @@ class Measuring:
     def prepare(self, any_auto: bool) -> None:
         _ = self._process.benchmark
         self._devices.start_recorders()
+        self._devices.check_recorder()
         if any_auto:
             self.require_native_everywhere()
 

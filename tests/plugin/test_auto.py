@@ -44,7 +44,9 @@ class Case(unittest.TestCase):
 
 @pytest.fixture
 def suite(project):
-    project.write("library.py", LIBRARY.replace("{platform}", project.device["index"].split(":")[0]))
+    project.write(
+        "library.py", LIBRARY.replace("{platform}", project.device["index"].split(":")[0])
+    )
     project.write("copies.txt", "1")
     return project.tests(SUITE)
 

@@ -116,3 +116,23 @@ def test_a_limited_device_gives_what_it_can(project, sabotage, headline, reason)
     saved = project.saved()["test_k"]
     assert saved["headline"] == headline
     assert reason in saved["absent"]["net_device_time"]
+
+
+def test_a_queue_made_on_import_is_timed_and_the_modules_variables_count(pocl):
+    pocl.write(
+        "test_it.py",
+        """
+        import os
+        os.environ["POCL_DEVICES"] = "basic"
+        import numpy as np, pyopencl as cl
+        platform = next(each for each in cl.get_platforms() if "Portable" in each.name)
+        queue = cl.CommandQueue(cl.Context(platform.get_devices()))
+        out = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 2**16)
+
+        def test_k(cl_timer):
+            assert cl_timer.device.name.startswith(("basic", "cpu-minimal"))
+            timing = cl_timer(cl.enqueue_copy, queue, out, np.ones(2**16, np.uint8))
+            assert timing.device_time and queue.properties == 0
+        """,
+    )
+    pocl.run("--cl-device=pocl", "--noconftest").expect(0, passed=1)

@@ -29,7 +29,9 @@ KEPT, OTHER = made_up.record("a.py::kept"), made_up.record("b.py::other")
     ],
 )
 @pytest.mark.parametrize("pattern", ["", "other", "kept"])
-def test_only_what_is_gone_for_good_is_retired(tmp_path, file, selected, outcome, expected, pattern):
+def test_only_what_is_gone_for_good_is_retired(
+    tmp_path, file, selected, outcome, expected, pattern
+):
     inventory = Inventory()
     if file != "deleted":
         (tmp_path / "b.py").touch()
@@ -41,7 +43,9 @@ def test_only_what_is_gone_for_good_is_retired(tmp_path, file, selected, outcome
     account = Account(filing=filing, test=OTHER.test, outcome=outcome, uses_timer=True)
     folder = SimpleNamespace(dir=tmp_path)
     process = SimpleNamespace(
-        config=SimpleNamespace(option=None, rootpath=tmp_path, args=["."], invocation_params=folder),
+        config=SimpleNamespace(
+            option=None, rootpath=tmp_path, args=["."], invocation_params=folder
+        ),
         baseline=Baseline("last", [Entry(each, "run 1") for each in (KEPT, OTHER)]),
         options=SimpleNamespace(acceptances=[Acceptance(pattern, "a flag")]),
     )

@@ -1,0 +1,59 @@
+"""`cl_timer.run` and `clperf run`, on a C program that knows nothing of them."""
+
+import pytest
+
+from harness import SAVE
+from natively import ROOT, compile_worker, needs_library
+
+pytestmark = needs_library
+COUNTS = "--cl-max-regression=launches=0%"
+
+
+@pytest.fixture(scope="module")
+def worker(tmp_path_factory):
+    return compile_worker(tmp_path_factory.mktemp("program") / "worker")
+
+
+def test_a_program_is_a_measurement_and_each_failure_has_its_cause(project, worker):
+    project.tests(f"""
+        from pytest_clperf import MeasurementError, SettingError
+
+        def test_counted(cl_timer):
+            timing = cl_timer.run([{worker!r}, "7"], rounds=2, max_launches=7)
+            assert (timing.result.stdout, timing.launch_overhead) == ("7\\n", None)
+            assert timing.kernels["bump"].per_launch.median < timing.host_time.median
+
+        @pytest.mark.parametrize("script, message", [
+            ("{worker} 2; echo last words; exit 3", "(?s)status 3.*bump × 2.*last words"),
+            ("kill -SEGV $$", "crashed"),
+            ("true", "enqueued no OpenCL work"),
+        ])
+        def test_failing(cl_timer, script, message):
+            with pytest.raises(MeasurementError, match=message):
+                cl_timer.run(["sh", "-c", script])
+
+        def test_no_shell(cl_timer):
+            with pytest.raises(SettingError, match="no shell"):
+                cl_timer.run("./worker 7")
+    """)
+    project.run().expect(0, passed=5)
+
+
+def test_the_command_needs_no_test_file_and_gates_by_name(project, worker):
+    project.write("conftest.py", "raise RuntimeError")
+    quick = ("run", "--rounds=1", "--name=solver")
+    project.clperf(*quick, *SAVE, "--", worker, "3").expect(0, "solver", "bump")
+    project.clperf(*quick, COUNTS, "--", worker, "4").expect(1, "3 → 4", "Clperf-Accept: solver")
+    project.clperf("run", "--", "./absent").expect(1, "./absent")
+    project.clperf("run", "./app").expect(4, "give the program after --")
+
+
+def test_against_each_side_runs_its_own_build(project, worker):
+    project.write("worker.c", (ROOT / "tests/capture/worker.c").read_text())
+    build = "cc -pthread worker.c -ldl -o app"
+    project.write("start", "exec ./app $(cat work.txt)")
+    project.commit()
+    project.work(2).command("sh", "-c", build).expect(0)
+    gate = ("run", "--rounds=2", "--cl-against=HEAD", f"--cl-against-setup={build}", COUNTS, "--")
+    project.clperf(*gate, "sh", "start").expect(1, "1 → 2")
+    project.clperf(*gate, worker, "2").expect(1, "both sides would run one file")
