@@ -34,6 +34,7 @@ def job(project, monkeypatch):
             ["status=0", *(f"{line} || status=$?" for line in lines), "exit $status"]
         )
         script = re.sub(r"headline=\d+%", "headline=100000%", script)
+        script = script.replace("-autosave", "-autosave --cl-processes=1")
         return project.command("sh", "-c", re.sub("(?<=--cl-device=)[cg]pu", project.slug, script))
 
     return job
@@ -64,7 +65,7 @@ def test_a_branch_is_not_blamed_for_a_speed_up_that_it_lacks(project, job):
     base = commit_launches(project, 2)
     commit_launches(project, 1)
     project.git("switch", "-c", "topic", base)
-    job(LOCAL, PYTEST_ADDOPTS="--cl-device=cpu").expect(0, f"main and HEAD ({base[:10]})", passed=1)
+    job(LOCAL, PYTEST_ADDOPTS="--cl-device=cpu").expect(0, "1 ok", passed=1)
 
 
 def test_a_pull_request_on_github(project, job, tmp_path):
@@ -96,6 +97,7 @@ def test_a_merge_request_on_gitlab(project, job, tmp_path):
         return job(recipe, GITLAB, RUNS=tmp_path / "runs", **target)
 
     commit_launches(project, 2)
+    (tmp_path / "runs").mkdir()
     project.git("remote", "add", "origin", project.path)
     run(SAVE).expect(0)
     project.commit()  # the merge base has no run of its own

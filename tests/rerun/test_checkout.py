@@ -140,3 +140,17 @@ def test_a_merge_base_is_named_and_a_shallow_merge_has_its_first_parent(repo):
     repo.git("switch", "-qc", "merged", "main")
     repo.git("merge", "-q", "topic", "-m", "Merge")
     assert checked_out(repo.clone("--depth=2"), "HEAD^1") == {"a": b"main"}
+
+
+@pytest.mark.parametrize("revision", ["HEAD^1", "origin/main..."])
+def test_a_shallow_clone_is_told_what_to_fetch(repo, revision):
+    base = repo.commit({"a": "base"})
+    repo.commit({"a": "main"})
+    repo.git("switch", "-qc", "topic", base)
+    repo.commit({"b": ""})
+    clone = repo.clone("--depth=1", "--no-single-branch")
+    advice = r"shallow clone.*git fetch --unshallow; fetch-depth: 0"
+    with pytest.raises(SettingError, match=advice), other_side(revision, clone.path, clone.path):
+        pass
+    clone.git("fetch", "-q", "--unshallow")
+    assert checked_out(clone, revision) == {"a": b"base"}
