@@ -1,4 +1,8 @@
-"""Compute-bound, memory-bound and multi-kernel workloads. The knob `work` scales their work."""
+"""Compute-bound, memory-bound and multi-kernel workloads.
+
+Their sizes run from the knob `size` to `span` times that. `work` scales the work of all, or of
+those whose numbers are in `changed`.
+"""
 
 import json
 from pathlib import Path
@@ -35,12 +39,14 @@ def test_workload(cl_timer, kernels, number):
     queue, (iterate, scale) = cl_timer.queue, kernels
     on_gpu = cl_timer.device.type & cl.device_type.GPU
     items, steps, floats = (2**18, 8000, 2**25) if on_gpu else (2**11, 400, 2**22)
-    size = KNOBS.get("size", 1) * (1 + (number // 3) % 4 / 3)
+    size = KNOBS.get("size", 1) * (1 + (KNOBS.get("span", 2) - 1) * (number // 3 % 4) / 3)
     kind = KINDS[number % 3]
-    share = size * KNOBS["work"] * (0.4 if kind == "multi" else 1)
+    work = KNOBS["work"] if number in KNOBS.get("changed", [number]) else 1
+    share = size * work * (0.4 if kind == "multi" else 1)
     steps, streamed = round(steps * share), round(floats * share / 256) * 256
     # The buffers do not depend on `work`: only the kernels' work does.
     length = items if kind == "compute" else round(floats * size * 1.6)
+    assert kind == "compute" or streamed <= length, "the buffers allow `work` up to 1.6"
     out, source = (cl.Buffer(cl_timer.context, cl.mem_flags.READ_WRITE, 4 * length) for _ in "ab")
     cl.enqueue_fill_buffer(queue, source, np.float32(1), 0, source.size)
 

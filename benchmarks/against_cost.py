@@ -1,0 +1,67 @@
+"""What --cl-against costs, over a plain run of the same 30 measurements. One has 20% more work."""
+
+from __future__ import annotations
+
+import statistics
+import tempfile
+import time
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import common
+from against_rates import SIZE
+
+COUNT, CHANGED, WORK = 30, 15, 1.2
+
+
+def run(device: str, size: float, proof: str | None) -> dict[str, Any]:
+    """Without `proof`, a plain run."""
+    knobs = {"count": COUNT, "size": size, "changed": [CHANGED]}
+    with tempfile.TemporaryDirectory() as scratch:
+        old, new = (
+            common.project(Path(scratch, name), "workloads", work=work, **knobs)
+            for name, work in (("old", 1), ("new", WORK))
+        )
+        gate = (f"--cl-against={old}", f"--cl-proof={proof}", "--cl-max-regression=5%")
+        flags = f"--cl-device={device}", "--junitxml=junit.xml", *(gate if proof else ())
+        began = time.monotonic()
+        common.run_pytest(new, *flags, check=not proof)
+        return {"seconds": time.monotonic() - began, "tests": common.verdicts(new / "junit.xml")}
+
+
+def tally(words: list[str]) -> str:
+    return ", ".join(f"{count} {word}" for word, count in Counter(words).most_common())
+
+
+def main() -> None:
+    parser = common.arguments(__doc__)
+    parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--size", type=float, help="of the workloads")
+    args = parser.parse_args()
+    size, log = args.size or SIZE[args.device], common.Log(args.results / "against-cost.jsonl")
+    turns = [
+        {
+            proof: log.once(
+                f"{args.device} {size} {proof} {number}", partial(run, args.device, size, proof)
+            )
+            for proof in (None, "on", "off")
+        }
+        for number in range(args.turns)
+    ]
+    rows = []
+    for proof in ("on", "off"):
+        ratios = [turn[proof]["seconds"] / turn[None]["seconds"] for turn in turns]
+        tests = [test for turn in turns for test in turn[proof]["tests"]]
+        changed = [t["verdict"] for t in tests if t["test"].endswith(f"-{CHANGED}]")]
+        others = [t["verdict"] for t in tests if not t["test"].endswith(f"-{CHANGED}]")]
+        ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+        rows.append([proof, ratio, tally(changed), tally(others)])
+    plain = statistics.median(turn[None]["seconds"] for turn in turns)
+    print(f"{args.device}; a plain run takes {plain:.1f} s")
+    common.print_table(["--cl-proof", "over a plain run", "the changed one", "the others"], rows)
+
+
+if __name__ == "__main__":
+    main()
