@@ -96,13 +96,13 @@ class Log:
 
 
 @contextlib.contextmanager
-def neighbour(busy: bool) -> Iterator[None]:
-    """A process that computes in bursts of 0.2 to 3 s, with pauses as long."""
-    process = subprocess.Popen([sys.executable, "-c", _BURSTS]) if busy else None
+def neighbour(count: int) -> Iterator[None]:
+    """`count` processes that compute in bursts of 0.2 to 3 s, with pauses as long."""
+    processes = [subprocess.Popen([sys.executable, "-c", _BURSTS]) for _ in range(count)]
     try:
         yield
     finally:
-        if process:
+        for process in processes:
             process.kill()
             process.wait()
 

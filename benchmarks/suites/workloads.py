@@ -45,7 +45,7 @@ def test_workload(cl_timer, kernels, number):
     share = size * work * (0.4 if kind == "multi" else 1)
     steps, streamed = round(steps * share), round(floats * share / 256) * 256
     # The buffers do not depend on `work`: only the kernels' work does.
-    length = items if kind == "compute" else round(floats * size * 1.6)
+    length = items if kind == "compute" else round(floats * size * KNOBS.get("room", 1.6)) + 256
     assert kind == "compute" or streamed <= length, "the buffers allow `work` up to 1.6"
     out, source = (cl.Buffer(cl_timer.context, cl.mem_flags.READ_WRITE, 4 * length) for _ in "ab")
     cl.enqueue_fill_buffer(queue, source, np.float32(1), 0, source.size)

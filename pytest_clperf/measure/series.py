@@ -12,7 +12,7 @@ from typing import Any
 
 from pytest_clperf.measure.clock_check import ClockCheck
 from pytest_clperf.measure.intervals import Totals, totals_of
-from pytest_clperf.measure.timing import KernelTiming, Metric, Timing
+from pytest_clperf.measure.timing import KernelTiming, Metric, Timing, times_of
 from pytest_clperf.model.calls import Call, Capture, Command, TracedCall
 from pytest_clperf.model.metrics import COUNTS, KERNEL_PREFIX, METRICS, TIME_METRICS
 
@@ -30,29 +30,6 @@ _WHY_ZERO = {
 }
 
 _Names = tuple[tuple[str, int], ...]
-
-
-def _times(call: Call, device: Totals, plain: Totals) -> dict[str, float]:
-    """One sample of each time metric. `device` is of the primed call, where there is one."""
-    times: dict[str, float] = {
-        "host_time": call.done - call.begin,
-        "enqueue_time": call.returned - call.begin,
-        "host_cpu_time": call.cpu,
-    }
-    first = plain.first
-    if first is None or call.activity.untimed or device.fault or plain.fault:
-        return times
-    times |= {"device_time": device.busy, "span": device.span}
-    if first.kind != "bracket":
-        times["kernel_time"] = sum(each.time for each in device.kernels.values())
-        times["transfer_time"] = sum(each.time for each in device.transfers.values())
-        times["launch_overhead"] = times["host_time"] - plain.busy
-        times["shared"] = device.shared
-        if 0 < first.queued <= first.start:
-            times["queue_delay"] = first.start - first.queued
-            if first.queued <= first.submit <= first.start:
-                times["submit_delay"] = first.submit - first.queued
-    return times
 
 
 class Series:
@@ -89,7 +66,7 @@ class Series:
             if plain.last_end and not self._whole:  # a clock's origin can differ between processes and contexts
                 self.clock.add(call, plain.last_end)
             self._faults.update(filter(None, [plain.fault or device.fault]))
-        times = _times(call, device, plain)
+        times = times_of(call, device, plain)
         self._rows.extend([times.get(name, math.nan) for name in _ROW])
         for name, tally in device.kernels.items() if "kernel_time" in times else ():
             self._append(self._kernel_times, name, tally.time, 0.0)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from pytest_clperf.model.calls import Capture, KernelFacts, RecorderName
+from pytest_clperf.measure.intervals import Totals
+from pytest_clperf.model.calls import Call, Capture, KernelFacts, RecorderName
 from pytest_clperf.model.records import Judgement, Summary
 from pytest_clperf.stats import estimators
 
@@ -139,6 +140,29 @@ class Timing:
             f"Timing(device_time={self.device_time}, host_time={self.host_time}, "
             f"launches={self.launches}, capture={self.capture!r})"
         )
+
+
+def times_of(call: Call, device: Totals, plain: Totals) -> dict[str, float]:
+    """One sample of each time metric. `device` is of the primed call, where there is one."""
+    times: dict[str, float] = {
+        "host_time": call.done - call.begin,
+        "enqueue_time": call.returned - call.begin,
+        "host_cpu_time": call.cpu,
+    }
+    first = plain.first
+    if first is None or call.activity.untimed or device.fault or plain.fault:
+        return times
+    times |= {"device_time": device.busy, "span": device.span}
+    if first.kind != "bracket":
+        times["kernel_time"] = sum(each.time for each in device.kernels.values())
+        times["transfer_time"] = sum(each.time for each in device.transfers.values())
+        times["launch_overhead"] = times["host_time"] - plain.busy
+        times["shared"] = device.shared
+        if 0 < first.queued <= first.start:
+            times["queue_delay"] = first.start - first.queued
+            if first.queued <= first.submit <= first.start:
+                times["submit_delay"] = first.submit - first.queued
+    return times
 
 
 class Verdict(str):

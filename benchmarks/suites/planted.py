@@ -1,0 +1,163 @@
+"""Regressions of the kinds that bug trackers hold, each with a harmless twin.
+
+The knob `version` is `base`, `regressed` or `twin`. With `peer`, pytest-benchmark times the calls.
+"""
+
+import functools
+import json
+import time
+from pathlib import Path
+
+import numpy as np
+import pyopencl as cl
+import pytest
+
+KNOBS = json.loads(Path(__file__).with_name("knobs.json").read_text())
+ITEMS, FLOATS = 2**12, 2**20
+SOURCE = """
+kernel void iterate(global float *out, int steps) {
+    float x = get_global_id(0) * 1e-6f;
+    for (int i = 0; i < steps; i++) x = x * x * 0.25f + 0.5f;
+    out[get_global_id(0)] = x;
+}
+kernel void scale(global float *out, global const float *in) {
+    out[get_global_id(0)] = 2 * in[get_global_id(0)];
+}
+"""
+pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
+
+
+def pick(base, regressed, twin):
+    return {"base": base, "regressed": regressed, "twin": twin}[KNOBS["version"]]
+
+
+class Library:
+    def __init__(self, queue):
+        self.queue, self.host = queue, np.ones(FLOATS, np.float32)
+        self.program = self.build()
+        self.kernel, self.scaler = self.made(self.program), cl.Kernel(self.program, "scale")
+        self.x, self.y = self.buffer(), self.buffer()
+        self.upload()
+
+    def build(self, source=SOURCE, options=""):
+        return cl.Program(self.queue.context, source).build(options)
+
+    def made(self, program):
+        kernel = cl.Kernel(program, "iterate")
+        kernel.set_scalar_arg_dtypes([None, np.int32])
+        return kernel
+
+    def buffer(self, floats=FLOATS):
+        return cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, 4 * floats)
+
+    def iterate(self, kernel=None, steps=100, items=ITEMS):
+        return (kernel or self.kernel)(self.queue, (items,), (64,), self.y, steps)
+
+    def scale(self, out=None, floats=FLOATS, local=256):
+        self.scaler(self.queue, (floats,), (local,), out or self.y, self.x)
+
+    def upload(self, floats=FLOATS):
+        cl.enqueue_copy(self.queue, self.x, self.host[:floats], is_blocking=False)
+
+    def download(self, floats=FLOATS):
+        cl.enqueue_copy(self.queue, self.host[:floats], self.y)
+
+
+def rebuild(lib):
+    cached = functools.cache(lambda: lib.made(lib.build()))
+    kernel = pick(lambda: lib.kernel, lambda: lib.made(lib.build()), cached)
+    return lambda: lib.iterate(kernel())
+
+
+def kernel_object(lib):
+    by_name = {"iterate": lib.kernel}
+    kernel = pick(lambda: lib.kernel, lambda: lib.made(lib.program), lambda: by_name["iterate"])
+    return lambda: lib.iterate(kernel())
+
+
+def lost_pool(lib):
+    roomy = lib.buffer(2 * FLOATS)
+    out = pick(lambda: lib.y, lambda: lib.buffer(16 * FLOATS), lambda: roomy)
+    return lambda: lib.scale(out())
+
+
+def uploads(lib):
+    times, floats = pick((1, 2**18), (20, 2**18), (1, 2**17))
+    return lambda: ([lib.upload(floats) for _ in range(times)], lib.iterate())
+
+
+def read_back(lib):
+    return lambda: (lib.iterate(), lib.download(pick(ITEMS, FLOATS, 1)))
+
+
+def device_copy(lib):
+    def call():
+        lib.iterate()
+        for _ in range(pick(1, 4, 0)):
+            cl.enqueue_copy(lib.queue, lib.x, lib.y)
+
+    return call
+
+
+def waits(lib):
+    after_each = pick(lambda: None, lib.queue.finish, lib.queue.flush)
+    return lambda: [(lib.iterate(steps=4), after_each()) for _ in range(30)]
+
+
+def host_fallback(lib):
+    def on_host():
+        lib.download(ITEMS)
+        for _ in range(1000):
+            np.sqrt(lib.host[:ITEMS], out=lib.host[:ITEMS])
+        lib.upload(ITEMS)
+
+    stage = pick(lambda: lib.iterate(steps=200), on_host, lambda: lib.iterate(steps=150))
+    return lambda: (lib.iterate(), stage())
+
+
+def code(lib):
+    edit = pick(("", ""), ("x * x", "x * sqrt(x)"), ("float x =", "/* the seed */ float x ="))
+    kernel = lib.made(lib.build(SOURCE.replace(*edit)))
+    return lambda: lib.iterate(kernel)
+
+
+def build_options(lib):
+    kernel = lib.made(lib.build(options=pick("", "-cl-opt-disable", "-DUNUSED=1")))
+    return lambda: lib.iterate(kernel)
+
+
+def local_size(lib):
+    return lambda: lib.scale(local=pick(256, 1, 512))
+
+
+def global_size(lib):
+    return lambda: lib.iterate(items=pick(ITEMS, 2 * ITEMS, ITEMS // 2))
+
+
+def launches(lib):
+    parts, steps = pick((1, 100), (64, 100), (2, 80))
+    return lambda: [lib.iterate(steps=steps, items=ITEMS // parts) for _ in range(parts)]
+
+
+def host_work(lib):
+    check = pick(lambda: None, lambda: time.sleep(0.005), lambda: isinstance(lib.x, cl.Buffer))
+    return lambda: (check(), lib.iterate())
+
+
+CASES = [
+    *(rebuild, kernel_object, lost_pool, uploads, read_back, device_copy, waits, host_fallback),
+    *(code, build_options, local_size, global_size, launches, host_work),
+]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_planted(request, cl_queue, case):
+    call = case(Library(cl_queue))
+    request.getfixturevalue("benchmark")(lambda: (call(), cl_queue.finish()))
+
+
+if not KNOBS.get("peer"):
+
+    @pytest.mark.parametrize("case", CASES)
+    def test_planted(cl_timer, case):
+        cl_timer(case(Library(cl_timer.queue)))
