@@ -130,10 +130,11 @@ class ResultCollector:
         retired = tuple(each.place for each in missing if each.place)
         run = replace(run, retired=retired, compared_nothing=bool(problems))
         notes = remarks.notes(process, run, accounts, [each.label for each in missing])
+        entries = [entry for each in self._entries.values() for entry in each]
         # A run that failed to collect cannot tell whether it had anything to time.
-        is_ours = self._expects_measurements or (process.saving and process.has_flags)
-        if is_ours or (run.ending != "finished" and self._saver.has_earlier_runs()):
-            entries = [entry for each in self._entries.values() for entry in each]
+        is_ours = self._expects_measurements or process.has_flags
+        is_ours = is_ours or (run.ending != "finished" and self._saver.has_earlier_runs())
+        if entries or (is_ours and process.saving):
             saved, errors = self._saver.finish(entries, run)
             self._written += (f"saved the run in {path}" for path in saved)
             problems += errors

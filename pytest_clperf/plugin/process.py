@@ -29,6 +29,8 @@ class Process:
         given = vars(config.option)
         self.has_flags = any(v is not None for name, v in given.items() if name.startswith("cl_"))
         self.saving = any(given.get(f"benchmark_{each}") for each in ("save", "autosave", "json"))
+        if given.get("benchmark_disable") and not given["benchmark_enable"]:
+            self.saving = False
         self.is_fresh = config.pluginmanager.has_plugin(WORKER)
         self.is_xdist_worker = hasattr(config, "workerinput")
         self.reports_here = not self.is_fresh and not self.is_xdist_worker

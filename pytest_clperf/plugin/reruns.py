@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import signal
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -123,7 +125,8 @@ class Reruns:
         records = [demands.judge(record) for record in state.records]
         records = rerun(records, Confirm(demands, ours, request, timeout), progress)
         if self.other is not None:
-            records = rerun(records, Against(self.other, ours, request, timeout), progress)
+            with _terminate_as_interrupt():
+                records = rerun(records, Against(self.other, ours, request, timeout), progress)
         return records
 
     def _progress(self, test: str) -> Callable[[str], None]:
@@ -158,3 +161,17 @@ def _setup_flags(root: Path, ini: Path | None) -> list[str]:
 
 def _nearest_folder(path: Path) -> Path:
     return next(each for each in (path, *path.parents) if each.is_dir())
+
+
+@contextlib.contextmanager
+def _terminate_as_interrupt() -> Iterator[None]:
+    """A cancelled CI job gets SIGTERM, and should still write its reports.
+
+    Only while this process waits for others: no Python handler runs in a wait for the device.
+    """
+    on_main = threading.current_thread() is threading.main_thread()
+    with contextlib.ExitStack() as stack:
+        if on_main and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+        yield

@@ -126,8 +126,11 @@ class Worker:
     def _read(self) -> None:
         assert self._process.stdout is not None
         # A buffer of its own: closing a shared one would wait for this thread.
-        with contextlib.suppress(OSError, ValueError):
-            for line in io.BufferedReader(self._process.stdout):  # type: ignore[type-var]
+        with (
+            contextlib.suppress(OSError, ValueError),
+            io.BufferedReader(self._process.stdout) as lines,
+        ):  # type: ignore[type-var]
+            for line in lines:
                 if line.startswith(messages.PREFIX) and line.endswith(b"\n"):
                     self._inbox.put(line.removeprefix(messages.PREFIX))
         self._inbox.put(b"")

@@ -19,12 +19,14 @@ def saved(project):
 def test_a_regression_is_a_failed_test_and_a_retry_fails_again(saved):
     saved.work(SLOW)
     for _ in range(2):
-        found = saved.run(*LAST, *SAVE).expect(1, "slower: device_time went from", failed=1)
+        found = saved.run(*LAST, *SAVE).expect(1, "slower: device_time", failed=1)
         assert (saved.junit().get("failures"), saved.verdicts()) == ("1", {"test_k": "slower"})
         assert saved.saved()["test_k"]["verdict"] == "slower"
-    found.expect(1, "limit 400%", saved.at[:10], "kernel spin grew")
+    found.expect(1, "limit 400%", saved.at[:10], "same code and geometry")
     assert "Traceback" not in found.text
-    saved.clperf("diff", "base", "2", "--report=diff.md").expect(1, "slower", "kernel spin grew")
+    saved.clperf("diff", "base", "2", "--report=diff.md").expect(
+        1, "slower", "same code and geometry"
+    )
     assert "slower" in (saved.path / "diff.md").read_text()
     saved.clperf("diff", "2", "base", "--max-regression=100%").expect(0, "faster")
     saved.clperf("diff", "base", "9").expect(4, "does not exist")
@@ -41,7 +43,7 @@ def test_a_test_that_fails_before_measuring_is_in_the_reports(project):
     project.run(*LAST, *SAVE, "--cl-report=s.md", "--cl-report=s.html").expect(1)
     note = "failed before measuring, so nothing was checked: test_it.py::test_other"
     markdown, page = ((project.path / name).read_text("utf-8") for name in ("s.md", "s.html"))
-    assert markdown.startswith("### OpenCL performance: 1 failed before measuring, 1 ")
+    assert markdown.startswith("### OpenCL performance failed: 1 failed before measuring, 1 ")
     assert note in markdown
     assert note in page
     assert "renamed" not in project.clperf("diff", "1", "2").expect(1, note).text
@@ -51,7 +53,7 @@ def test_a_run_from_another_python_is_found_by_revision_with_no_machine_warning(
     folder = saved.saved_files()[0].parent
     folder.rename(folder.with_name("Linux-CPython-3.4-64bit"))
     found = saved.run("--cl-baseline=HEAD", "--cl-max-regression=900.5 %", "-W", "error")
-    assert "machine_info" not in found.expect(0, "verdicts: 1", passed=1).text
+    assert "machine_info" not in found.expect(0, "passed: 1", passed=1).text
     saved.commit()
     saved.run("--cl-baseline=HEAD").expect(4, "was saved on a clean tree at HEAD")
 
@@ -100,4 +102,4 @@ def test_a_counter_is_compared_like_any_metric(project):
         """
     )
     project.run(*SAVE).expect(0)
-    project.work(SLOW).run("--cl-baseline=last").expect(1, "ticks went from 1000 to 30000")
+    project.work(SLOW).run("--cl-baseline=last").expect(1, "ticks 1000 → 30000")

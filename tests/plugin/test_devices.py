@@ -112,7 +112,8 @@ def test_a_limited_device_gives_what_it_can(project, sabotage, headline, reason)
     )
     project.run("-k", "test_make").expect(0)
     project.hooks(sabotage)
-    project.run("-k", "test_k", "--benchmark-autosave", "--cl-processes=2").expect(0, passed=1)
+    flags = ("--benchmark-autosave", "--cl-processes=2", "--cl-recorder=pyopencl")
+    project.run("-k", "test_k", *flags).expect(0, passed=1)
     saved = project.saved()["test_k"]
     assert saved["headline"] == headline
     assert reason in saved["absent"]["net_device_time"]

@@ -87,7 +87,7 @@ def test_crash(cl_timer):
 def test_a_kernel_that_kills_the_process_loses_no_measurement(pocl):
     assert pocl.tests(ONE_TEST + CRASH).run(*SAVE).code not in range(6)
     assert pocl.saved()["test_k"]["outcome"] == "passed"
-    pocl.clperf("diff", "1", "1").expect(0, "test_k")
+    pocl.clperf("diff", "1", "1").expect(1, "was killed", "test_k")
 
 
 def test_an_xdist_workers_crash_fails_one_test(pocl):

@@ -91,7 +91,7 @@ def test_a_saved_run_is_drawn_from_fresh_processes_that_leave_no_trace(project):
     project.run(*flags).expect(0, passed=2)
     assert len(set((project.path / "pids").read_text().split())) == 3
     draws = project.saved()["test_k"]["draws"]
-    assert [set(draw["references"]) for draw in draws] == [{"compute", "memory"}] * 3
+    assert [set(each["references"]) >= {"compute", "memory"} for each in draws] == [True] * 3
     assert (len(project.saved_files()), project.junit().get("tests")) == (1, "2")
 
 

@@ -2,11 +2,13 @@
 
 import json
 import re
+import signal
 import subprocess
 import sys
 import textwrap
 import xml.etree.ElementTree as ET
 from dataclasses import dataclass
+from functools import partial
 
 SPIN = """
 kernel void spin(global float *out, int steps) {
@@ -111,7 +113,11 @@ class Project:
     def start(self, *flags):
         command = [sys.executable, "-m", "pytest", *flags]
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        return subprocess.Popen(command, cwd=self.path, encoding="utf-8", **streams)
+        # A shell starts its background jobs with Ctrl-C ignored.
+        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        return subprocess.Popen(
+            command, cwd=self.path, encoding="utf-8", preexec_fn=heed, **streams
+        )
 
     def clperf(self, *words):
         return self.command(sys.executable, "-m", "pytest_clperf", *words)
