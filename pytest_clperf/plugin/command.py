@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pytest_clperf.measure.timer import Timer
 
 # In a variable, so that `--cl-against` points its paths at the other checkout.
-_GIVEN = json.loads(os.environ.pop("CLPERF_RUN", "{}"))
+_GIVEN = json.loads(os.environ.get("CLPERF_RUN", "{}"))
 
 
 def pytest_configure(config: pytest.Config) -> None:
