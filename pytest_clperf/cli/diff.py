@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
         check_report_path(path, "--report")
     finder = Finder(args.storage, Path.cwd())
     new = finder.run(args.new)
-    outcome = _outcome(new, finder.baseline(args.old, before=new.when), limits, args.strict)
+    outcome = _outcome(new, finder.baseline(args.old, new.when, new.name), limits, args.strict)
     for line in terminal.render(outcome, shutil.get_terminal_size().columns):
         print(line.text)
     for path in args.report:

@@ -80,12 +80,12 @@ class Finder:
             records |= {identity_of(record): record for record in run.records}
         return replace(run, records=tuple(records.values()) if match.commit else run.records)
 
-    def baseline(self, reference: str, before: str | None = None) -> Baseline:
-        """`before` is when the run to be judged was saved: `last` means the last before it."""
+    def baseline(self, reference: str, before: str | None = None, name: str = "") -> Baseline:
+        """`last` means the last before the run to be judged: `name`, saved at the time `before`."""
         match = self._match(reference, passing=True)
         if reference == "last" and before is not None:
             match = _Match(
-                [each for each in match.listed if each.run.when < before],
+                [each for each in match.listed if (each.run.when, each.run.name) < (before, name)],
                 [each for each in match.damaged if each.when <= before],
             )
         chosen = self._choose(match)

@@ -135,6 +135,14 @@ def test_only_the_runs_that_are_used_are_parsed_whole(tmp_path, monkeypatch):
     assert list(map(runs.number_of, parsed)) == [9, 8, 1]
 
 
+def test_runs_with_one_time_go_by_their_numbers(tmp_path):
+    for number in (1, 2, 3):
+        save(tmp_path / f"000{number}_x.json", made_up.record("a", number))
+    finder = Finder(tmp_path, tmp_path)
+    run = finder.run("last")
+    assert [*map(time_of, finder.baseline("last", run.when, run.name).entries())] == [2]
+
+
 @pytest.fixture
 def branch(repo, tmp_path):
     """A branch that left main after its second commit. All but that commit have a saved run."""
