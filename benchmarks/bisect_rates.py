@@ -57,15 +57,18 @@ def trial(device: str, seed: int) -> dict[str, Any]:
         command = [sys.executable, "-m", "pytest_clperf", "bisect", good, "--setup=sh build.sh"]
         flags = [f"--cl-device={device}", f"--cl-max-regression={LIMIT[device]}"]
         flags += ["-k", KINDS[seed % len(KINDS)], "-p", "no:randomly", "-p", "no:hypothesispytest"]
-        began = time.monotonic()
-        done = subprocess.run(
-            [*command, "--", *flags], cwd=scratch, capture_output=True, text=True, check=False
-        )
-    if done.returncode not in (0, 1) or "Traceback" in done.stderr:
-        sys.exit(f"clperf bisect exited with {done.returncode}:\n{done.stdout}{done.stderr}")
-    named = done.stdout.splitlines()[-1].partition("first slower commit: ")[2]
+        began, lines = time.monotonic(), [""]
+        with subprocess.Popen(
+            [*command, "--", *flags], cwd=scratch, stdout=subprocess.PIPE, text=True
+        ) as process:
+            for line in process.stdout:
+                print(line, end="", file=sys.stderr)
+                lines.append(line.rstrip())
+    if not lines[-1].startswith(("first", "no ")) and "slower than" not in lines[-1]:
+        sys.exit(f"clperf bisect exited with {process.returncode}, and gave no result")
+    named = lines[-1].partition("first slower commit: ")[2]
     result = "right" if named == culprit else "wrong" if named else "none"
-    return {"result": result, "seconds": time.monotonic() - began, "output": done.stdout}
+    return {"result": result, "seconds": time.monotonic() - began}
 
 
 def main() -> None:
