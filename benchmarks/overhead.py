@@ -1,10 +1,9 @@
-"""What the plugin costs: in a sample, at start-up, and as a suite or a call grows. Linux only."""
+"""What the plugin costs: at start-up, and as a suite or a call grows. Linux only."""
 
 from __future__ import annotations
 
 import random
 import statistics
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
@@ -19,20 +18,6 @@ import json, resource
 def pytest_unconfigure():
     print("figures", json.dumps({"kB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss}))
 """
-
-
-def host_time(folder: Path, device: str) -> Rows:
-    library, source = folder / "launch_loop.so", Path(__file__).with_name("launch_loop.c")
-    subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", library, source], check=True)
-    common.project(folder, "costs", library=str(library))
-    flags = "-s", f"--cl-device={device}", "-k", "test_host_time"
-    turns = [turn for _ in range(5) for turn in common.figures(common.run_pytest(folder, *flags))]
-    times = ", ".join(
-        f"{name} {statistics.median(turn[name] for turn in turns) * 1e6:.1f} µs"
-        for name in ("clperf", "bare", "c")
-    )
-    ratio = statistics.median(turn["clperf"] / turn["bare"] for turn in turns)
-    yield "host_time of an empty kernel, over a bare pyopencl loop", f"{ratio:.3f} ({times})"
 
 
 def start_up(folder: Path, device: str) -> Rows:
@@ -84,7 +69,7 @@ def growth(folder: Path, device: str) -> Rows:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (host_time, start_up, suite_size, growth)}
+    parts = {part.__name__: part for part in (start_up, suite_size, growth)}
     parser = common.arguments(__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     args, rows = parser.parse_args(), []

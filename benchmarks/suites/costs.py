@@ -1,4 +1,4 @@
-"""What the timer itself costs. overhead.py runs these one at a time."""
+"""What the timer itself costs. overhead.py and recorder.py run these one at a time."""
 
 import ctypes
 import gc
@@ -6,6 +6,7 @@ import json
 import random
 import resource
 import statistics
+import subprocess
 import time
 from pathlib import Path
 
@@ -47,7 +48,7 @@ def test_host_time(cl_timer, empty):
         return statistics.median(times)
 
     def timed():
-        timing = cl_timer.measure(lambda: empty(queue, (1,), (1,)), rounds=ROUNDS)
+        timing = cl_timer.measure(lambda: empty(queue, (1,), (1,)), rounds=ROUNDS, primed=False)
         return timing.host_time.median
 
     loops = {"bare": bare, "clperf": timed, "c": lambda: c_loop(queue, empty)}
@@ -80,3 +81,28 @@ def test_long(cl_timer, empty):
         - sum(references),
         megabytes=(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024,
     )
+
+
+def test_program(cl_timer):
+    command = KNOBS["command"]
+
+    def run(recorded):
+        began = time.perf_counter()
+        if recorded:
+            timing = cl_timer.run(command, warmup=0, rounds=1)
+            assert timing.launches == int(command[1])
+            result, wall = timing.result, timing.host_time.median
+        else:
+            result = subprocess.run(command, capture_output=True, text=True, check=True)
+            wall = time.perf_counter() - began
+        megabytes = int(result.stderr.split()[-2]) / 1024
+        return {"wall": wall, "whole": time.perf_counter() - began, "megabytes": megabytes}
+
+    cl_timer.run([command[0], "10"], rounds=1)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    for pair in range(KNOBS["pairs"]):
+        runs = {
+            side: run(side == "recorded")
+            for side in sorted(["plain", "recorded"], reverse=pair % 2)
+        }
+        tell(**runs, growth=(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024)

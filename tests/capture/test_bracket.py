@@ -1,4 +1,4 @@
-"""Work that is enqueued from C, here through ctypes, where no wrapper can see it."""
+"""Work that is enqueued from C, here through ctypes, where the pyopencl recorder cannot see it."""
 
 import ctypes
 import itertools
@@ -12,6 +12,11 @@ from pytest_clperf.opencl import devices
 from harness import SPIN
 
 LONG = 400
+
+
+@pytest.fixture(autouse=True)
+def _pyopencl_recorder(cl_timer, monkeypatch):
+    monkeypatch.setattr(cl_timer._calibration, "wanted_recorder", "pyopencl")
 
 
 @pytest.fixture

@@ -23,6 +23,7 @@ static void *loader;
 static word device, context, program;
 static _Thread_local word queue, kernel, buffer;
 static long launches;
+static word device_type = 4; /* GPU */
 
 static void open_queue(word properties) {
     int zero = 0;
@@ -36,9 +37,11 @@ static void open_queue(word properties) {
 int start(word chosen) {
     const char *source = "kernel void bump(global int *x) { ++*x; }";
     if (!(loader = dlopen("libOpenCL.so.1", RTLD_NOW))) return 1;
-    word platform = 0;
-    CL(GetPlatformIDs, 1, &platform);
-    if (!(device = chosen)) CL(GetDeviceIDs, platform, 4 /* GPU */, 1, &device);
+    word platforms[8] = {0};
+    CL(GetPlatformIDs, 8, platforms);
+    device = chosen;
+    for (int i = 0; i < 8 && platforms[i] && !device; i++)
+        CL(GetDeviceIDs, platforms[i], device_type, 1, &device);
     context = CL(CreateContext, 0, 1, &device);
     program = CL(CreateProgramWithSource, context, 1, &source);
     CL(BuildProgram, program, 1, &device, "-DSTEP=1");
@@ -80,9 +83,17 @@ static void print_own_times(void) {
     }
 }
 
+static void print_peak_memory(void) {
+    char line[256];
+    FILE *status = fopen("/proc/self/status", "r");
+    while (fgets(line, sizeof line, status))
+        if (!strncmp(line, "VmHWM", 5)) fputs(line, stderr);
+}
+
 int main(int count, char **arguments) {
     const char *mode = count > 2 ? arguments[2] : "";
     launches = atol(arguments[1]);
+    if (!strcmp(mode, "cpu")) device_type = 2;
     if (start(0)) return 77;
     if (!strcmp(mode, "events")) return print_own_times(), 0;
     if (!strcmp(mode, "threads")) {
@@ -92,6 +103,7 @@ int main(int count, char **arguments) {
     }
     printf("%d\n", work(launches));
     fflush(stdout);
+    print_peak_memory();
     if (!strcmp(mode, "unwaited")) launch(2, NULL);
     if (!strcmp(mode, "crash")) CL(Finish, queue), launch(2, NULL), abort();
     return 0;
