@@ -25,13 +25,18 @@ def history_page(history: History, rows: Sequence[TrackRow]) -> Iterator[str]:
     return page.render(
         "history.html",
         history=history,
-        rows=[(row, _plot(row, places)) for row in rows],
+        rows=[(row, _plot(row, places), _values(row, places)) for row in rows],
+        run_cells=[(run.number, str(run.commit), run.when[:10]) for run in history.runs],
         run_tips=[_tip(run) for run in history.runs],
         notes=[*filter(None, [left_out_note(history)]), *notes],
         opened=_MOST_OPEN,
         counts=Counter(row.status for row in rows),
         marks=MARKS,
     )
+
+
+def _values(row: TrackRow, places: dict[SavedRun, int]) -> list[tuple[int, str]]:
+    return [(places[point.run], row.reading(point.value)) for point in row.track.points]
 
 
 def _tip(run: SavedRun) -> str:

@@ -80,6 +80,12 @@ def test_a_damaged_file_is_named_and_passed_over(tmp_path, clperf_history):
     assert "1 run" in printed.out
 
 
+def test_a_storage_of_damaged_files_is_not_called_empty(tmp_path, clperf_history):
+    made_up.save(tmp_path, 1, []).write_text("")
+    with pytest.raises(StoreError, match=r"no run in .* can be read"):
+        clperf_history()
+
+
 def test_filters(tmp_path, clperf_history):
     devices = made_up.GPU, made_up.CPU
     made_up.save(tmp_path, 1, [made_up.record(t, device=d) for t in ("a_x", "b") for d in devices])

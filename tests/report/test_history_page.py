@@ -18,7 +18,8 @@ def history(tmp_path_factory):
     storage = tmp_path_factory.mktemp("history")
     flat = made_up.record("test_k.py::test_flat", kernels={"saxpy": KernelSummary(1)})
     for number in range(10, 130, 10):
-        made_up.save(storage, number, [flat, made_up.record(TEST, 2e-4 if number >= 70 else 1e-4)])
+        doubling = made_up.record(TEST, 2e-4 if number >= 70 else 1e-4)
+        made_up.save(storage, number, [flat, doubling, *map(made_up.record, "yz")])
     (storage / "0001_bad.json").touch()
     assert main(["history", "--storage", str(storage), "--report", str(storage / "h.html")]) == 0
     return storage / "h.html"
@@ -48,6 +49,15 @@ def test_text_table_and_axis_number_the_runs_alike(page, visit, history, width):
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
+def test_a_closed_row_gets_its_table_when_it_opens(page, visit, history):
+    page.add_init_script("IntersectionObserver.prototype.observe = () => {}")
+    visit(history)
+    row = page.locator("details").last
+    assert row.locator("tbody tr").count() == 0
+    row.locator("summary").click()
+    expect(row.locator("tbody tr")).to_have_count(12)
+
+
 def test_the_filter_finds_a_commit_a_kernel_and_a_pasted_id(page, visit, history):
     page.add_init_script("IntersectionObserver.prototype.observe = () => {}")
     visit(history)
@@ -55,7 +65,7 @@ def test_the_filter_finds_a_commit_a_kernel_and_a_pasted_id(page, visit, history
         made_up.commit_id(70): printable(TEST),
         "saxpy": "test_k.py::test_flat",
         "FAILED test_k.py::test_flat[acme-g1] - slower": "test_k.py::test_flat",
-        "steady": "test_k.py::test_flat",
+        "slower": printable(TEST),
     }.items():
         page.get_by_role("searchbox").fill(text)
         assert page.locator("details:visible .label").all_inner_texts() == [found]
