@@ -14,7 +14,7 @@ from pytest_clperf.model.units import format_duration, format_metric
 _TOO_GOOD = -0.9
 _MOST_PARTS, _LEAST_SHARE = 6, 0.03
 _MUCH_LONGER = 2.0
-_SEVERALFOLD, _NOTICEABLE_BUILD = 4.0, 0.5
+_SEVERALFOLD, _NOTICEABLE_BUILD = 3.0, 0.5
 _TRANSFERS, _HOST, _DEVICE = ("transfers", False), ("host", False), ("device", False)
 _COUNTS_OF = {
     _TRANSFERS: {
