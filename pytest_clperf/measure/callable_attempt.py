@@ -86,7 +86,10 @@ class CallableAttempt(Attempt):
             counters=settings.counters,
             digest_inputs=request.digest_inputs,
         )
-        self.sampler = Sampler(self.caller, request.plan, settings.kernels)
+        plan = request.plan
+        if is_auto and capture == "bracket" and plan.warmup == 0 and not request.once:
+            plan = replace(plan, warmup=1)  # the first call shows which queues to bracket
+        self.sampler = Sampler(self.caller, plan, settings.kernels)
 
     def warm_up(self) -> None:
         with self.caller.recorder:

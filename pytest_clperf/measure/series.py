@@ -44,8 +44,8 @@ class Series:
         self.seen_kernels: dict[str, bool] = {}
         """Every kernel's name, and whether it is timed."""
         self.sequences: set[int | None] = set()
-        self.trace: list[TracedCall] = []
         self.clock = ClockCheck()
+        self._traced: list[Call] = []
         self._rows = array("d")
         self._counters: dict[str, array[float]] = {}
         self._kernel_times: dict[str, array[float]] = {}
@@ -79,9 +79,13 @@ class Series:
         )
         self._shapes[kernels, transfers, tuple(activity.counts.items())] += 1
         if self.count < _TRACED_CALLS:
-            commands = list(islice(activity.commands, _TRACED_COMMANDS))
-            self.trace.append(TracedCall(call.begin, call.returned, call.done, commands, call.lead))
+            self._traced.append(call)
         self.count += 1
+
+    @property
+    def trace(self) -> list[TracedCall]:
+        heads = ((call, islice(call.activity.commands, _TRACED_COMMANDS)) for call in self._traced)
+        return [TracedCall(c.begin, c.returned, c.done, [*head], c.lead) for c, head in heads]
 
     def _is_wanted(self, command: Command) -> bool:
         name = command.name

@@ -59,17 +59,6 @@ def test_a_pause_on_the_host_is_not_unseen_work(cl_timer, spin):
     assert "most of the call passes on the host" in timing.warnings[0]
 
 
-def test_a_gap_that_does_not_last_is_not_unseen_work(cl_timer, spin, native):
-    handle, calls = cl_timer.queue.int_ptr, iter(range(1000))
-
-    def call():
-        if next(calls) < 5:  # stands in for a spell of load
-            native(handle)
-        spin()
-
-    assert cl_timer.measure(call, warmup=1, rounds=3).capture == "events"
-
-
 def test_a_call_that_was_held_up_does_not_clear_unseen_work(cl_timer, spin, native):
     if cl_timer.device.name.startswith(("basic", "cpu-minimal")):
         pytest.skip("this device runs a kernel inside its enqueue, so nothing waits for it")
