@@ -113,4 +113,5 @@ def list_runs(paths: Iterable[Path]) -> tuple[list[Listing], list[Damage]]:
             continue
         if run:
             listed.append(Listing(path, run, [shared.setdefault(h, h) for h in headings]))
-    return sorted(listed[::-1], key=lambda each: each.run.when), damaged
+    listed.reverse()  # runs with one time stay in the order of their numbers
+    return sorted(listed, key=lambda each: each.run.when), damaged
