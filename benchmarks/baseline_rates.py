@@ -30,6 +30,11 @@ class Case:
     is_older: bool = False
     """The baselines are saved by the version in `--older`."""
 
+    @property
+    def has_peer(self) -> bool:
+        """pytest-benchmark takes only whole percentages."""
+        return "." not in self.limit
+
 
 CASES = {
     "cpu": {
@@ -47,6 +52,7 @@ CASES = {
 def trial(args: argparse.Namespace, case: Case) -> dict[str, Any]:
     found: dict[str, Any] = {"runs": []}
     device, saver = f"--cl-device={args.device}", args.older.resolve() if case.is_older else None
+    peer = "--benchmark-compare", f"--benchmark-compare-fail=median:{case.limit}"
     with tempfile.TemporaryDirectory() as scratch, common.neighbour(case.busy):
         folder, began = Path(scratch), time.monotonic()
         common.project(folder, "workloads", work=1, **case.knobs)
@@ -61,8 +67,7 @@ def trial(args: argparse.Namespace, case: Case) -> dict[str, Any]:
                 "--cl-baseline=base",
                 f"--cl-proof={args.proof}",
                 f"--cl-max-regression={case.limit}",
-                "--benchmark-compare",
-                f"--benchmark-compare-fail=median:{case.limit}",
+                *(peer if case.has_peer else ()),
                 "--junitxml=junit.xml",
                 check=False,
             )
@@ -76,7 +81,7 @@ def trial(args: argparse.Namespace, case: Case) -> dict[str, Any]:
     return found
 
 
-def row(trials: list[dict[str, Any]], work: float) -> list[str]:
+def row(case: Case, trials: list[dict[str, Any]], work: float) -> list[str]:
     compared = [run for each in trials for run in each["runs"] if run["work"] == work]
     ours = [[test["verdict"] for test in run["ours"]] for run in compared]
     words = [word for run in ours for word in run]
@@ -85,7 +90,9 @@ def row(trials: list[dict[str, Any]], work: float) -> list[str]:
         *common.shares(words),
         common.by_kind([test for run in compared for test in run["ours"]], work),
         f"{sum('slower' in run for run in ours)} of {len(ours)}",
-        f"{sum(run['peer_failures'] for run in compared) / len(words):.1%}",
+        f"{sum(run['peer_failures'] for run in compared) / len(words):.1%}"
+        if case.has_peer
+        else "",
         f"{sum(each['saving'] for each in trials) / len(trials) / len(ours[0]):.2f} s",
         f"{sum(run['seconds'] for run in compared) / len(words):.2f} s",
     ]
@@ -107,7 +114,7 @@ def main() -> None:
             continue
         numbers = range(math.ceil(case.baselines * args.share))
         trials = [log.once(f"{name} {number}", partial(trial, args, case)) for number in numbers]
-        rows += [[name, case.limit, *row(trials, work)] for work in dict.fromkeys(case.works)]
+        rows += [[name, case.limit, *row(case, trials, work)] for work in dict.fromkeys(case.works)]
     print(f"{args.device}, --cl-proof={args.proof}")
     header = ["case", "limit", "work", "comparisons", "slower", "ok", "faster", "inconclusive"]
     header += ["right, by kind", "runs failed", "pytest-benchmark fails"]

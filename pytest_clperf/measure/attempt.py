@@ -50,7 +50,7 @@ class Attempt(ABC):
 
     def read_references(self) -> None:
         if self.request.with_references:
-            for name, times in self.calibration.read_references().items():
+            for name, times in self.calibration.read_references(self.method.primed).items():
                 self.references.setdefault(name, []).extend(times)
 
     @property

@@ -50,6 +50,7 @@ class Calibration:
         self.probes = Probes(queue, info.kind)
         self.last_busy = -math.inf
         self.peaks: dict[str, float | str] = {}
+        self._primed_floor: tuple[float, Timing] | None = None
 
     def recorder(self) -> RecorderName:
         """It can change during a run, when a library brings another OpenCL loader."""
@@ -89,16 +90,22 @@ class Calibration:
             return launch
         if isinstance(primer, str):
             return primer
-        plan = Plan(warmup=5, rounds=10 if self.info.kind == "simulator" else 30 if primed else 60)
+        plan = Plan(warmup=5, rounds=10 if self.info.kind == "simulator" else 60)
         return self._attempt(lambda: self._run(launch, plan, primer))
 
     def floor_timing(self, primed: bool) -> Timing | str:
+        """A primed one changes only with the device's clock, so it is kept for a second."""
+        if primed and self._primed_floor and now() - self._primed_floor[0] < _IDLE:
+            return self._primed_floor[1]
         sampler = self.floor(primed and not self.clock_fault and not isinstance(self._busy, str))
         if isinstance(sampler, str):
             return sampler
         sampler.series.untimed = self.clock_fault
         timing = sampler.series.finish(first_call=sampler.first_call)
-        return replace(timing, recorder=self.recorder(), primed=sampler.primed)
+        timing = replace(timing, recorder=self.recorder(), primed=sampler.primed)
+        if sampler.primed:
+            self._primed_floor = now(), timing
+        return timing
 
     @cached_property
     def usual_floor(self) -> Timing | str:
@@ -122,13 +129,14 @@ class Calibration:
             plan = Plan(warmup=0, precision=0, budget=0.02, least_rounds=3)
             level = estimators.median(self._run(launch, plan).series.headline())
             steady = 0 if level < 0.99 * best else steady + 1
-            best = min(best, level)
+            best, self.last_busy = min(best, level), now()
 
-    def read_references(self) -> dict[str, list[float]]:
+    def read_references(self, primed: bool) -> dict[str, list[float]]:
         """A few timings of each fixed kernel: how quick the machine is at this moment."""
-        found = {}
+        found, primer = {}, self.primer(0) if primed else None
+        assert not isinstance(primer, str)
         for name, launch in self._references.items():
-            series = self._run(launch, Plan(warmup=0, rounds=6)).series
+            series = self._run(launch, Plan(warmup=0, rounds=6), primer).series
             found[name] = series.headline(1)
             if self.info.kind == "cpu":
                 found[f"{name}_cpu"] = series.column("host_cpu_time", 1)
@@ -213,5 +221,4 @@ class Calibration:
         with recorder:
             sampler.warm_up()
             sampler.sample()
-        self.last_busy = now()
         return sampler

@@ -119,8 +119,18 @@ class CallableAttempt(Attempt):
         return self.caller.recorder.kernels()
 
     def do_not_prime(self, reason: str) -> None:
-        self._not_primed, self.sampler.primed = reason, False
-        self.method = replace(self.method, primed=False)
+        self._not_primed = reason
+        self._set_primer(None)
+
+    def _set_primer(self, primer: Step | None) -> None:
+        if (primed := primer is not None) != self.method.primed:
+            self.caller.primer, self.sampler.primed = primer, primed
+            self.method = replace(self.method, primed=primed)
+            if self.references:  # they must be timed the way that the call is
+                self.references.clear()
+                self.read_references()
+                with self.caller.recorder:
+                    self.sampler.block(0, rewarm=3)
 
     def _prime(self) -> None:
         settings, like, last = self.request.settings, self.request.method, self.sampler.last
@@ -137,19 +147,20 @@ class CallableAttempt(Attempt):
         if isinstance(primer, str):
             self.do_not_prime(primer)
         else:
-            self.caller.primer, self.sampler.primed = primer, True
-            self.method = replace(self.method, primed=True)
+            self._set_primer(primer)
 
     def _why_not_primed(self, enqueue_time: float) -> str | None:
         last, like = self.sampler.last, self.request.method
         unordered = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
-        if self.method.capture != "events" or (last and last.activity.untimed):
+        if last is None:
+            return "warmup=0 leaves no call to size the busy kernel by"
+        if self.method.capture != "events" or last.activity.untimed:
             return "the call's commands are not timed one by one"
         if self.calibration.queue.properties & unordered:
             return "an out-of-order queue does not wait for a busy kernel"
-        if last and any(command.queue for command in last.activity.commands):
+        if any(command.queue for command in last.activity.commands):
             return "the call uses a queue other than cl_timer.queue"
-        if last is None or (like and like.primed):  # below, priming is harmless but gains nothing
+        if like and like.primed:  # below, priming is harmless but gains nothing
             return None
         if last.activity.counts.get("waits"):
             return "the call waits for the device, which is then idle"
@@ -248,15 +259,16 @@ def run_attempts(
     drive: Callable[[Sequence[CallableAttempt]], None],
 ) -> Sequence[CallableAttempt]:
     """`drive` an attempt at each, and again if one missed work or the GPU was throttled."""
-    once = work[0][0].once
+    # Without a budget, it takes turns with another process, at the same clocks, or is not kept.
+    is_brief = all(request.once or not request.plan.budget for request, _ in work)
     may_cool_down = all(request.plan.rounds is None for request, _ in work)
     while True:
         attempts = [CallableAttempt(calibration, request, fn) for request, fn in work]
-        if not once:
+        if not is_brief:
             calibration.wake()
         drive(attempts)
         calibration.last_busy = now()
-        clocks = {} if once else calibration.clocks.read()
+        clocks = {} if is_brief else calibration.clocks.read()
         for each in attempts:
             each.clocks = clocks
         if any(methods := [each.better_method() for each in attempts]):

@@ -6,6 +6,7 @@ import gc
 import math
 import sys
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any, Protocol
 
 from pytest_clperf.measure import stopping
@@ -64,7 +65,7 @@ class Sampler:
     ) -> None:
         self.subject, self.plan, self._kernels, self._whole = subject, plan, kernels, whole
         self.primed = False
-        """Each sample is two calls: a plain one, then one behind a busy kernel."""
+        """Each sample is two calls: a plain one, and one behind a busy kernel."""
         self.first_call = 0.0
         self.warmup: list[float] = []
         self.last: Call | None = None
@@ -114,13 +115,13 @@ class Sampler:
             return
         while not self.sees_nothing:
             count = self.series.count
-            elapsed += self.take(min(1 + count // 6, plan.most_rounds - count))
-            if stopping.is_enough(self.series.headline(), self.series.count, elapsed, plan):
+            if stopping.is_enough(self.series.headline(), count, elapsed, plan):
                 return
             if interlude and pauses < _INTERLUDES and elapsed > plan.budget * (pauses + 1) / 4:
                 pauses += 1
                 interlude()
                 self._rewarm(3)
+            elapsed += self.take(min(1 + count // 6, plan.most_rounds - count))
 
     def _block(self, calls: int, rewarm: int) -> None:
         if self.plan.rounds is None:
@@ -151,15 +152,22 @@ class Sampler:
             counts = self.last.activity.counts if self.last else {}
             commands = counts.get("launches", _COMMANDS_IN_A_BURST) + counts.get("transfers", 0)
             burst = min(_BURST, _COMMANDS_IN_A_BURST // max(commands, 1)) // (1 + self.primed)
-            for _ in range(min(goal - self.series.count, max(burst, 1))):
-                call(sample=True)
-                if self.primed:
-                    call(primed=True)
-            calls = self._read()
-            for place in range(0, len(calls), 1 + self.primed):
-                self.series.add(*calls[place : place + 1 + self.primed])
+            first = self.series.count
+            orders = list(map(self._order, range(first, min(goal, first + max(burst, 1)))))
+            for primed in chain(*orders):
+                call(sample=not primed, primed=primed)
+            unread = iter(calls := self._read())
+            for order in orders:
+                made = {primed: next(unread) for primed in order}
+                self.series.add(made[False], made.get(True))
             began, done = began or calls[0].begin - calls[0].lead, calls[-1].done
         return (done - began) / 1e9
+
+    def _order(self, sample: int) -> tuple[bool, ...]:
+        """Whether each of a sample's calls is primed. The order has no period (Thue-Morse), so
+        work that only every second or tenth call does is met by both kinds of call."""
+        flipped = sample.bit_count() % 2 == 1
+        return (flipped, not flipped) if self.primed else (False,)
 
     @property
     def sees_nothing(self) -> bool:

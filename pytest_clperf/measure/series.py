@@ -58,12 +58,15 @@ class Series:
         activity, wanted = call.activity, self._is_wanted if self._patterns else None
         plain = totals_of(call, wanted)
         device = self._last = totals_of(primed, wanted) if primed else plain
-        self.empty += plain.first is None and not (activity.untimed and self.capture == "bracket")
+        is_empty = plain.first is None or device.first is None
+        self.empty += is_empty and not (activity.untimed and self.capture == "bracket")
         self.untimed = self.untimed or activity.untimed
         if len(self.sequences) < 2:
             self.sequences.add(activity.sequence)
         if plain.first and not activity.untimed:
-            if plain.last_end and not self._whole:  # a clock's origin can differ between processes and contexts
+            if (
+                plain.last_end and not self._whole
+            ):  # a clock's origin can differ between processes and contexts
                 self.clock.add(call, plain.last_end)
             self._faults.update(filter(None, [plain.fault or device.fault]))
         times = times_of(call, device, plain)

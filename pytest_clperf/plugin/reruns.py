@@ -148,6 +148,8 @@ class Reruns:
 
     def stop_workers(self) -> None:
         for pool in self._pools:
+            pool.dismiss()
+        for pool in self._pools:
             pool.close()
 
     def close(self) -> None:

@@ -17,7 +17,6 @@ from pytest_clperf.rerun.loop import Case, with_pooled_counts
 from pytest_clperf.rerun.messages import Done, RerunRequest
 from pytest_clperf.rerun.workers import Pool, Worker, WorkerError
 
-_ALWAYS = ("device_time", "host_time", "host_cpu_time")
 _FIRST_LOOK_EFFORT = 0.2
 
 
@@ -106,11 +105,8 @@ class Against:
     def _play_pass(self, ours: Worker, theirs: Worker, cases: list[Case]) -> list[Case]:
         """Run the test once on each side. Returns the cases that got no turns."""
         new, old = turns.Side(ours, self.timeout), turns.Side(theirs, self.timeout)
-        metrics = {
-            case.first.key[1]: sorted({*regression.watched(case.first, case.first), *_ALWAYS})
-            for case in cases
-        }
-        played = turns.play(new, old, self._request(cases, turns=True), metrics)
+        limits = {case.first.key[1]: regression.watched(case.first, case.first) for case in cases}
+        played = turns.play(new, old, self._request(cases, turns=True), limits)
         assert new.done is not None and old.done is not None
         for done, is_theirs in ((old.done, True), (new.done, False)):
             if done.outcome != "passed":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from pytest_clperf.judge.paired import Pair, pair_of
 from pytest_clperf.model.records import Name
@@ -11,7 +11,10 @@ from pytest_clperf.opencl.clock import now
 from pytest_clperf.rerun.messages import Done, GoOn, Offer, Request, RerunRequest, TakeTurn
 from pytest_clperf.rerun.workers import Worker, WorkerError
 
-_LEAST_TURNS, _MOST_TURNS = 7, 80
+_ALWAYS = ("device_time", "host_time", "host_cpu_time")
+_LEAST_TURNS, _USUAL_TURNS, _MOST_TURNS = 3, 7, 80
+_PRECISE = 0.05
+"""A pair ends early once its standard error is this share of the limit."""
 _TIME_PER_PAIR, _TIME_FOR_SLOW_CALLS = 0.08, 1.0
 
 
@@ -39,10 +42,10 @@ class Side:
 
 
 def play(
-    new: Side, old: Side, request: RerunRequest, metrics: Mapping[Name, list[str]]
+    new: Side, old: Side, request: RerunRequest, limits: Mapping[Name, Mapping[str, float]]
 ) -> dict[Name, dict[str, Pair]]:
     """The pair's result, by metric, for each of the measurements at which the sides met."""
-    waiting, played = dict(metrics), {}
+    waiting, played = dict(limits), {}
     for side in _shuffled(new, old):
         side.ask(request)
     while new.done is None or old.done is None:
@@ -62,18 +65,25 @@ def _shuffled(*sides: Side) -> list[Side]:
     return random.SystemRandom().sample(sides, len(sides))
 
 
-def _take_turns(new: Side, old: Side, metrics: list[str]) -> dict[str, Pair]:
+def _take_turns(new: Side, old: Side, limits: Mapping[str, float]) -> dict[str, Pair]:
     blocks: dict[Side, list[dict[str, list[float]]]] = {new: [], old: []}
-    began = now()
+    began, metrics = now(), sorted({*limits, *_ALWAYS})
+
+    def pairs(metrics: Iterable[str]) -> dict[str, Pair]:
+        found = {
+            metric: pair_of(*([b.get(metric, ()) for b in blocks[side]] for side in (old, new)))
+            for metric in metrics
+        }
+        return {metric: pair for metric, pair in found.items() if pair is not None}
+
     for turn in range(1, _MOST_TURNS + 1):
         for side in _shuffled(new, old):
             blocks[side].append(side.ask(TakeTurn(metrics)))
         exhausted = not all(each[-1].get("host_time") for each in blocks.values())
-        enough = now() - began > (_TIME_PER_PAIR if turn >= _LEAST_TURNS else _TIME_FOR_SLOW_CALLS)
+        enough = now() - began > (_TIME_PER_PAIR if turn >= _USUAL_TURNS else _TIME_FOR_SLOW_CALLS)
         if exhausted or (turn >= 2 and enough):
             break
-    pairs = {
-        metric: pair_of(*([b.get(metric, ()) for b in blocks[side]] for side in (old, new)))
-        for metric in metrics
-    }
-    return {metric: pair for metric, pair in pairs.items() if pair is not None}
+        watched = pairs(limits) if turn >= _LEAST_TURNS else {}
+        if watched and all(pair.error < _PRECISE * limits[m] for m, pair in watched.items()):
+            break
+    return pairs(metrics)

@@ -186,6 +186,11 @@ class Pool:
                 leaving.append(number)
         self._stop(leaving)
 
+    def dismiss(self) -> None:
+        """Let all begin to exit, without waiting for them."""
+        for worker in self._workers.values():
+            worker.dismiss()
+
     def close(self) -> None:
         self._stop(list(self._workers))
 

@@ -23,6 +23,8 @@ from pytest_clperf.opencl.kernels import Code, code_of, digest
 
 _COMPLETE = cl.command_execution_status.COMPLETE
 _UNFINISHED = "a command never ran, since it waits for a user event that was not set"
+_INPUT_LIMIT, _GPU_INPUT_LIMIT = 512 << 20, 128 << 20
+"""On a GPU, reading more data back takes longer than the measuring that a proof would save."""
 _entered = threading.Lock()
 
 
@@ -45,6 +47,8 @@ class NativeRecorder:
         """The most that one call has used."""
         self._library = library.load()
         self._begin, self._wait = self._library.clperf_begin, self._library.clperf_wait
+        on_cpu = queue is None or queue.device.type & cl.device_type.CPU
+        self._input_limit = _INPUT_LIMIT if on_cpu else _GPU_INPUT_LIMIT
         self._is_entered = self._is_inspecting = False
         self._unread: list[Activity] = []
         self._marker: cl.Event | None = None
@@ -59,6 +63,7 @@ class NativeRecorder:
                 "another measurement is running in this process, and their commands cannot be "
                 "told apart. Time one call at a time."
             )
+        c_size_t.in_dll(self._library, "clperf_input_limit").value = self._input_limit
         self._library.clperf_enter(None if self.queue is None else self.queue.int_ptr)
         self._is_entered = True
 

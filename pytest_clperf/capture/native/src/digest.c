@@ -3,7 +3,9 @@
    Whatever cannot be covered sets a flag in place of a digest. */
 #include "recorder.h"
 
-enum { INPUT_LIMIT = 512 << 20, PIECE = 4 << 20 };
+enum { PIECE = 4 << 20 };
+
+EXPORT size_t clperf_input_limit = 512 << 20;
 
 static handle only_queue;
 static pthread_t only_thread;
@@ -47,7 +49,7 @@ static void add_words(const size_t *words, size_t length) {
 /* Reading data means waiting for the queue, which a user event may hold for ever. */
 static bool may_read(size_t size) {
     if (call->flags & (NO_SEQUENCE | NO_INPUTS)) return false;
-    if (user_events || size > INPUT_LIMIT - input_size) {
+    if (user_events || size > clperf_input_limit - input_size) {
         call->flags |= NO_INPUTS;
         return false;
     }

@@ -1,0 +1,39 @@
+"""How many turns a pair of processes takes."""
+
+import itertools
+import math
+
+import pytest
+
+from pytest_clperf.rerun import turns
+from pytest_clperf.rerun.messages import Done, GoOn, Offer, RerunRequest, TakeTurn
+
+
+class Worker:
+    """Its turns give the `times`, over and over."""
+
+    def __init__(self, *times):
+        self.times, self.turns = itertools.cycle(times), 0
+
+    def ask(self, request, timeout):
+        if isinstance(request, TakeTurn):
+            self.turns += 1
+            return Offer(1, dict.fromkeys(request.metrics, [next(self.times)] * 3))
+        return Done("passed") if isinstance(request, GoOn) else Offer(1)
+
+
+@pytest.mark.parametrize(
+    ("times", "limits", "expected"),
+    [
+        ((1.199, 1.201), {"device_time": 0.05}, 3),
+        ((1.199, 1.201), {"device_time": 0.005}, 80),
+        ((1.1, 1.3), {"device_time": 0.05}, 80),
+        ((1.199, 1.201), {"device_time": 0.05, "host_time": 0.005}, 80),
+    ],
+)
+def test_a_pair_ends_once_it_is_precise_beside_each_limit(monkeypatch, times, limits, expected):
+    monkeypatch.setattr(turns, "now", lambda: 0.0)
+    new, old = Worker(*times), Worker(1.0)
+    played = turns.play(turns.Side(new, 1), turns.Side(old, 1), RerunRequest("t"), {1: limits})
+    assert (new.turns, old.turns) == (expected, expected)
+    assert math.exp(played[1]["device_time"].change) == pytest.approx(1.2, rel=0.01)
