@@ -63,7 +63,6 @@ class NativeRecorder:
                 "another measurement is running in this process, and their commands cannot be "
                 "told apart. Time one call at a time."
             )
-        c_size_t.in_dll(self._library, "clperf_input_limit").value = self._input_limit
         self._library.clperf_enter(None if self.queue is None else self.queue.int_ptr)
         self._is_entered = True
 
@@ -81,7 +80,7 @@ class NativeRecorder:
             self._collect()
             self._is_inspecting = inspect
         self._marker = None
-        self._begin(inspect)
+        self._begin(self._input_limit if inspect else 0)
 
     def is_done(self) -> bool:
         recorded = not self._is_entered or self._library.clperf_is_done()

@@ -155,6 +155,7 @@ EXPORT void clperf_enter(handle queue) {
     unlock();
 }
 
+/* Up to `inspect` bytes of the call's inputs are digested. */
 EXPORT void clperf_begin(int inspect) {
     lock();
     call = APPEND(calls, call_count);
@@ -162,7 +163,7 @@ EXPORT void clperf_begin(int inspect) {
     queue_count = 0;
     if (timer_queue) *APPEND(queues, queue_count) = (Used){.queue = timer_queue};
     user_events_before = user_events;
-    digest_begin();
+    digest_begin((size_t)inspect);
     log_postpone_retiring();
     recording = ++last_call;
     unlock();

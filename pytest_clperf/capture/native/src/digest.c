@@ -5,12 +5,10 @@
 
 enum { PIECE = 4 << 20 };
 
-EXPORT size_t clperf_input_limit = 512 << 20;
-
 static handle only_queue;
 static pthread_t only_thread;
 static uint32_t buffer_count;
-static size_t input_size;
+static size_t input_size, input_limit = 512 << 20;
 
 /* The finalizer of SplitMix64, which is a bijection. */
 static uint64_t mix(uint64_t digest, uint64_t word) {
@@ -49,7 +47,7 @@ static void add_words(const size_t *words, size_t length) {
 /* Reading data means waiting for the queue, which a user event may hold for ever. */
 static bool may_read(size_t size) {
     if (call->flags & (NO_SEQUENCE | NO_INPUTS)) return false;
-    if (user_events || size > clperf_input_limit - input_size) {
+    if (user_events || size > input_limit - input_size) {
         call->flags |= NO_INPUTS;
         return false;
     }
@@ -114,7 +112,8 @@ void digest_command(const Command *c, const Object *queue) {
     add(c->what | (uint64_t)c->blocking << 32), add(c->bytes);
 }
 
-void digest_begin(void) {
+void digest_begin(size_t limit) {
+    input_limit = limit;
     only_queue = NULL;
     input_size = buffer_count = 0;
 }

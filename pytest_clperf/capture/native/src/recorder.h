@@ -191,7 +191,7 @@ void kernels_clear(void), kernels_forget(void);
 /* digest.c: digests of a call's commands and of their data. */
 
 uint64_t digest_of(const void *data, size_t size);
-void digest_begin(void), digest_command(const Command *, const Object *queue);
+void digest_begin(size_t limit), digest_command(const Command *, const Object *queue);
 void digest_words(const size_t *words, size_t count);
 #define DIGEST(...) digest_words((size_t[]){__VA_ARGS__}, LENGTH(((size_t[]){__VA_ARGS__})))
 typedef enum { NAMED, READ, CHANGED_BY_HOST } Use;
