@@ -43,8 +43,8 @@ class Against:
 
     def wants_more(self, case: Case, rounds: int) -> bool:
         found, pairs, other = case.judged.comparison, _count(case), self.other
-        if found is None or (found.verdict == "slower" and case.first.subject == "test"):
-            # A test's counts can vary with its data, which only several processes show.
+        if found is None or found.verdict == "slower":
+            # A count decides in one pair. More show what it costs, and whether it varies.
             return bool(case.first.max_regression) and pairs < paired.LOOKS[0]
         if found.verdict != "inconclusive" or rounds > paired.LOOKS[-1]:
             return False
