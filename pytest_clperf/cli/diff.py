@@ -83,6 +83,8 @@ def _outcome(
     accepted = records and all(record.accepted for record in records)
     if (why := compared_nothing(records)) and not accepted:
         problems.append(f"nothing was compared: {why}")
+    if not records:
+        notes.append(f"run {new.name} holds no measurement")
     missing = [r.label for r in baseline.missing(records) if r.test not in new.unmeasured]
     if missing and new.ending == "finished":
         notes.append(messages.missing_note(missing, baseline.name))
