@@ -79,7 +79,7 @@ class Baseline:
 
 def usable(processes: Sequence[ProcessResult], metric: str) -> list[ProcessResult]:
     """Those with a level above zero; of them, only the unthrottled if there are any."""
-    positive = [each for each in processes if each.levels.get(metric, (0.0,))[0] > 0]
+    positive = [each for each in processes if each.quiet(metric) > 0]
     return [each for each in positive if not each.throttled] or positive
 
 

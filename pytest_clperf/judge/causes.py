@@ -16,6 +16,7 @@ _MOST_PARTS, _LEAST_SHARE = 6, 0.03
 _MUCH_LONGER = 2.0
 _SEVERALFOLD, _NOTICEABLE_BUILD = 4.0, 0.5
 _TRANSFERS, _HOST, _DEVICE = ("transfers", False), ("host", False), ("device", False)
+_REST = ("all others", False)
 _COUNTS_OF = {
     _TRANSFERS: {
         "transfers": "transfers",
@@ -62,19 +63,24 @@ def _table(parts: list[_Part]) -> Iterator[str]:
 
 
 def _growth(old: Record, new: Record, judgement: Judgement) -> dict[Key, float]:
-    """What each part adds to the judged time, largest first. Small parts are left out."""
+    """What each part adds to the judged time, largest first. Small parts are taken together."""
     metric = judgement.metric or ""
+    growth = (judgement.new or 0) - (judgement.old or 0)
     if metric.startswith(KERNEL_PREFIX):
-        growth = (judgement.new or 0) - (judgement.old or 0)
         return {(metric.removeprefix(KERNEL_PREFIX), True): growth}
-    if metric not in ("device_time", "kernel_time", "host_time"):
+    if metric == "transfer_time":
+        return {_TRANSFERS: growth}
+    both_timed = all("device_time" in side.metrics for side in (old, new))
+    if metric not in ("device_time", "kernel_time", "host_time") or not both_timed:
         return {}
     before = _parts(old, metric, judgement.old or 0)
     after = _parts(new, metric, judgement.new or 0)
     parts = {key: after.get(key, 0) - before.get(key, 0) for key in after | before}
-    least = _LEAST_SHARE * sum(parts.values())
+    least = _LEAST_SHARE * growth
     large = sorted((k for k in parts if abs(parts[k]) >= least), key=lambda k: -abs(parts[k]))
-    return {key: parts[key] for key in sorted(large[:_MOST_PARTS], key=lambda k: -parts[k])}
+    shown = {key: parts[key] for key in sorted(large[:_MOST_PARTS], key=lambda k: -parts[k])}
+    rest = growth - sum(shown.values())
+    return shown | {_REST: rest} if abs(rest) >= least else shown
 
 
 def _parts(record: Record, metric: str, level: float) -> dict[Key, float]:
@@ -92,7 +98,7 @@ def _parts(record: Record, metric: str, level: float) -> dict[Key, float]:
 
 
 def _level(record: Record, metric: str) -> float | None:
-    levels = [each.levels.get(metric, (0.0,))[0] for each in record.processes]
+    levels = [each.quiet(metric) for each in record.processes]
     return run_level(positive) if (positive := [level for level in levels if level > 0]) else None
 
 
@@ -131,7 +137,7 @@ def _detail(key: Key, changes: Mapping[Key, str], old: Record, new: Record) -> s
     if is_kernel:
         known = all(name in side.kernels and side.kernels[name].code for side in (old, new))
         return "same code and geometry" if known else ""
-    if not (old.counts and new.counts) or key == _DEVICE:
+    if not (old.counts and new.counts) or key not in _COUNTS_OF:
         return ""
     return "same counts: look at the host's own code" if key == _HOST else "same number and size"
 
@@ -144,14 +150,17 @@ def _kernel_changes(old: KernelSummary | None, new: KernelSummary | None) -> Ite
         yield f"{old.launches} → {new.launches} launches"
     if old.code and new.code and old.code != new.code:
         yield "code changed"
-    if None not in (old.build_options, new.build_options) and old.build_options != new.build_options:
+    if (
+        None not in (old.build_options, new.build_options)
+        and old.build_options != new.build_options
+    ):
         yield f"build options {old.build_options or 'none'} → {new.build_options or 'none'}"
     for name in ("registers", "private_memory", "local_memory"):
         before, after = getattr(old, name), getattr(new, name)
         if None not in (before, after) and before != after:
             figures = " → ".join(format_metric(name, each) for each in (before, after))
-            spills = " (it spills out of registers)" if name == "private_memory" and not before else ""
-            yield f"{name.replace('_', ' ')} {figures}{spills}"
+            spills = name == "private_memory" and after > before
+            yield f"{name.replace('_', ' ')} {figures}" + " (it spills out of registers)" * spills
     for name in ("global_size", "local_size") if old.global_size and new.global_size else ():
         before, after = ("×".join(map(str, getattr(k, name) or ["default"])) for k in (old, new))
         if before != after:

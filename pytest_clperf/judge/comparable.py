@@ -60,7 +60,9 @@ def same_kernels(old: Record, new: Record) -> bool | None:
     )
     if old.launches != new.launches:
         return False
-    known = new.launches is not None and all(each[0] for each in (*before.values(), *after.values()))
+    known = new.launches is not None and all(
+        each[0] for each in (*before.values(), *after.values())
+    )
     return before == after if known else None
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pytest_clperf.config.settings import Limit
-from pytest_clperf.judge.saved import NOISE_AT_MOST
+from pytest_clperf.judge.verdict import NOISE_AT_MOST
 from pytest_clperf.model.metrics import METRICS, MetricInfo
 from pytest_clperf.model.records import Check, Record
 from pytest_clperf.model.units import format_count, format_metric, format_tally
@@ -30,7 +30,7 @@ def check(limit: Limit, record: Record) -> Check:
     if record.capture == "bracket" and of_the_work and row.source != "host":
         message += " (from a bracket, which includes the host's gaps)"
     miss = limit.bound / value if row.lower_is_worse else value / (limit.bound or 1)
-    if row is not _COUNTER and miss <= record.throttling:
+    if row is not _COUNTER and 1 < miss <= record.throttling:
         return Check(limit.name, "inconclusive", f"{message}, but the GPU was throttled")
     # A CPU runtime's threads can share one core for most of a process, and in most processes.
     doubtful = of_the_work and record.device.kind == "cpu" and limit.stat == "median"
@@ -74,7 +74,7 @@ def _reading(limit: Limit, row: MetricInfo, record: Record) -> tuple[float | str
         return reading, f"counter {name} ({stat}) is"
     if row.source == "count":
         if (counted := record.count_range(name)) is None:
-            return record.absent[name], ""
+            return record.absent.get(name, "it was not counted"), ""
         least, usual, most = counted
         if least < most and (limit.keyword == "max_counts" or stat in ("max", "p95")):
             return most, f"{name} per call varies from {_shown(row, least)} to"

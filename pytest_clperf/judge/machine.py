@@ -7,69 +7,63 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pytest_clperf.model.records import ProcessResult
-from pytest_clperf.stats import estimators
 
-_CALM_SPREAD, _MEMORY_SPREAD = 0.03, 0.23
-"""Median over quiet level, on a shared CPU, of a compute-bound and of a memory-bound kernel."""
-
-_MEMORY_WANDER = 0.15
-"""A spell of contention for memory outlasts all of one measurement's processes."""
-
-_STEADY = 0.03
-_SLIGHT = 0.1
-_MOST_CREDIT, _MOST_EXTRA = 0.2, 0.25
+_COMPUTE_NOISE, _MEMORY_NOISE = 0.03, 0.15
+"""The noise, on a shared CPU, of a compute-bound and of a memory-bound kernel."""
+_WEIGHT_ERROR = 0.4
+_LOST_CORES = 1.5
+"""A short reference can run between other processes' time slices, so a real kernel loses more."""
+_SLIGHT, _MOST_CREDIT = 0.05, 0.3
 
 
 @dataclass(frozen=True)
 class MachineChange:
-    """Natural logarithms, each 0 where there are no references."""
+    """What the machine alone did to a measurement, as natural logarithms."""
 
-    expected: float = 0.0
-    """The best guess at what the machine alone did to this measurement."""
-    excuse: float = 0.0
-    """The most that it may have slowed it."""
-    wander: float = 0.0
-    """How far such a kernel's level strays between runs, unseen by the references."""
+    expected: float
+    greatest: float
+
+    @property
+    def excuse(self) -> float:
+        """What is taken off a slowdown before it is called `slower`."""
+        return max(self.greatest - _SLIGHT, 0)
 
     @property
     def credit(self) -> float:
-        """What may be taken off a slowdown on the way to `ok`."""
-        return min(max(self.expected, 0), _MOST_CREDIT)
+        """What may be taken off it on the way to `ok`."""
+        return min(max(self.expected - _SLIGHT, 0), _MOST_CREDIT)
 
     @property
     def head_start(self) -> float:
-        """What a clearly faster machine may be hiding."""
+        """What a faster machine may be hiding."""
         return max(-self.expected - _SLIGHT, 0)
 
 
 def machine_change(
-    old: Sequence[ProcessResult], new: Sequence[ProcessResult], metric: str
+    old: Sequence[ProcessResult],
+    new: Sequence[ProcessResult],
+    noise: float,
+    on_cpu: bool,
+    by_cpu_time: bool,
 ) -> MachineChange:
-    compute, _ = _reference_change(old, new, "compute")
-    memory, memory_scatter = _reference_change(old, new, "memory")
-    # Neighbours contend for caches and memory from one call to the next, so how much a kernel's
-    # own samples spread tells how far it leans on them.
-    levels = (draw.levels[metric] for draw in (*old, *new))
-    spread = estimators.median([math.log(median / quiet) for quiet, median in levels])
-    leaning = min(max((spread - _CALM_SPREAD) / (_MEMORY_SPREAD - _CALM_SPREAD), 0), 1)
-    # A short reference slips between a busy neighbour's time slices, and a small one stays in the
-    # cache: a real kernel can suffer more than either.
-    by_compute = compute + min(max(compute - _SLIGHT, 0), _MOST_EXTRA)
-    by_memory = memory * max(0.4 + 0.9 * leaning, memory_scatter < _STEADY)
-    expected = leaning * memory + (1 - leaning) * compute
-    return MachineChange(expected, max(by_compute, by_memory, 0), leaning * _MEMORY_WANDER)
+    suffix = "_cpu" if by_cpu_time else ""
+    compute, memory = (_change(old, new, name + suffix) for name in ("compute", "memory"))
+
+    def mixed(weight: float) -> float:
+        return compute + min(max(weight, 0), 1) * (memory - compute)
+
+    # Other programs compete for caches and memory, so noise shows how memory-bound a kernel is.
+    weight = min(max((noise - _COMPUTE_NOISE) / (_MEMORY_NOISE - _COMPUTE_NOISE), 0), 1)
+    greatest = max(mixed(weight - _WEIGHT_ERROR), mixed(weight + _WEIGHT_ERROR))
+    if on_cpu and not by_cpu_time:
+        greatest += (_LOST_CORES - 1) * max(compute, 0)
+    return MachineChange(mixed(weight), greatest)
 
 
-def _reference_change(
-    old: Sequence[ProcessResult], new: Sequence[ProcessResult], name: str
-) -> tuple[float, float]:
-    """How much slower the reference became, and its scatter between processes."""
+def _change(old: Sequence[ProcessResult], new: Sequence[ProcessResult], name: str) -> float:
+    """How much slower a reference became. 0 where a side has none."""
     before, after = (
-        [math.log(draw.references[name]) for draw in draws if draw.references.get(name, 0) > 0]
-        for draws in (old, new)
+        [math.log(each.references[name]) for each in side if each.references.get(name, 0) > 0]
+        for side in (old, new)
     )
-    if not before or not after:
-        return 0, 0
-    squares = estimators.squared_deviations(before) + estimators.squared_deviations(after)
-    scatter = math.sqrt(squares / max(len(before) + len(after) - 2, 1))
-    return sum(after) / len(after) - sum(before) / len(before), scatter
+    return sum(after) / len(after) - sum(before) / len(before) if before and after else 0

@@ -8,14 +8,13 @@ from fnmatch import fnmatchcase
 
 from pytest_clperf.judge import comparable, exact
 from pytest_clperf.judge.causes import causes
-from pytest_clperf.judge.saved import NOISE_AT_MOST
-from pytest_clperf.judge.verdict import Question
+from pytest_clperf.judge.verdict import NOISE_AT_MOST, Question
 from pytest_clperf.model.metrics import (
     ALL_COUNTS,
     COUNTS,
     HEADLINE,
     KERNEL_PREFIX,
-    TIME_METRICS,
+    is_device_work,
     unit_of,
 )
 from pytest_clperf.model.records import WORST_FIRST, Check, Judgement, Record
@@ -26,7 +25,7 @@ Rule = Callable[[Question], Judgement]
 
 _TRIPLED = 2.0
 _LARGE_SHARE = 0.05
-_DEVICE_WORK = ("device_time", "kernel_time", "transfer_time", KERNEL_PREFIX)
+_TOO_SHORT = "the test is too short to hold its time to the limit, so its counts are watched too"
 _IDENTICAL = "the device's work is identical: the same binaries, geometry, arguments and data"
 
 
@@ -44,6 +43,8 @@ def compare(old: Record, new: Record, rule: Rule, origin: str, suite: int) -> Ju
     if _watches_whole_call(new) and "host_time" not in limits:
         found = _with_host_time(found, old, new, judge)
     worst, *others = sorted(found, key=_importance)
+    if _too_short(old, new):
+        worst = replace(worst, reason=f"{worst.reason}; {_TOO_SHORT}")
     also = [
         f"also {each.verdict}: {each.metric}"
         + (f", by {format_change(each.change)}" if each.change is not None else "")
@@ -63,23 +64,43 @@ def question(old: Record, new: Record, metric: str, limit: float, suite: int) ->
     return Question(
         metric=metric,
         limit=limit,
-        floor=max(old.resolution, new.resolution) if unit_of(metric) == "s" else 0.0,
+        floor=max(_floor(old, metric), _floor(new, metric)),
         suite=suite,
         on_cpu=new.device.kind == "cpu",
         same_kernels=comparable.same_kernels(old, new),
     )
 
 
+def _floor(record: Record, metric: str) -> float:
+    """A test's resolution is the sum over its commands, and a kernel's metric is per launch."""
+    if metric.startswith(KERNEL_PREFIX) and record.subject == "test":
+        return record.resolution / max((record.launches or 0) + sum(record.transfers.values()), 1)
+    return record.resolution if unit_of(metric) == "s" else 0.0
+
+
+def _too_short(old: Record, new: Record) -> bool:
+    """Whether timer noise alone could take a test past its single limit."""
+    if new.subject != "test" or HEADLINE not in new.max_regression:
+        return False
+    return old.resolution > new.max_regression[HEADLINE] * old.metrics[old.headline].median
+
+
 def watched(old: Record, new: Record) -> dict[str, float]:
     """The limit on each metric to compare. A name that is given outright beats a group's."""
     limits: dict[str, float] = {}
     given = new.max_regression
-    for name in sorted(given, key=lambda name: (name not in (HEADLINE, ALL_COUNTS), -given[name])):
+    for name in sorted(given, key=lambda name: (_rank(name), -given[name])):
         for metric in _expanded(name, old, new):
             if metric == "device_time" and metric in new.metrics and not _alike(old, new):
                 metric = "host_time"  # the one time that every way of measuring shares
             limits[metric] = given[name]
     return limits
+
+
+def _rank(name: str) -> int:
+    if name == HEADLINE:
+        return 0
+    return 1 if name == ALL_COUNTS or set(name) & set("*?[") else 2
 
 
 def _expanded(name: str, old: Record, new: Record) -> list[str]:
@@ -97,7 +118,8 @@ def _expanded(name: str, old: Record, new: Record) -> list[str]:
         return [new.headline]
     whole = new.metrics[new.headline].median
     large = (n for n, k in new.kernels.items() if (k.time or 0) >= _LARGE_SHARE * whole)
-    return [new.headline, *(KERNEL_PREFIX + n for n in large if n in old.kernels)]
+    counts = _expanded(ALL_COUNTS, old, new) if _too_short(old, new) else []
+    return [new.headline, *(KERNEL_PREFIX + n for n in large if n in old.kernels), *counts]
 
 
 def _alike(old: Record, new: Record) -> bool:
@@ -141,7 +163,7 @@ def _compare_metric(old: Record, new: Record, asked: Question, rule: Rule) -> Ju
     if before and after:
         return exact.compare_ranges(metric, before, after, asked.limit)
     found = rule(asked)
-    provable = metric.startswith(_DEVICE_WORK) and comparable.same_work(old, new)
+    provable = is_device_work(metric) and comparable.same_work(old, new)
     # A change beyond all noise means that the digest has missed something.
     if provable and found.change is not None and found.change < NOISE_AT_MOST - 1:
         return replace(found, verdict="ok", reason=_IDENTICAL)
@@ -168,8 +190,12 @@ def _with_host_time(
 ) -> list[Judgement]:
     """Host time is noisy, so it fails a call only if a count changed too, or if it has tripled."""
     limit = new.max_regression[HEADLINE]
-    bound = limit if exact.changed_counts(old, new) else max(limit, _TRIPLED)
+    if changed := exact.changed_counts(old, new):
+        bound, why = limit, f"{some_of(list(changed), 3)} changed, so host_time is watched too"
+    else:
+        bound, why = max(limit, _TRIPLED), "no count changed, so host_time has a wider limit"
     host = judge("host_time", bound)
+    host = replace(host, reason=f"{why}: {host.reason}")
     change = host.change or 0
     if change > limit:
         reason = f"the device is faster, but host_time changed by {format_change(change)}"
@@ -197,5 +223,7 @@ def _not_compared(old: Record, new: Record, limits: dict[str, float]) -> Iterato
     elif asked:
         why = new.absent.get(asked[0]) or comparable.obstacle(old, new, asked[0])
         yield f"{', '.join(asked)} not compared: {why or 'the baseline has no such count'}"
-    for metric in given.keys() & TIME_METRICS - limits.keys():
-        yield f"host_time was compared in place of {metric}: {comparable.obstacle(old, new, metric)}"
+    if given.keys() & {HEADLINE, "device_time"} and "host_time" in limits and not _alike(old, new):
+        why = comparable.obstacle(old, new, "device_time") or "only one side has it"
+        if "device_time" in (old.headline, new.headline):
+            yield f"host_time was compared in place of device_time: {why}"

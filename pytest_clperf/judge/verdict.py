@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from pytest_clperf.model.units import format_percent
 from pytest_clperf.model.records import Judgement, VerdictName
+from pytest_clperf.model.units import format_percent
 
-TAIL = 0.01
-"""The chance, at one look, that the true change lies beyond one end of the interval."""
+NOISE_AT_MOST = 2.5
+"""The factor by which noise can slow several processes in a row."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +28,10 @@ class Question:
     same_kernels: bool | None = None
     """Both sides ran the same code, geometry and launch counts. None if unknown."""
 
+    def bound(self, old: float) -> float:
+        """The logarithm of the greatest ratio that is allowed, from a level of `old`."""
+        return math.log1p(max(self.limit, self.floor / old))
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -39,12 +43,13 @@ class Estimate:
     has_changed: bool
     """The evidence excludes "no change", even allowing for the size of the suite."""
 
+    def less(self, amount: float) -> Estimate:
+        return Estimate(self.change - amount, self.low - amount, self.high - amount, False)
 
-def decide(
-    estimate: Estimate, *, metric: str, old: float, limit: float, floor: float, evidence: str
-) -> Judgement:
-    """`floor` is the difference, in the metric's unit, that timer noise can make by itself."""
-    bound = math.log1p(max(limit, floor / old))
+
+def decide(estimate: Estimate, question: Question, old: float, evidence: str) -> Judgement:
+    metric, limit, floor = question.metric, question.limit, question.floor
+    bound = question.bound(old)
     what = f"the {format_percent(limit)} limit"
     if floor / old > limit:
         what += f", widened to {format_percent(floor / old)} because less is timer noise"

@@ -75,4 +75,8 @@ def unit_of(metric: str) -> str:
 
 def is_device_work(metric: str) -> bool:
     """Whether it is the time that commands took on the device, without the gaps between them."""
-    return metric.startswith(("device_time", "kernel_time", "transfer_time", KERNEL_PREFIX))
+    return metric.startswith(KERNEL_PREFIX) or metric in (
+        "device_time",
+        "kernel_time",
+        "transfer_time",
+    )

@@ -40,6 +40,13 @@ def quiet_level(values: Sequence[float]) -> float:
     return quantile(sorted(values), QUIET)
 
 
+def lower_quartile(values: Sequence[float]) -> tuple[float, float]:
+    """The value at or below the first quartile, and the next larger one if there is any."""
+    ordered = sorted(values)
+    place = (len(ordered) - 1) // 4
+    return ordered[place], ordered[min(place + 1, len(ordered) - 1)]
+
+
 def summarize(values: Sequence[float]) -> Summary:
     import numpy as np
 
@@ -85,7 +92,11 @@ def t_critical(tail: float, freedom: float) -> float:
     t, step = math.sqrt(-math.log(4 * tail * (1 - tail))), math.inf
     while step > 1e-9 * t:
         x = freedom / (freedom + t * t)
-        series, term, n = 0.0, 1.0, half  # the hypergeometric series of the incomplete beta function
+        series, term, n = (
+            0.0,
+            1.0,
+            half,
+        )  # the hypergeometric series of the incomplete beta function
         while term > 1e-12:
             series, term, n = series + term, term * x * (n + 0.5) / (n + 1), n + 1
         step = t * series / freedom - tail / (peak * x ** (half + 0.5))

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Any
 
-from pytest_clperf.model.metrics import TIME_METRICS
+from pytest_clperf.model.metrics import COUNTS, HEADLINE, KERNEL_PREFIX, TIME_METRICS
 from pytest_clperf.model.records import (
     Commit,
     DeviceInfo,
@@ -68,6 +68,42 @@ def record(test: str = "test_k.py::test_k", time: float = 100e-6, **fields: Any)
         "outcome": "passed",
     }
     return Record(test=test, **(usual | fields))
+
+
+def kernel(time: float, launches: int = 1, **facts: Any) -> KernelSummary:
+    usual = {"code": "c0de", "global_size": (1024,), "local_size": (64,)}
+    return KernelSummary(launches, time, time / launches, **(usual | facts))
+
+
+def call(
+    kernels: dict[str, KernelSummary] | float = 100e-6,
+    transfer: float = 0.0,
+    host: float = 20e-6,
+    counts: dict[str, int] | None = None,
+    **fields: Any,
+) -> Record:
+    """A record whose times add up, from 8 like processes. `host` is the host's time on top."""
+    kernels = kernels if isinstance(kernels, dict) else {"k": kernel(kernels)}
+    in_kernels = sum(each.time for each in kernels.values())
+    times = {
+        "device_time": in_kernels + transfer,
+        "kernel_time": in_kernels,
+        "transfer_time": transfer,
+        "host_time": in_kernels + transfer + host,
+        "launch_overhead": host,
+    }
+    times = {name: time for name, time in times.items() if time}
+    levels = times | {KERNEL_PREFIX + name: each.per_launch for name, each in kernels.items()}
+    launches = sum(each.launches for each in kernels.values())
+    usual = {
+        "metrics": {name: summary(time) for name, time in times.items()},
+        "kernels": kernels,
+        "launches": launches,
+        "counts": dict.fromkeys(COUNTS, 0) | {"launches": launches} | (counts or {}),
+        "processes": (ProcessResult({n: (t, t * 1.002) for n, t in levels.items()}, 200),) * 8,
+        "max_regression": {HEADLINE: 0.1},
+    }
+    return record(time=times["device_time"], **(usual | fields))
 
 
 def host_only(test: str = "test_k.py::test_host", time: float = 100e-6) -> Record:
