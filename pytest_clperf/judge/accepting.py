@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pytest_clperf.model.records import Record
+from pytest_clperf.model.text import printable
 
 TRAILER = "Clperf-Accept"
 
@@ -16,8 +17,13 @@ class Acceptance(NamedTuple):
     source: str
     """The flag or the commit."""
 
+    @property
+    def unmatched(self) -> str:
+        return f"{self.pattern!r}, from {self.source}, matched no measurement: it accepted nothing"
+
     def matches(self, record: Record, nodeid: str = "") -> bool:
-        return self.pattern in record.label or self.pattern in nodeid + record.suffix
+        ids = record.label, printable(record.label), nodeid + record.suffix
+        return any(self.pattern in each for each in ids)
 
 
 def accept(record: Record, acceptances: Sequence[Acceptance], nodeid: str = "") -> Record:

@@ -100,6 +100,11 @@ class Calibration:
         timing = sampler.series.finish(first_call=sampler.first_call)
         return replace(timing, recorder=self.recorder(), primed=sampler.primed)
 
+    @cached_property
+    def usual_floor(self) -> Timing | str:
+        """For whole tests, which are many, and too long for its drift to matter."""
+        return self.floor_timing(primed=False)
+
     def primer(self, enqueue_time: float) -> Launch | str:
         """Starts a busy kernel that outlasts a call's enqueueing; or why there is none."""
         if isinstance(self._busy, str):
@@ -128,6 +133,10 @@ class Calibration:
             if self.info.kind == "cpu":
                 found[f"{name}_cpu"] = series.column("host_cpu_time", 1)
         return found
+
+    def time_references(self, plan: Plan) -> dict[str, list[float]]:
+        runs = {name: self._run(launch, plan) for name, launch in self._references.items()}
+        return {name: sampler.series.headline() for name, sampler in runs.items()}
 
     def peak(self, work: str) -> float | str:
         """The best rate for `bytes` or `flops`, or why it is unknown. Measured once."""
