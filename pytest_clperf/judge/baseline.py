@@ -32,10 +32,11 @@ class Baseline:
         self.name, self.warnings = name, warnings
         self._entries: dict[str, dict[tuple[Name, str, str], Entry]] = {}
         for entry in entries:
-            (test, name), device = entry.record.key, entry.record.device
-            of_test = self._entries.setdefault(test, {})
-            of_test.pop((name, device.key, device.slug), None)
-            of_test[name, device.key, device.slug] = entry
+            record = entry.record
+            of_test = self._entries.setdefault(record.test, {})
+            key = record.key[1], record.device.key, record.device.slug
+            of_test.pop(key, None)
+            of_test[key] = entry
 
     def entries(self, test: str | None = None) -> list[Entry]:
         tests = self._entries.values() if test is None else [self._entries.get(test, {})]

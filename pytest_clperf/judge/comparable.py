@@ -26,8 +26,8 @@ def obstacle(old: Record, new: Record, metric: str | None = None) -> str | None:
         return f"the baseline timed {before}, and this run {after}"
     for name in new.params:
         if name in old.params and _differs(old, new, name):
-            before, after = old.params[name], new.params[name]
-            how = f"was {before} and is now {after}" if before != after else "has another value"
+            was, now = old.params[name], new.params[name]
+            how = f"was {was} and is now {now}" if was != now else "has another value"
             return f"the parameter {name} {how}, under the same test id"
     if metric is None or (metric in METRICS and METRICS[metric].source == "host"):
         return None

@@ -28,7 +28,7 @@ def reconcile(device: Judgement, cpu: Judgement, question: Question) -> Judgemen
     if device.verdict == "slower" and (cpu.verdict == "slower" or not question.same_kernels):
         return device
     if device.verdict in _PASSING and cpu.verdict in _PASSING:
-        return device if device.verdict in (cpu.verdict, "ok") else cpu
+        return cpu if device.verdict != cpu.verdict == "ok" and question.same_kernels else device
     if device.verdict != "inconclusive":
         reason = f"the device's clock says {device.verdict}, but CPU time does not: {cpu.reason}"
         return replace(device, verdict="inconclusive", reason=reason)

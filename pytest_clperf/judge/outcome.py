@@ -48,7 +48,7 @@ class Outcome:
     def summary(self) -> str:
         """`failed: 1 slower, 9 ok`."""
         counts = Counter(map(status_of, self.run.records))
-        parts = [] if self.run.ending == "finished" else [self.run.ending]
+        parts: list[str] = [] if self.run.ending == "finished" else [self.run.ending]
         if self.run.unmeasured:
             parts.append(f"{len(self.run.unmeasured)} failed before measuring")
         parts += (f"{counts[status]} {status}" for status in STATUSES if counts[status])

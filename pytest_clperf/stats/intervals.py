@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 from pytest_clperf.stats.estimators import median, squared_deviations, t_critical
 
@@ -42,16 +43,16 @@ def upper_bound(values: Sequence[float], tail: float, least_scatter: float) -> f
 
 
 def batch_medians(series: Sequence[float], tail: float) -> tuple[float, float, float]:
-    """The centre of a series whose neighbours are correlated, and its two bounds.
+    """The median of a series whose neighbours are correlated, and its two bounds.
 
     They come from a t interval on the medians of consecutive batches, and are infinite for too few.
     """
     count = min(len(series), _BATCHES)
     edges = [place * len(series) // count for place in range(count + 1)]
-    medians = [median(series[a:b]) for a, b in zip(edges, edges[1:], strict=False)]
-    centre = sum(medians) / count
+    medians = [median(series[a:b]) for a, b in pairwise(edges)]
+    middle, centre = median(series), sum(medians) / count
     if count < _LEAST_BATCHES:
-        return centre, -math.inf, math.inf
+        return middle, -math.inf, math.inf
     error = math.sqrt(squared_deviations(medians) / (count - 1) / count)
     reach = t_critical(tail, count - 1) * error
-    return centre, centre - reach, centre + reach
+    return middle, min(centre - reach, middle), max(centre + reach, middle)

@@ -1,206 +1,175 @@
+"""The rule against a saved run, on processes with known levels."""
+
 import math
-import random
 from dataclasses import replace
 
-import made_up
 import pytest
 
-from pytest_clperf.config.settings import Limit
-from pytest_clperf.judge import gate
-from pytest_clperf.judge import limits as budgets
-from pytest_clperf.judge.regression import Baseline, Entry, unmeasured
-from pytest_clperf.judge.saved import compare_draws
-from pytest_clperf.model.records import KernelSummary, ProcessResult
+from pytest_clperf.judge import saved
+from pytest_clperf.judge.machine import MachineChange, machine_change
+from pytest_clperf.judge.verdict import Estimate, Question, decide
+from pytest_clperf.model.records import ProcessResult
 
 
-def draws(*levels, machine=1.0, spread=1.02):
-    references = {"compute": 1e-4 * machine}
+def processes(*levels, spread=1.02, machine=1.0, memory=None):
+    references = {"compute": 1e-4 * machine, "memory": 2e-4 * (memory or machine)}
     return [ProcessResult({"t": (level, level * spread)}, 50, references) for level in levels]
 
 
-def verdict(old, new, limit=0.1, floor=0.0, suite=1):
-    return compare_draws(old, new, "t", limit, floor, suite)
+def judge(old, new, **asked):
+    return saved.compare_processes(old, new, Question(**{"metric": "t", "limit": 0.1} | asked))
 
 
-BASE = draws(1.0, 1.01, 0.99, 1.0)
+BASE = processes(1.0, 1.01, 1.01)
 
 
 @pytest.mark.parametrize(
-    ("new", "word"),
+    ("new", "verdict", "reason"),
     [
-        (draws(1.01), "ok"),
-        (draws(0.5), "faster"),
-        (draws(1.5, 1.51, 1.49), "slower"),
-        (draws(4.0), "inconclusive"),  # one process never fails a test
-        (draws(2.0, 2.0, 1.0), "ok"),  # nor do two that were disturbed
-        (draws(1.09, 1.1, 1.11), "inconclusive"),
-        (draws(1.5, 1.5, 1.5, machine=1.5), "inconclusive"),  # the machine is slow, not the code
-        (draws(1.1, 1.1, machine=1.1), "ok"),  # and a little of that is allowed for
-        (draws(3.0, 3.0, 3.0, machine=1.5), "slower"),
-        (draws(1.0, 1.0, machine=0.6), "inconclusive"),  # a faster machine may hide a slowdown
-        (draws(1.0, 1.0, 1.0, spread=2), "inconclusive"),  # most calls are slower
+        (
+            processes(1.01),
+            "ok",
+            "no slowdown past the 10% limit (baseline: 3 processes; this run: 1)",
+        ),
+        (processes(0.5), "faster", "the speed-up is past the 10% limit: refresh the baseline"),
+        (processes(*[1.5] * 8), "slower", "the whole interval is past the 10% limit"),
+        (processes(*[1.5] * 7), "inconclusive", "fewer than 8 processes saw it (baseline: 3"),
+        (processes(3, 3, 3), "slower", "the whole interval"),
+        (processes(3, 3), "inconclusive", "fewer than 3 processes"),
+        (processes(2.55, 2.55, 2.55), "inconclusive", "fewer than 8 processes"),
+        (processes(2, 2, 1), "inconclusive", "too noisy to tell: the interval straddles the 10%"),
+        (processes(2, 2, 1, 1), "ok", "no slowdown"),
+        (processes(1, *[1.5] * 7), "slower", "the whole interval"),
+        (processes(*[1.11] * 8), "inconclusive", "too noisy"),
+        (processes(*[1.5] * 8, machine=1.5), "inconclusive", "reference kernels changed by +50.0%"),
+        (processes(1.2, machine=1.2), "ok", "changed by +20.0%, allowed for)"),
+        (processes(3, 3, 3, machine=1.1), "slower", "changed by +10.0%)"),
+        (processes(1, 1, machine=0.6), "inconclusive", "changed by -40.0%"),
+        (processes(0.7, machine=0.7), "ok", "changed by -30.0%"),
+        (processes(1, 1, 1, spread=2), "inconclusive", "but the median call is not (baseline: 3"),
+        (processes(0.5, spread=4), "inconclusive", "but the median call is not"),
+        (processes(*[1.5] * 8, spread=2), "slower", "the whole interval"),
     ],
 )
-def test_verdicts(new, word):
-    assert verdict(BASE, new).verdict == word
+def test_verdicts(new, verdict, reason):
+    found = judge(BASE, new)
+    assert found.verdict == verdict
+    assert reason in found.reason
 
 
-def test_the_change_lies_in_its_interval():
-    found = verdict(BASE, draws(1.5, 1.51, 1.49))
-    assert found.low < found.change < found.high
-    assert (found.old, found.new, found.change) == pytest.approx((1, 1.5, 0.5), rel=0.01)
+def test_the_interval_runs_between_neighbouring_processes_with_a_margin_for_noise():
+    found = judge(processes(2.0, 2.02, 2.03), processes(6.0, 6.3, 9.0, 9.0))
+    error = math.log(1.02) * math.sqrt(1 / 3 + 1 / 4)
+    assert (found.metric, found.limit) == ("t", 0.1)
+    assert (found.old, found.new, found.change) == pytest.approx((2, 6, 2))
+    assert 1 + found.low == pytest.approx(6.0 / 2.02 * math.exp(-error))
+    assert 1 + found.high == pytest.approx(6.3 / 2.0 * math.exp(0.15 * error))
+
+
+def test_a_change_net_of_the_machines_keeps_the_time_that_was_measured():
+    found = judge(BASE, processes(1.2, machine=1.2))
+    assert (found.new, found.change) == pytest.approx((1.2, math.expm1(0.05)))
+    assert found.low < found.change < found.high < 0.1
 
 
 def test_one_slow_process_in_the_baseline_hides_nothing():
-    assert verdict(draws(2.0, 1.0, 1.01), draws(1.5, 1.5, 1.5)).verdict == "slower"
+    assert judge(processes(2, 1, 1.01), processes(*[1.5] * 8)).verdict == "slower"
 
 
 def test_a_difference_under_the_floor_is_timer_noise():
-    found = verdict(BASE, draws(1.3, 1.3, 1.3), floor=0.5)
+    found = judge(processes(2, 2, 2), processes(*[2.6] * 8), floor=1)
     assert found.verdict == "ok"
-    assert "timer noise" in found.reason
+    assert "the 10% limit, widened to 50% because less is timer noise" in found.reason
+    assert "widened" not in judge(processes(2), processes(2), floor=0.2).reason
 
 
-def test_on_a_noisy_machine_a_slowdown_has_to_last():
-    old = draws(1.0, 1.1, 0.95, 1.05, spread=1.1)
-    assert verdict(old, draws(1.7, 1.8, 1.75, spread=1.1)).verdict == "inconclusive"
-    assert verdict(old, draws(*[1.7, 1.8] * 4, spread=1.1)).verdict == "slower"
-
-
-def test_a_kernel_that_leans_on_shared_memory_needs_more_proof():
-    def judged(change, spread):
-        old, new = draws(*[1.0] * 6, spread=spread), draws(*[change] * 8, spread=spread)
-        return verdict(old, new, suite=50).verdict
-
-    assert judged(1.7, spread=1.02) == judged(4.0, spread=1.25) == "slower"
-    assert judged(1.7, spread=1.25) == "inconclusive"
+@pytest.mark.parametrize("old", [processes(1, 1, 1, spread=1.4), processes(0.7, 1, 1)])
+def test_a_noisy_baseline_needs_a_larger_slowdown(old):
+    assert judge(old, processes(*[1.5] * 8)).verdict == "inconclusive"
+    assert judge(old, processes(*[2.0] * 8)).verdict == "slower"
 
 
 def test_a_large_suite_needs_more_proof():
-    new = draws(1.06, 1.061, 1.059)
-    assert verdict(BASE, new, limit=0.02, suite=1).verdict == "slower"
-    assert verdict(BASE, new, limit=0.02, suite=100_000).verdict == "inconclusive"
-
-
-def test_seeded_noise_with_slow_processes_is_never_called_slower():
-    noise = random.Random(5)
-
-    def some(count):
-        slow = (2 if noise.random() < 0.1 else 1 for _ in range(count))
-        return draws(*(math.exp(noise.gauss(0, 0.03)) * factor for factor in slow), spread=1.06)
-
-    assert "slower" not in {verdict(some(5), some(8), suite=10).verdict for _ in range(1000)}
-
-
-def measured(time=100e-6, **fields):
-    usual = {"draws": (made_up.draw(time),) * 3, "max_regression": {"headline": 0.1}}
-    return made_up.record(time=time, **(usual | fields))
-
-
-def throttled(time):
-    clocks = {"sm_mhz": 1000, "max_sm_mhz": 2000}
-    return {"draws": (made_up.draw(time, throttled=True),) * 3, "clocks": clocks}
-
-
-def test_a_card_that_is_always_throttled_is_still_judged():
-    assert judge(measured(**throttled(2e-4)), measured(**throttled(3e-4))).verdict == "slower"
-
-
-@pytest.mark.parametrize(("bound", "state"), [(60e-6, "inconclusive"), (40e-6, "broken")])
-def test_throttling_excuses_a_budget_only_so_far(bound, state):
-    assert (
-        budgets.check(Limit("max_device_time", bound), measured(**throttled(1e-4))).state == state
-    )
-
-
-@pytest.mark.parametrize(("new", "word"), [(draws(4.0), "slower"), (draws(2.0), "inconclusive")])
-def test_where_no_more_processes_can_be_had_a_gross_slowdown_still_fails(new, word):
-    assert compare_draws(BASE, new, "t", 0.1, 0, 1, final=True).verdict == word
-
-
-def judge(old, new):
-    return Baseline("the baseline", [Entry(old, "run 1")]).judge(new, suite=1)
+    slower, faster = processes(*[1.055] * 8), processes(*[0.955] * 8)
+    assert judge(BASE, slower, limit=0.02).verdict == "slower"
+    assert judge(BASE, faster, limit=0.02).verdict == "faster"
+    found = judge(BASE, slower, limit=0.02, suite=1000)
+    assert found.verdict == "inconclusive"
+    assert found.reason.startswith("noise could do this to one measurement of such a suite")
+    assert judge(BASE, faster, limit=0.02, suite=1000).verdict == "ok"
 
 
 @pytest.mark.parametrize(
-    ("change", "word", "reason"),
-    [
-        ({"name": "other"}, "new", "no such measurement"),
-        ({"device": made_up.CPU}, "incomparable", "another device"),
-        ({"settings": {"cache": "cold"}}, "incomparable", "warm cache"),
-        ({"unnamed": 2}, "incomparable", "give each a name="),
-        ({"unnamed": 2, "index": 2}, "incomparable", "give each a name="),
-        ({"device": replace(made_up.GPU, slug="acme-g1-2")}, "ok", "no slowdown"),
-        (throttled(1.9e-4), "inconclusive", "throttled now"),
-        (throttled(4e-4), "slower", "allows for throttling"),
-    ],
+    ("levels", "verdict"),
+    [((4,), "slower"), ((2,), "inconclusive"), ((2, 2), "inconclusive"), ((2, 2, 2), "slower")],
 )
-def test_what_may_be_compared(change, word, reason):
-    found = judge(measured(), measured(**change))
-    assert (found.verdict, reason in found.reason) == (word, True)
-
-
-def test_where_capture_differs_host_time_is_compared():
-    old = measured(
-        processes=(ProcessResult({"device_time": (1e-4, 1e-4), "host_time": (1e-4, 1e-4)}, 9),)
-    )
-    found = judge(old, replace(made_up.host_only(old.test), max_regression={"headline": 0.1}))
-    assert (found.metric, found.verdict) == ("host_time", "ok")
-
-
-def test_a_watched_metric_that_is_absent_fails_with_the_reason():
-    record = replace(made_up.host_only(), max_regression={"device_time": 0.1})
-    (check,) = unmeasured(record)
-    assert check.fails
-    assert "no profiling" in check.message
-
-
-def test_slower_leads_to_its_cause():
-    kernels = {"a": KernelSummary(1, 50e-6), "b": KernelSummary(1, 50e-6)}
-    old = measured(kernels=kernels, launches=2, software={"pyopencl": "1"})
-    new = measured(
-        300e-6,
-        kernels=kernels | {"b": KernelSummary(2, 250e-6)},
-        launches=3,
-        software={"pyopencl": "2"},
-        device=replace(made_up.GPU, driver="600"),
-        build_options=("-cl-opt-disable",),
-    )
-    assert judge(old, new).causes == (
-        "kernel b grew from 50.0 µs to 250 µs (+400%)",
-        "launches per call went from 2 to 3",
-        "the driver changed from 550.1 to 600",
-        "pyopencl changed from 1 to 2",
-        "the build options changed from none to -cl-opt-disable",
-    )
-
-
-def test_a_disturbed_process_does_not_inflate_the_kernel_that_grew():
-    disturbed = replace(measured(400e-6), processes=measured(200e-6).processes)
-    found = judge(measured(), disturbed)
-    assert found.causes == ("kernel k grew from 100 µs to 200 µs (+100%)",)
-
-
-def test_processes_that_were_set_aside_are_counted():
-    assert "3 processes against 4, 2 of them set aside" in verdict(BASE, draws(2, 2, 1)).reason
-
-
-def test_a_vanished_launch_is_pointed_out():
-    old = measured(launches=2, kernels={"k": KernelSummary(1), "gone": KernelSummary(1)})
-    assert "a launch has vanished (gone)" in judge(old, measured(40e-6)).causes[0]
+def test_where_no_more_processes_can_be_had_fewer_will_do(levels, verdict):
+    assert judge(BASE, processes(*levels), final=True).verdict == verdict
 
 
 @pytest.mark.parametrize(
-    ("word", "fields", "may"),
+    ("so_far", "wanted"),
     [
-        ("ok", {}, True),
-        ("new", {}, True),
-        ("slower", {}, False),
-        ("inconclusive", {}, False),
-        ("slower", {"accepted": True}, True),
-        ("ok", {"outcome": "failed", "accepted": True}, False),
+        ([], 3),
+        (processes(0, 0, 0), 3),
+        (processes(1), 3),
+        (processes(1, 1, 1, spread=1.015), 3),
+        (processes(1, 1, 1), 4),
+        (processes(1, 1, 1, 1), 4),
+        (processes(0.5, 0.6, 0.7, spread=1), 4),
+        (processes(*[1] * 6, spread=2), 6),
     ],
 )
-def test_what_may_become_last(word, fields, may):
-    record = replace(made_up.judged("t", word), **{"outcome": "passed", **fields})
-    assert gate.may_be_last(record) is may
+def test_a_noisy_measurement_is_saved_from_more_processes(so_far, wanted):
+    assert saved.processes_to_save(so_far, "t") == wanted
+
+
+@pytest.mark.parametrize(("spread", "noise"), [(1.05, math.log(1.05)), (1, 0.002)])
+def test_the_smallest_change_that_can_be_told(spread, noise):
+    found = saved.resolvable(processes(*[3] * 8, spread=spread), "t")
+    assert found == pytest.approx(math.expm1(2.3263 * noise / 2), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("noise", "compute", "memory", "expected", "greatest"),
+    [
+        (0.01, 0, 1, 0, 0.4),
+        (0.06, 0, 1, 0.25, 0.65),
+        (0.5, 0, 1, 1, 1),
+        (0.5, 1, 0, 0, 0.4),
+        (0.01, 1, 0.5, 1, 1),
+    ],
+)
+def test_a_noisy_kernel_follows_the_memory_reference(noise, compute, memory, expected, greatest):
+    new = processes(1, 1, machine=math.exp(compute), memory=math.exp(memory))
+    found = machine_change(BASE, new, noise, on_cpu=False, by_cpu_time=False)
+    assert (found.expected, found.greatest) == pytest.approx((expected, greatest), abs=1e-9)
+
+
+@pytest.mark.parametrize(("change", "greatest"), [(0.4, 0.6), (-0.4, -0.4)])
+def test_on_a_cpu_a_kernel_may_lose_more_cores_than_the_reference(change, greatest):
+    found = machine_change(BASE, processes(1, machine=math.exp(change)), 0, True, False)
+    assert found.greatest == pytest.approx(greatest)
+
+
+def test_without_references_the_machine_is_taken_to_be_the_same():
+    bare = [replace(each, references={}) for each in BASE]
+    assert machine_change(bare, processes(1, machine=2), 0, True, False) == MachineChange(0, 0)
+    assert machine_change(BASE, bare, 0, True, False) == MachineChange(0, 0)
+
+
+@pytest.mark.parametrize(
+    ("change", "allowances"),
+    [(0.04, (0, 0, 0)), (0.2, (0.15, 0.15, 0)), (1, (0.95, 0.3, 0)), (-0.2, (0, 0, 0.15))],
+)
+def test_a_slight_change_of_the_machine_is_ignored_and_its_credit_is_capped(change, allowances):
+    found = MachineChange(change, change)
+    assert (found.excuse, found.credit, found.head_start) == pytest.approx(allowances)
+
+
+def test_a_change_right_at_the_limit_is_within_it():
+    question, bound = Question(metric="t", limit=0.1), math.log1p(0.1)
+    for change in (bound, -bound):
+        assert decide(Estimate(change, change, change, True), question, 1, "").verdict == "ok"
+    straddling = decide(Estimate(1, bound, 2, True), question, 1, "")
+    assert straddling.reason.startswith("too noisy")

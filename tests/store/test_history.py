@@ -23,7 +23,7 @@ def test_a_value_leaves_out_disturbed_and_throttled_draws(tmp_path):
     throttled = made_up.draw(0.9, throttled=True)
     draws = (*map(made_up.draw, (1.0, 1.21, 2.0, 2.0, 9.0)), throttled)
     made_up.save(tmp_path, 1, [made_up.record(processes=draws)])
-    assert load_history(tmp_path, tmp_path).tracks[0].values == pytest.approx((1.1,))
+    assert load_history(tmp_path, tmp_path).tracks[0].values == pytest.approx((1.21,))
 
 
 @pytest.mark.parametrize(
