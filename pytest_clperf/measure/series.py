@@ -12,7 +12,7 @@ from typing import Any
 
 from pytest_clperf.measure.clock_check import ClockCheck
 from pytest_clperf.measure.intervals import Totals, totals_of
-from pytest_clperf.measure.timing import KernelTiming, Metric, Timing
+from pytest_clperf.measure.timing import KernelTiming, Metric, Timing, times_of
 from pytest_clperf.model.calls import Call, Capture, Command, TracedCall
 from pytest_clperf.model.metrics import COUNTS, KERNEL_PREFIX, METRICS, TIME_METRICS
 
@@ -32,29 +32,6 @@ _WHY_ZERO = {
 _Names = tuple[tuple[str, int], ...]
 
 
-def _times(call: Call, device: Totals, plain: Totals) -> dict[str, float]:
-    """One sample of each time metric. `device` is of the primed call, where there is one."""
-    times: dict[str, float] = {
-        "host_time": call.done - call.begin,
-        "enqueue_time": call.returned - call.begin,
-        "host_cpu_time": call.cpu,
-    }
-    first = plain.first
-    if first is None or call.activity.untimed or device.fault or plain.fault:
-        return times
-    times |= {"device_time": device.busy, "span": device.span}
-    if first.kind != "bracket":
-        times["kernel_time"] = sum(each.time for each in device.kernels.values())
-        times["transfer_time"] = sum(each.time for each in device.transfers.values())
-        times["launch_overhead"] = times["host_time"] - plain.busy
-        times["shared"] = device.shared
-        if 0 < first.queued <= first.start:
-            times["queue_delay"] = first.start - first.queued
-            if first.queued <= first.submit <= first.start:
-                times["submit_delay"] = first.submit - first.queued
-    return times
-
-
 class Series:
     def __init__(self, capture: Capture, patterns: Sequence[str] = (), whole: str = "") -> None:
         """With `patterns`, only the kernels that match one are timed. `whole` is `program` or
@@ -67,8 +44,8 @@ class Series:
         self.seen_kernels: dict[str, bool] = {}
         """Every kernel's name, and whether it is timed."""
         self.sequences: set[int | None] = set()
-        self.trace: list[TracedCall] = []
         self.clock = ClockCheck()
+        self._traced: list[Call] = []
         self._rows = array("d")
         self._counters: dict[str, array[float]] = {}
         self._kernel_times: dict[str, array[float]] = {}
@@ -81,15 +58,18 @@ class Series:
         activity, wanted = call.activity, self._is_wanted if self._patterns else None
         plain = totals_of(call, wanted)
         device = self._last = totals_of(primed, wanted) if primed else plain
-        self.empty += plain.first is None and not (activity.untimed and self.capture == "bracket")
+        is_empty = plain.first is None or device.first is None
+        self.empty += is_empty and not (activity.untimed and self.capture == "bracket")
         self.untimed = self.untimed or activity.untimed
         if len(self.sequences) < 2:
             self.sequences.add(activity.sequence)
         if plain.first and not activity.untimed:
-            if not self._whole:  # a clock's origin can differ between processes and contexts
+            if (
+                plain.last_end and not self._whole
+            ):  # a clock's origin can differ between processes and contexts
                 self.clock.add(call, plain.last_end)
             self._faults.update(filter(None, [plain.fault or device.fault]))
-        times = _times(call, device, plain)
+        times = times_of(call, device, plain)
         self._rows.extend([times.get(name, math.nan) for name in _ROW])
         for name, tally in device.kernels.items() if "kernel_time" in times else ():
             self._append(self._kernel_times, name, tally.time, 0.0)
@@ -102,9 +82,13 @@ class Series:
         )
         self._shapes[kernels, transfers, tuple(activity.counts.items())] += 1
         if self.count < _TRACED_CALLS:
-            commands = list(islice(activity.commands, _TRACED_COMMANDS))
-            self.trace.append(TracedCall(call.begin, call.returned, call.done, commands, call.lead))
+            self._traced.append(call)
         self.count += 1
+
+    @property
+    def trace(self) -> list[TracedCall]:
+        heads = ((call, islice(call.activity.commands, _TRACED_COMMANDS)) for call in self._traced)
+        return [TracedCall(c.begin, c.returned, c.done, [*head], c.lead) for c, head in heads]
 
     def _is_wanted(self, command: Command) -> bool:
         name = command.name

@@ -25,13 +25,18 @@ def history_page(history: History, rows: Sequence[TrackRow]) -> Iterator[str]:
     return page.render(
         "history.html",
         history=history,
-        rows=[(row, _plot(row, places)) for row in rows],
+        rows=[(row, _plot(row, places), _values(row, places)) for row in rows],
+        run_cells=[(run.number, str(run.commit), run.when[:10]) for run in history.runs],
         run_tips=[_tip(run) for run in history.runs],
         notes=[*filter(None, [left_out_note(history)]), *notes],
         opened=_MOST_OPEN,
         counts=Counter(row.status for row in rows),
         marks=MARKS,
     )
+
+
+def _values(row: TrackRow, places: dict[SavedRun, int]) -> list[tuple[int, str]]:
+    return [(places[point.run], row.reading(point.value)) for point in row.track.points]
 
 
 def _tip(run: SavedRun) -> str:
@@ -50,7 +55,9 @@ def _plot(row: TrackRow, places: dict[SavedRun, int]) -> Plot:
         traces.append(plots.line(x, level, plots.ORANGE, shape="hv" if trend.steps else "linear"))
         legend.append(Key("━", plots.ORANGE, "fitted level"))
     marked = [(places[step.new], step) for step in row.steps[-_MOST_LABELLED:]]
-    labels = [_label(step, at, 2 * at > x[0] + x[-1], rank) for rank, (at, step) in enumerate(marked)]
+    labels = [
+        _label(step, at, 2 * at > x[0] + x[-1], rank) for rank, (at, step) in enumerate(marked)
+    ]
     rules = [
         {"type": "line", "x0": at, "x1": at, "y0": 0, "y1": 1, "yref": "paper", "line": _RULE}
         for at, _ in marked

@@ -126,8 +126,11 @@ class Worker:
     def _read(self) -> None:
         assert self._process.stdout is not None
         # A buffer of its own: closing a shared one would wait for this thread.
-        with contextlib.suppress(OSError, ValueError):
-            for line in io.BufferedReader(self._process.stdout):  # type: ignore[type-var]
+        with (
+            contextlib.suppress(OSError, ValueError),
+            io.BufferedReader(self._process.stdout) as lines,
+        ):  # type: ignore[type-var]
+            for line in lines:
                 if line.startswith(messages.PREFIX) and line.endswith(b"\n"):
                     self._inbox.put(line.removeprefix(messages.PREFIX))
         self._inbox.put(b"")
@@ -182,6 +185,11 @@ class Pool:
             if place and worker.memory and (held > self._most_memory or place >= self.most_idle):
                 leaving.append(number)
         self._stop(leaving)
+
+    def dismiss(self) -> None:
+        """Let all begin to exit, without waiting for them."""
+        for worker in self._workers.values():
+            worker.dismiss()
 
     def close(self) -> None:
         self._stop(list(self._workers))

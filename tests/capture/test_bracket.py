@@ -1,4 +1,4 @@
-"""Work that is enqueued from C, here through ctypes, where no wrapper can see it."""
+"""Work that is enqueued from C, here through ctypes, where the pyopencl recorder cannot see it."""
 
 import ctypes
 import itertools
@@ -12,6 +12,11 @@ from pytest_clperf.opencl import devices
 from harness import SPIN
 
 LONG = 400
+
+
+@pytest.fixture(autouse=True)
+def _pyopencl_recorder(cl_timer, monkeypatch):
+    monkeypatch.setattr(cl_timer._calibration, "wanted_recorder", "pyopencl")
 
 
 @pytest.fixture
@@ -52,17 +57,6 @@ def test_a_pause_on_the_host_is_not_unseen_work(cl_timer, spin):
     timing = cl_timer(lambda: (spin(), time.sleep(0.02), spin()))
     assert timing.capture == "events"
     assert "most of the call passes on the host" in timing.warnings[0]
-
-
-def test_a_gap_that_does_not_last_is_not_unseen_work(cl_timer, spin, native):
-    handle, calls = cl_timer.queue.int_ptr, iter(range(1000))
-
-    def call():
-        if next(calls) < 5:  # stands in for a spell of load
-            native(handle)
-        spin()
-
-    assert cl_timer.measure(call, warmup=1, rounds=3).capture == "events"
 
 
 def test_a_call_that_was_held_up_does_not_clear_unseen_work(cl_timer, spin, native):

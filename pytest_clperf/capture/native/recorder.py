@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyopencl as cl
+from pyopencl import _cl
 
 from pytest_clperf.capture import problems
 from pytest_clperf.capture.native import hooks, library, records
@@ -22,12 +23,14 @@ from pytest_clperf.opencl.kernels import Code, code_of, digest
 
 _COMPLETE = cl.command_execution_status.COMPLETE
 _UNFINISHED = "a command never ran, since it waits for a user event that was not set"
+_INPUT_LIMIT, _GPU_INPUT_LIMIT = 512 << 20, 128 << 20
+"""On a GPU, reading more data back takes longer than the measuring that a proof would save."""
 _entered = threading.Lock()
 
 
 class _Kernel(NamedTuple):
     slot: Launched
-    program: cl.Program | None
+    program: _cl._Program | None
     device: cl.Device
 
 
@@ -44,6 +47,8 @@ class NativeRecorder:
         """The most that one call has used."""
         self._library = library.load()
         self._begin, self._wait = self._library.clperf_begin, self._library.clperf_wait
+        on_cpu = queue is None or queue.device.type & cl.device_type.CPU
+        self._input_limit = _INPUT_LIMIT if on_cpu else _GPU_INPUT_LIMIT
         self._is_entered = self._is_inspecting = False
         self._unread: list[Activity] = []
         self._marker: cl.Event | None = None
@@ -75,7 +80,7 @@ class NativeRecorder:
             self._collect()
             self._is_inspecting = inspect
         self._marker = None
-        self._begin(inspect)
+        self._begin(self._input_limit if inspect else 0)
 
     def is_done(self) -> bool:
         recorded = not self._is_entered or self._library.clperf_is_done()
@@ -124,7 +129,7 @@ class NativeRecorder:
         for name, slot in self._slots():
             group = found.setdefault(name, [])
             if not group or group[0].slot.call == slot.call:
-                program = cl.Program.from_int_ptr(slot.program) if slot.program else None
+                program = _cl._Program.from_int_ptr(slot.program) if slot.program else None
                 device = cl.Device.from_int_ptr(slot.device)
                 group.append(_Kernel(Launched.from_buffer_copy(slot), program, device))
         self._kernels |= found
