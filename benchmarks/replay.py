@@ -42,7 +42,7 @@ WITHOUT = {
     ),
     "noise margin": (saved, "_noise", lambda *_: 0.0),
     "Bonferroni": (saved, "_suite_errors", lambda _: 0.0),
-    "reference kernels": (machine, "_change", lambda *_: 0.0),
+    "reference kernels": (machine, "_logs", lambda *_: []),
     "CPU time": (cpu_time, "applies", lambda *_: False),
     "confirmation": (saved, "_processes_to_fail", lambda *_: 1),
     "median check": (saved, "_median_change", lambda *_: 0.0),

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pytest_clperf.model.records import ProcessResult
+from pytest_clperf.stats import estimators
 
 _COMPUTE_NOISE, _MEMORY_NOISE = 0.03, 0.15
 """The noise, on a shared CPU, of a compute-bound and of a memory-bound kernel."""
@@ -56,14 +57,18 @@ def machine_change(
     weight = min(max((noise - _COMPUTE_NOISE) / (_MEMORY_NOISE - _COMPUTE_NOISE), 0), 1)
     greatest = max(mixed(weight - _WEIGHT_ERROR), mixed(weight + _WEIGHT_ERROR))
     if on_cpu and not by_cpu_time:
-        greatest += (_LOST_CORES - 1) * max(compute, 0)
+        # The baseline's level is from its quicker processes, which had all their cores.
+        logs = _logs(old, "compute") or [0]
+        lost_before = max(sum(logs) / len(logs) - estimators.lower_quartile(logs)[0], 0)
+        greatest += lost_before + (_LOST_CORES - 1) * max(compute + lost_before, 0)
     return MachineChange(mixed(weight), greatest)
+
+
+def _logs(side: Sequence[ProcessResult], name: str) -> list[float]:
+    return [math.log(each.references[name]) for each in side if each.references.get(name, 0) > 0]
 
 
 def _change(old: Sequence[ProcessResult], new: Sequence[ProcessResult], name: str) -> float:
     """How much slower a reference became. 0 where a side has none."""
-    before, after = (
-        [math.log(each.references[name]) for each in side if each.references.get(name, 0) > 0]
-        for side in (old, new)
-    )
+    before, after = _logs(old, name), _logs(new, name)
     return sum(after) / len(after) - sum(before) / len(before) if before and after else 0

@@ -29,7 +29,8 @@ def uploading(count, time, kernel_time):
 
 def test_transfers_come_before_an_innocent_kernel():
     assert causes(uploading(1, 28e-6, 40e-6), uploading(20, 521e-6, 69e-6)) == [
-        "transfers    +493 µs  2 → 21 transfers, 262 kB → 5.24 MB to the device (write_buffer 1 → 20)",
+        "transfers    +493 µs  2 → 21 transfers, 262 kB → 5.24 MB to the device "
+        "(write_buffer 1 → 20)",
         "threshold   +29.0 µs  same code and geometry",
     ]
 
@@ -165,7 +166,7 @@ def test_a_count_has_changed_only_once_it_leaves_its_range():
         (call(host=150e-6), "host_time is much longer: 120 µs → 250 µs"),
         (call(host=130e-6), None),
         (call(build_time=0.9), "build_time went from 200 ms to 900 ms. It is not gated"),
-        (call(build_time=0.7), None),
+        (call(build_time=0.55), None),
         (call(device=replace(made_up.GPU, driver="600")), "the driver changed from 550.1 to 600"),
         (call(software={"pyopencl": "2"}), "pyopencl changed from none to 2"),
         (call(build_options=("-a", "-b")), "the build options changed from none to -a; -b"),

@@ -27,7 +27,7 @@ questions = st.builds(
 
 @st.composite
 def runs(draw, least=1):
-    """Each process's device time, CPU time, and median over quiet level; and the machine's level."""
+    """Each process's device time, CPU time and spread; and the machine's level."""
     level, scatter = draw(factors), draw(st.sampled_from([0.01, 0.1, 1]))
     times = st.floats(level, level * (1 + scatter))
     readings = st.tuples(times, times, st.floats(1, 1 + scatter / 3))

@@ -152,6 +152,12 @@ def test_on_a_cpu_a_kernel_may_lose_more_cores_than_the_reference(change, greate
     assert found.greatest == pytest.approx(greatest)
 
 
+def test_cores_that_some_of_the_baselines_processes_lost_excuse_no_less():
+    old = processes(1, 1, machine=1) + processes(2, machine=2)
+    found = machine_change(old, processes(1, machine=1.2), 0, True, False)
+    assert found.greatest == pytest.approx(1.5 * math.log(1.2))
+
+
 def test_without_references_the_machine_is_taken_to_be_the_same():
     bare = [replace(each, references={}) for each in BASE]
     assert machine_change(bare, processes(1, machine=2), 0, True, False) == MachineChange(0, 0)
