@@ -37,6 +37,12 @@ def test_the_committed_format_1_file_opens_whole():
         assert without_later_keys(again, saved) == saved
 
 
+def test_the_manual_names_every_saved_key():
+    manual = (Path(__file__).parents[2] / "docs" / "format.md").read_text(encoding="utf-8")
+    keys = [*runs.record_to_json(made_up.record()), *runs.about_to_json(made_up.run())]
+    assert [key for key in keys if f"`{key}`" not in manual] == []
+
+
 TEXT = st.text(st.characters() | st.just("\udce9"))
 
 
