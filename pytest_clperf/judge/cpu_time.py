@@ -20,8 +20,8 @@ def applies(question: Question, share: float) -> bool:
     return question.on_cpu and is_device_work(question.metric) and share > _LEAST_SHARE
 
 
-def reconcile(device: Judgement, cpu: Judgement, question: Question) -> Judgement:
-    """One verdict from the two clocks' verdicts.
+def reconcile(device: Judgement, cpu: Judgement, question: Question, rise: float) -> Judgement:
+    """One verdict from the two clocks' verdicts. The device's time rose by `rise`, at face value.
 
     A kernel that lost its parallelism also keeps its CPU time, but not its code and geometry.
     """
@@ -33,6 +33,6 @@ def reconcile(device: Judgement, cpu: Judgement, question: Question) -> Judgemen
         reason = f"the device's clock says {device.verdict}, but CPU time does not: {cpu.reason}"
         return replace(device, verdict="inconclusive", reason=reason)
     explicable = NOISE_AT_MOST - 1 if question.same_kernels else question.limit
-    if cpu.verdict in _PASSING and (device.change or 0) <= explicable:
+    if cpu.verdict in _PASSING and rise <= explicable:
         return cpu
     return cpu if cpu.verdict == "slower" else device

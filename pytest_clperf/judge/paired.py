@@ -62,7 +62,7 @@ def compare_pairs(pairs_by_metric: Mapping[str, Sequence[Pair]], question: Quest
     host, cpu = (pairs_by_metric.get(name, ()) for name in ("host_time", cpu_time.CPU_TIME))
     if len(pairs) == len(host) == len(cpu) and cpu_time.applies(question, _share(pairs, host)):
         by_cpu_time = _judge(cpu, question, old, evidence + cpu_time.EVIDENCE)
-        return cpu_time.reconcile(found, by_cpu_time, question)
+        return cpu_time.reconcile(found, by_cpu_time, question, found.change or 0)
     return found
 
 

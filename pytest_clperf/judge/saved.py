@@ -31,7 +31,9 @@ def compare_processes(old: Processes, new: Processes, question: Question) -> Jud
     """Every process must hold the metric, above zero."""
     found = _judge(old, new, question, question.metric)
     if all(cpu_time.applies(question, _share(side, question.metric)) for side in (old, new)):
-        return cpu_time.reconcile(found, _judge(old, new, question, cpu_time.CPU_TIME), question)
+        by_cpu_time = _judge(old, new, question, cpu_time.CPU_TIME)
+        rise = _quartile(new, question.metric)[1] - _quartile(old, question.metric)[0]
+        return cpu_time.reconcile(found, by_cpu_time, question, math.expm1(rise))
     return found
 
 

@@ -30,6 +30,8 @@ def run(device, cpu, count=8, host=1.05, **references):
         (run(2, 2, count=1, host=1.4), {}, "inconclusive"),
         (run(2, 0, count=1), {}, "inconclusive"),
         (run(2, 2), {"same_kernels": False}, "slower"),
+        (run(2, 2, count=2) + run(1, 2, count=1), {"same_kernels": False}, "inconclusive"),
+        (run(1, 2, count=2, compute=5e-5, memory=5e-5), {"same_kernels": False}, "ok"),
         (run(2, 2, compute=2e-4, memory=2e-4), {"same_kernels": False}, "inconclusive"),
         (run(1.5, 3, compute=2e-4, memory=2e-4), {}, "slower"),
         (run(1.5, 3, compute=2e-4, memory=2e-4, compute_cpu=1.5e-4), {}, "inconclusive"),
@@ -77,8 +79,8 @@ def test_a_baseline_without_the_references_cpu_time_is_judged_by_the_device_alon
     ],
 )
 def test_two_clocks_give_one_verdict(device, change, cpu, same, verdict, clock):
-    clocks = Judgement(device, "", "device", change), Judgement(cpu, "", "cpu", 0)
-    found = cpu_time.reconcile(*clocks, replace(ASKED, same_kernels=same))
+    clocks = Judgement(device, "", "device"), Judgement(cpu, "", "cpu")
+    found = cpu_time.reconcile(*clocks, replace(ASKED, same_kernels=same), change)
     assert (found.verdict, found.metric) == (verdict, clock)
 
 
