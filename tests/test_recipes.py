@@ -1,6 +1,6 @@
 """The commands of docs/ci.md, on scratch repositories: from a regression to its acceptance.
 
-The regression is one more launch, which is counted exactly. The limit on time is put out of reach.
+The regression is one more upload, which is counted exactly. The limit on time is put out of reach.
 """
 
 import os
@@ -40,10 +40,12 @@ def job(project, monkeypatch):
     return job
 
 
-def commit_launches(project, count):
+def commit_uploads(project, count):
     project.tests(f"""
         def test_k(cl_timer, spin):
-            cl_timer.measure(lambda: [spin() for _ in range({count})], rounds=5)
+            buffer, data = cl.Buffer(cl_timer.context, cl.mem_flags.READ_WRITE, 4), bytes(4)
+            upload = lambda: cl.enqueue_copy(cl_timer.queue, buffer, data)
+            cl_timer.measure(lambda: ([upload() for _ in range({count})], spin()), rounds=5)
     """)
     return project.commit()
 
@@ -51,7 +53,7 @@ def commit_launches(project, count):
 def accept(project, failure):
     """Commit the trailer just as the failure printed it."""
     trailer = re.search(r"Clperf-Accept: .*", failure.raw).group()
-    project.git("commit", "--allow-empty", "-m", f"Accept one more launch\n\n{trailer}")
+    project.git("commit", "--allow-empty", "-m", f"Accept one more upload\n\n{trailer}")
     return project.git("rev-parse", "HEAD")[:10]
 
 
@@ -62,8 +64,8 @@ def test_the_github_recipe_passes_actionlint():
 
 
 def test_a_branch_is_not_blamed_for_a_speed_up_that_it_lacks(project, job):
-    base = commit_launches(project, 2)
-    commit_launches(project, 1)
+    base = commit_uploads(project, 2)
+    commit_uploads(project, 1)
     project.git("switch", "-c", "topic", base)
     job(LOCAL, PYTEST_ADDOPTS="--cl-device=cpu").expect(0, "1 ok", passed=1)
 
@@ -73,14 +75,14 @@ def test_a_pull_request_on_github(project, job, tmp_path):
         project.git("switch", "--detach", base)
         project.git("merge", "--no-ff", "topic", "-m", "Merge")
 
-    base = commit_launches(project, 1)
+    base = commit_uploads(project, 1)
     project.git("switch", "-c", "topic")
-    commit_launches(project, 2)
+    commit_uploads(project, 2)
     project.git("switch", "main")
-    commit_launches(project, 3)  # after the merge commit was made: the tip would pass it
+    commit_uploads(project, 3)  # after the merge commit was made: the tip would pass it
     summary = tmp_path / "step summary"
     check_out_merge()
-    failure = job(GITHUB, GITHUB_STEP_SUMMARY=summary).expect(1, "1 → 2 launches", failed=1)
+    failure = job(GITHUB, GITHUB_STEP_SUMMARY=summary).expect(1, "1 → 2 transfers", failed=1)
     assert "Clperf-Accept: test_it.py::test_k" in summary.read_text("utf-8")
 
     project.git("switch", "topic")
@@ -96,25 +98,25 @@ def test_a_merge_request_on_gitlab(project, job, tmp_path):
         target = {"CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main"}
         return job(recipe, GITLAB, RUNS=tmp_path / "runs", **target)
 
-    commit_launches(project, 2)
+    commit_uploads(project, 2)
     (tmp_path / "runs").mkdir()
     project.git("remote", "add", "origin", project.path)
     run(SAVE).expect(0)
     project.commit()  # the merge base has no run of its own
     project.git("branch", "topic")
-    commit_launches(project, 1)
+    commit_uploads(project, 1)
     run(SAVE).expect(0)
 
     project.git("switch", "topic")
-    commit_launches(project, 3)
-    accepting = accept(project, run(COMPARE).expect(1, "2 → 3 launches", failed=1))
+    commit_uploads(project, 3)
+    accepting = accept(project, run(COMPARE).expect(1, "2 → 3 transfers", failed=1))
     run(COMPARE).expect(0, f"accepted by commit {accepting}", passed=1)
 
     project.git("switch", "main")
     project.git("merge", "--squash", "-X", "theirs", "topic")
     project.git("commit", "--no-edit")
     run(SAVE).expect(0, "accepted by commit", passed=1)
-    commit_launches(project, 4)  # a trailer is good for one change
-    run(SAVE).expect(1, "3 → 4 launches", failed=1)
-    shown = project.clperf("history", "--storage", tmp_path / "runs", "--metric", "launches")
+    commit_uploads(project, 4)  # a trailer is good for one change
+    run(SAVE).expect(1, "3 → 4 transfers", failed=1)
+    shown = project.clperf("history", "--storage", tmp_path / "runs", "--metric", "transfers")
     shown.expect(0, "1 slower", f"first bad {project.git('rev-parse', 'HEAD')[:10]}")
