@@ -19,7 +19,7 @@ _CAREFUL_CALLS = 2
 _GARBAGE = 5_000
 _INTERLUDES = 3
 _LONG_CALL = 0.1
-_BURST, _COMMANDS_IN_A_BURST = 32, 256
+_COMMANDS_IN_A_BURST = 256
 
 
 class Subject(Protocol):
@@ -151,7 +151,7 @@ class Sampler:
             # runtime's threads go to sleep, and the second call would pay for waking them.
             counts = self.last.activity.counts if self.last else {}
             commands = counts.get("launches", _COMMANDS_IN_A_BURST) + counts.get("transfers", 0)
-            burst = min(_BURST, _COMMANDS_IN_A_BURST // max(commands, 1)) // (1 + self.primed)
+            burst = _COMMANDS_IN_A_BURST // max(commands, 1) // (1 + self.primed)
             first = self.series.count
             orders = list(map(self._order, range(first, min(goal, first + max(burst, 1)))))
             for primed in chain(*orders):
