@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
-import math
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Integral, Real
 from typing import Any, Literal
 
-from pytest_clperf.config import quantities
+from pytest_clperf.config import parsers, quantities
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.model.metrics import (
     ALL_COUNTS,
@@ -77,83 +74,8 @@ class Settings:
     """A `stat=` that has no absolute limit beside it, and so picks nothing."""
 
 
-def nearest(word: str, known: Iterable[str]) -> str:
-    return difflib.get_close_matches(word, list(known), n=1, cutoff=0)[0]
-
-
-def misspelt(word: str, known: Collection[str]) -> str | None:
-    """The known word that `word` is very probably a typo for."""
-    close = difflib.get_close_matches(word, list(known), n=1, cutoff=0.88)
-    return close[0] if close and word not in known else None
-
-
-def _whole(least: int, most: float = math.inf) -> Callable[[object], int]:
-    def parse(value: object) -> int:
-        if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-            raise SettingError(f"{value!r} is not a whole number of {least} or more")
-        if int(value) > most:
-            raise SettingError(f"{value!r} is over the limit of {most:,}: give a smaller number")
-        return int(value)
-
-    return parse
-
-
-def _number(value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
-        raise SettingError(f"{value!r} is not a finite number: give a plain number, with no unit")
-    return float(value)
-
-
-def parse_amount(value: object) -> float:
-    """A plain number above zero."""
-    if _number(value) <= 0:
-        raise SettingError(f"{value!r} is not above zero")
-    return _number(value)
-
-
-def choice(*choices: str) -> Callable[[object], str]:
-    def parse(value: object) -> str:
-        if not isinstance(value, str) or value.lower() not in choices:
-            raise SettingError(f"{value!r} is not one of {', '.join(map(repr, choices))}")
-        return value.lower()
-
-    return parse
-
-
-def _text(value: object) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise SettingError(f"{value!r} is not a non-empty string")
-    return str(value)
-
-
-def _switch(value: object) -> bool:
-    if not isinstance(value, bool):
-        raise SettingError(f"{value!r} is neither True nor False")
-    return value
-
-
-def _patterns(value: object) -> tuple[str, ...]:
-    listed = isinstance(value, (list, tuple, set, frozenset)) and value
-    return tuple(sorted(map(_text, listed or [value])))
-
-
-def _callable(value: object) -> object:
-    if not callable(value):
-        raise SettingError(f"{value!r} is not callable: pass the function, do not call it")
-    return value
-
-
-def _by_name(parse: Callable[[Any], Any], example: str) -> Callable[[object], dict[str, Any]]:
-    def parse_all(value: object) -> dict[str, Any]:
-        if not isinstance(value, Mapping):
-            raise SettingError(f"{value!r} is not a dict such as {example}")
-        return {_text(name): parse(item) for name, item in value.items() if item is not None}
-
-    return parse_all
-
-
 def _counters(value: object) -> dict[str, Any]:
-    counters = _by_name(_callable, '{"cycles": read_cycles}')(value)
+    counters = parsers.by_name(parsers.function, '{"cycles": read_cycles}')(value)
     for name in counters:
         if name in (*TIME_METRICS, HEADLINE):
             raise SettingError(f"{name!r} names a time metric: give the counter another name")
@@ -161,7 +83,7 @@ def _counters(value: object) -> dict[str, Any]:
 
 
 def _counts(value: object) -> dict[str, float]:
-    given = _by_name(lambda bound: bound, '{"builds": 0, "bytes_to_device": "4MB"}')(value)
+    given = parsers.by_name(lambda bound: bound, '{"builds": 0, "bytes_to_device": "4MB"}')(value)
     for name in given:
         _require_known(name, COUNTS, "no count is called")
     return {name: _BY_UNIT[METRICS[name].unit](bound) for name, bound in given.items()}
@@ -181,37 +103,40 @@ def _regression(value: object) -> dict[str, float]:
         value = {name: limit for name, (_, _, limit) in zip(names, pairs, strict=True)}
     if not isinstance(value, Mapping):
         return {HEADLINE: quantities.parse_percent(value)}
-    return _by_name(quantities.parse_percent, "")(value)
+    return parsers.by_name(quantities.parse_percent, "")(value)
 
 
 _BY_UNIT: dict[str, Callable[[Any], Any]] = {
     "s": quantities.parse_duration,
-    "": _whole(0),
+    "": parsers.whole(0),
     "B": quantities.parse_bytes,
     "B/s": quantities.parse_bandwidth,
     "FLOP/s": quantities.parse_flop_rate,
 }
 _LIMITED = {row.limit: row for row in METRICS.values() if row.limit}
-_BY_NAME = {"max_counts": _counts, "max_counters": _by_name(_number, '{"cycles": 9000}')}
+_BY_NAME = {
+    "max_counts": _counts,
+    "max_counters": parsers.by_name(parsers.number, '{"cycles": 9000}'),
+}
 LIMITS = {keyword: _BY_UNIT[row.unit] for keyword, row in _LIMITED.items()} | _BY_NAME
 _OPTIONS: dict[str, Callable[[Any], Any]] = {
-    "name": _text,
-    "warmup": _whole(0, MOST_CALLS),
-    "rounds": _whole(1, MOST_CALLS),
-    "cache": choice("warm", "cold"),
-    "capture": choice("auto", "events", "bracket", "host"),
-    "primed": _switch,
-    "kernels": _patterns,
+    "name": parsers.text,
+    "warmup": parsers.whole(0, MOST_CALLS),
+    "rounds": parsers.whole(1, MOST_CALLS),
+    "cache": parsers.choice("warm", "cold"),
+    "capture": parsers.choice("auto", "events", "bracket", "host"),
+    "primed": parsers.switch,
+    "kernels": parsers.patterns,
 }
 _PLAIN: dict[str, Callable[[Any], Any]] = {
     **LIMITS,
     **_OPTIONS,
-    **dict.fromkeys(RATES, parse_amount),
+    **dict.fromkeys(RATES, parsers.amount),
     "max_regression": _regression,
-    "stat": choice(*STATS),
+    "stat": parsers.choice(*STATS),
 }
-MEASURE_KEYWORDS = _PLAIN | {"setup": _callable, "counters": _counters}
-MARKER_KEYWORDS = _PLAIN | {"device": _text, "auto": _switch}
+MEASURE_KEYWORDS = _PLAIN | {"setup": parsers.function, "counters": _counters}
+MARKER_KEYWORDS = _PLAIN | {"device": parsers.text, "auto": parsers.switch}
 
 
 def parse_layer(
@@ -227,7 +152,7 @@ def parse_layer(
             elif keyword == "max_ratio":
                 remedy = "Pass it to cl_timer.compare()."
             else:
-                remedy = f"Did you mean {nearest(keyword, known)!r}?"
+                remedy = f"Did you mean {parsers.nearest(keyword, known)!r}?"
             raise SettingError(f"{where}: unknown keyword {keyword!r}. {remedy}")
         try:
             values[keyword] = None if value is None else known[keyword](value)
@@ -293,10 +218,10 @@ def check_names(settings: Settings) -> None:
 def check_spelling(watched: Iterable[str]) -> None:
     """Refuse typos in `max_regression`. Any other unknown name may be a counter's."""
     for name in watched:
-        if (meant := misspelt(name, WATCHABLE)) is not None:
+        if (meant := parsers.misspelt(name, WATCHABLE)) is not None:
             raise SettingError(f"no metric is called {name!r}. Did you mean {meant!r}?")
 
 
 def _require_known(name: str, known: Collection[str], problem: str) -> None:
     if name not in known:
-        raise SettingError(f"{problem} {name!r}. Did you mean {nearest(name, known)!r}?")
+        raise SettingError(f"{problem} {name!r}. Did you mean {parsers.nearest(name, known)!r}?")

@@ -26,7 +26,7 @@ __tracebackhide__ = True  # an exception in the timed callable is the user's to 
 Step = Callable[[], object]
 
 _ABANDONED: list[Caller] = []
-"""Those whose wait was given up. Dropping one of their objects can wait for the device, for ever."""
+"""Those whose wait was given up. Dropping one of their objects can wait for ever."""
 
 
 def is_stuck(device: cl.Device | None = None) -> bool:

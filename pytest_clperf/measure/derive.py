@@ -1,4 +1,4 @@
-"""Complete a `Timing`: its kernels' facts, its rates, and the warnings that its numbers call for."""
+"""Complete a `Timing`: its kernels' facts, its rates, and the warnings that it calls for."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ from pytest_clperf.model.calls import Call, Capture, Command, TracedCall
 from pytest_clperf.model.metrics import COUNTS, KERNEL_PREFIX, METRICS, TIME_METRICS
 
 RARE = 0.1
-"""Up to this share of bad samples is dropped. With more, the metrics that they affect are absent."""
+"""Up to this share of bad samples is dropped. With more, their metrics are absent."""
 
 _DELAYS = ("queue_delay", "submit_delay")
 _ROW = (*TIME_METRICS, "shared")

@@ -9,6 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from pytest_clperf.config import parsers
 from pytest_clperf.config import settings as config
 from pytest_clperf.config.settings import Settings
 from pytest_clperf.measure import assemble, derive, interleave
@@ -133,7 +134,7 @@ class Timer:
         for fn in (candidate, reference):
             _require_callable(fn, "cl_timer.compare")
         ratio = {"max_ratio": max_ratio}
-        config.parse_layer(ratio, {"max_ratio": config.parse_amount}, "cl_timer.compare")
+        config.parse_layer(ratio, {"max_ratio": parsers.amount}, "cl_timer.compare")
         both = self._settings(keywords, "cl_timer.compare")
         earlier = sum(str(name).startswith("candidate") for name in self._finished)
         names = [

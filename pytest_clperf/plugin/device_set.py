@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 import pytest
 
 from pytest_clperf.capture import intercept, native
-from pytest_clperf.model.records import DeviceInfo
 from pytest_clperf.config import selection
 from pytest_clperf.config.selection import Listed
 from pytest_clperf.measure.calibration import Calibration
 from pytest_clperf.model.errors import SettingError
+from pytest_clperf.model.records import DeviceInfo
 from pytest_clperf.opencl import devices
 from pytest_clperf.opencl.watchdog import Watchdog
 from pytest_clperf.plugin.options import Options

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pytest
 from _pytest.config.findpaths import determine_setup
 
-from pytest_clperf.config import settings
+from pytest_clperf.config import parsers, settings
 from pytest_clperf.config.quantities import parse_duration
 from pytest_clperf.config.settings import Layer
 from pytest_clperf.judge.accepting import Acceptance
@@ -62,7 +62,7 @@ def for_measuring(config: pytest.Config) -> Options:
     flags = _limits({name: config.getoption(f"cl_{name}") for name in LIMITS}, flag_of)
     ini = _limits({k: _ini(config, f"cl_{k}") or None for k in LIMITS}, "ini key cl_{}".format)
     selectors, source = _selectors(config, config.option.cl_device)
-    recorders = settings.choice("auto", "native", "pyopencl")
+    recorders = parsers.choice("auto", "native", "pyopencl")
     by_ini = _parsed("ini key cl_recorder", _ini(config, "cl_recorder") or "auto", recorders)
     return Options(
         selectors=selectors,
@@ -72,7 +72,7 @@ def for_measuring(config: pytest.Config) -> Options:
         timeout=_flag(config, "timeout", _duration) or 60.0,
         recorder=_flag(config, "recorder", recorders) or by_ini,
         auto=bool(config.option.cl_auto),
-        proof=_flag(config, "proof", settings.choice("on", "off")) != "off",
+        proof=_flag(config, "proof", parsers.choice("on", "off")) != "off",
     )
 
 
@@ -117,8 +117,8 @@ def check_ini_file(config: pytest.Config, arguments: Sequence[str]) -> None:
         asked |= {"args": config.option.file_or_dir, "invocation_dir": folder}
         if (meant := determine_setup(**asked)[1]) != config.inipath:
             raise SettingError(
-                f"pytest took {value} for a test path, and so read {config.inipath or 'no ini file'} "
-                f"in place of {meant or 'none'}. Write {flag}={value}, with the equals sign."
+                f"pytest took {value} for a test path, so its ini file is {config.inipath} in "
+                f"place of {meant}. Write {flag}={value}, with the equals sign."
             )
 
 

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from pytest_clperf.measure.timer import Timer
     from pytest_clperf.plugin.options import Options
 
+_UNMATCHED = "matched no device in this run, so its limits were not checked"
+
 
 @dataclass
 class Job:
@@ -79,7 +81,7 @@ class TestState:
             if applies := not selector or is_its_device(selector):
                 self.layers.append(layer)
             if selector:
-                note = f"device={selector!r} matched no device in this run, so its limits were not checked"
+                note = f"device={selector!r} {_UNMATCHED}"
                 self.matched[note] = applies
         if self.is_auto or items.uses_timer(self.item):
             self.layers += [options.flags, options.ini]

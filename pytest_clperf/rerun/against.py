@@ -78,7 +78,8 @@ class Against:
         side.ask(self._request(cases, effort=_FIRST_LOOK_EFFORT))
         assert side.done is not None
         if side.done.outcome != "passed":
-            return self._give_up(cases, side.done, is_theirs=True)
+            self._give_up(cases, side.done, is_theirs=True)
+            return
         for case in cases:
             old = self._counterpart(case, side.done)
             if old and comparable.same_work(old, case.first):
@@ -99,7 +100,8 @@ class Against:
         while cases and ours and theirs:
             left = self._play_pass(ours, theirs, cases)
             if len(left) == len(cases):
-                return self._close(left, "incomparable", "the two sides never met at it")
+                self._close(left, "incomparable", "the two sides never met at it")
+                return
             cases = left
 
     def _play_pass(self, ours: Worker, theirs: Worker, cases: list[Case]) -> list[Case]:

@@ -63,7 +63,10 @@ def test_layers_of_one_rank_add_up_and_nearer_ones_override():
     farther = {"max_host_time": 4, "stat": "max"}
     ranked = [(near, 1), (beside, 1), ({"max_host_time": 3, "stat": "p95"}, 1), (farther, 0)]
     merged = settings.merge([settings.Layer(values, rank=rank) for values, rank in ranked])
-    assert [(each.metric if each.keyword == "max_counters" else each.stat, each.bound) for each in merged.limits] == [
+    assert [
+        (each.metric if each.keyword == "max_counters" else each.stat, each.bound)
+        for each in merged.limits
+    ] == [
         ("median", 1),
         ("p95", 3),
         ("a", 1),

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import made_up
-from scripted import ScriptedPool
 
 from pytest_clperf.config.settings import Limit
 from pytest_clperf.judge import limits
@@ -14,6 +13,8 @@ from pytest_clperf.rerun.confirm import Confirm, Demands
 from pytest_clperf.rerun.loop import rerun
 from pytest_clperf.rerun.messages import Done, RerunRequest
 from pytest_clperf.rerun.workers import WorkerError
+
+from scripted import ScriptedPool
 
 OLD = made_up.record(processes=(made_up.draw(100e-6),) * 4)
 COMPARING = Demands(Baseline("saved", [Entry(OLD, "run 1")]))
@@ -59,7 +60,9 @@ def test_a_limit_is_broken_only_if_every_process_agrees():
 def test_a_near_miss_must_outlast_a_spell_of_slow_processes():
     def taking(time):
         record = measured(time)
-        return record.replace(checks=(limits.check(Limit("max_device_time", "device_time", 700e-6), record),))
+        return record.replace(
+            checks=(limits.check(Limit("max_device_time", "device_time", 700e-6), record),)
+        )
 
     slow, quick, far = taking(1050e-6), taking(530e-6), taking(3e-3)
     assert settle(Demands(), slow, *[slow] * 5, quick)[0].checks[0].state == "inconclusive"
