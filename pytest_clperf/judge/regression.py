@@ -45,17 +45,25 @@ def compare(old: Record, new: Record, rule: Rule, origin: str, suite: int) -> Ju
     worst, *others = sorted(found, key=_importance)
     if _too_short(old, new):
         worst = replace(worst, reason=f"{worst.reason}; {_TOO_SHORT}")
+    unmentioned = ("ok", "inconclusive") if worst.verdict == "slower" else ("ok",)
     also = [
         f"also {each.verdict}: {each.metric}"
         + (f", by {format_change(each.change)}" if each.change is not None else "")
         + ("" if each.verdict == "slower" else f": {each.reason}")
         for each in others
-        if each.verdict != "ok" and each.metric not in COUNTS
+        if each.verdict not in unmentioned and each.metric not in COUNTS
     ]
+    # Where a count decides, the time that grew most still shows what it costs.
+    grown = (e for e in found if e.metric in TIME_METRICS and (e.change or 0) > (e.limit or 0))
+    explained = worst
+    if worst.verdict == "slower" and worst.metric in COUNTS:
+        explained = min(
+            (replace(e, verdict="slower") for e in grown), key=_importance, default=worst
+        )
     return replace(
         worst,
         baseline=origin,
-        causes=(*causes(old, new, worst), *also, *_not_compared(old, new, limits)),
+        causes=(*causes(old, new, explained), *also, *_not_compared(old, new, limits)),
         old_samples=old.samples_of(worst.metric),
     )
 

@@ -15,6 +15,7 @@ import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -124,12 +125,9 @@ class Worker:
         return reply
 
     def _read(self) -> None:
-        assert self._process.stdout is not None
+        pipe: Any = self._process.stdout
         # A buffer of its own: closing a shared one would wait for this thread.
-        with (
-            contextlib.suppress(OSError, ValueError),
-            io.BufferedReader(self._process.stdout) as lines,
-        ):  # type: ignore[type-var]
+        with contextlib.suppress(OSError, ValueError), io.BufferedReader(pipe) as lines:
             for line in lines:
                 if line.startswith(messages.PREFIX) and line.endswith(b"\n"):
                     self._inbox.put(line.removeprefix(messages.PREFIX))
