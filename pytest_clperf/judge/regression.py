@@ -54,12 +54,11 @@ def compare(old: Record, new: Record, rule: Rule, origin: str, suite: int) -> Ju
         if each.verdict not in unmentioned and each.metric not in COUNTS
     ]
     # Where a count decides, the time that grew most still shows what it costs.
-    grown = (e for e in found if e.metric in TIME_METRICS and (e.change or 0) > (e.limit or 0))
+    times = (each for each in found if unit_of(each.metric or "") == "s")
+    grown = (replace(e, verdict="slower") for e in times if (e.change or 0) > (e.limit or 0))
     explained = worst
     if worst.verdict == "slower" and worst.metric in COUNTS:
-        explained = min(
-            (replace(e, verdict="slower") for e in grown), key=_importance, default=worst
-        )
+        explained = min(grown, key=_importance, default=worst)
     return replace(
         worst,
         baseline=origin,
