@@ -17,6 +17,8 @@ _LEGEND = "times are one process's medians; changes compare each side's 10th per
 _COLOURS = {"ok": "green", "faster": "green", "measured": None}
 _MOST_NOTABLE, _MOST_LONGEST = 10, 5
 """How many of the tests that `--cl-auto` measured are listed."""
+_KERNEL_ROW = 120
+"""Kernels have long names. A row up to this wide stays one line, so that grep finds all of it."""
 
 
 class Line(NamedTuple):
@@ -125,7 +127,7 @@ def _program(row: Row, width: int) -> Iterator[Line]:
             (each.name, str(each.launches), *(cell or "n/a" for cell in each.figures))
             for each in kernels
         ]
-        yield from _table([header, *cells], [None] * (len(cells) + 1), width)
+        yield from _table([header, *cells], [None] * (len(cells) + 1), max(width, _KERNEL_ROW))
     counts = breakdown.counts(record)
     moved = ", ".join(
         f"{counts[f'bytes_{way}_device']} {way} the device"

@@ -135,7 +135,7 @@ class Worker:
 
     def _last_words(self) -> str:
         lines = [line.strip() for line in self._log.read_text(errors="replace").splitlines()]
-        telling = ("Fatal Python error", "E ", "ERROR", "clperf:")
+        telling = ("Fatal Python error", "E ", "ERROR", "clperf:", "pytest.main(): error")
         said = [line for line in lines if line.startswith(telling) or "--cl-timeout" in line]
         return " ".join(said[-3:] or list(filter(None, lines))[-2:])[:400]
 
