@@ -141,7 +141,9 @@ def _detail(key: Key, changes: Mapping[Key, str], old: Record, new: Record) -> s
     name, is_kernel = key
     if is_kernel:
         known = all(name in side.kernels and side.kernels[name].code for side in (old, new))
-        return "same code and geometry" if known else ""
+        digests = {old.work_digest, new.work_digest}
+        other_input = None not in digests and len(digests) == 2 and not _changes(old, new)
+        return ("same code and geometry" + "; other arguments or data" * other_input) * known
     if not (old.counts and new.counts) or key not in _COUNTS_OF:
         return ""
     return "same counts: look at the host's own code" if key == _HOST else "same number and size"
@@ -182,7 +184,9 @@ def _remarks(old: Record, new: Record, judgement: Judgement) -> Iterator[str]:
         if after - on_device > _MUCH_LONGER * before:
             yield f"host_time is much longer: {format_duration(before)} → {format_duration(after)}"
     before, after = old.build_time, new.build_time
-    if before and after and after > max(_SEVERALFOLD * before, _NOTICEABLE_BUILD):
+    # With the same source, only the driver's cache can differ.
+    is_same = old.build_digest is not None and old.build_digest == new.build_digest
+    if before and after and not is_same and after > max(_SEVERALFOLD * before, _NOTICEABLE_BUILD):
         yield (
             f"build_time went from {format_duration(before)} to {format_duration(after)}. It is "
             "not gated, since the driver may have served the earlier build from its cache"

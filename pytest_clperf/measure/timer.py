@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -53,6 +54,7 @@ class Timer:
         self._unnamed = 0
         self._build_options: list[str] = []
         self._build_time: float | None = None
+        self._built = hashlib.sha256()
         # Measured in each test: it drifts by a good part of a microsecond in a run.
         self._floor = cache(calibration.floor_timing)
 
@@ -183,6 +185,8 @@ class Timer:
         began = now()
         program = programs.build(self.context, self.device, source, words)
         self._build_time = (self._build_time or 0) + now() - began
+        text = Path(source).read_bytes() if isinstance(source, os.PathLike) else source
+        self._built.update(ascii((text, spelt)).encode())
         return program
 
     @property
@@ -247,6 +251,7 @@ class Timer:
         finished = assemble.finish(attempt, timing, floor, self._options, name)
         record = finished.record.replace(
             build_options=tuple(self._build_options),
+            build_digest=self._built.hexdigest()[:12] if self._build_time else None,
             checks=(*finished.record.checks, *checks),
             advice=(*finished.record.advice, *advice),
         )

@@ -168,6 +168,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, rename={"processes": "dr
     """Equal for two measurements only if they gave the device identical work."""
     first_call: float | None = None
     build_time: float | None = None
+    build_digest: str | None = None
     net_device_time: float | None = None
     overlap: float | None = None
     rates: dict[str, Rate] = {}

@@ -93,6 +93,7 @@ class Measuring:
             method_of=methods.get,
             rename=process.rename,
             progress=process.say,
+            on_program=state.programs.extend,
         )
         if job := item.stash.get(JOB, None):
             request = job.request

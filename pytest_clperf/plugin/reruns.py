@@ -117,6 +117,7 @@ class Reruns:
         request = RerunRequest(
             item.stash[IDENTITY].address,
             methods=[(record.key[1], record.method) for record in state.records],
+            programs=[str(path.resolve()) for path in state.programs],
             peaks=calibration.peaks,
             with_references=demands.saving or demands.baseline is not None,
             with_facts=state.is_auto,

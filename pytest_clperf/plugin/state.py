@@ -55,6 +55,7 @@ class TestState:
     body_run: BodyRun | None = None
     calibration: Calibration | None = None
     finished: list[Finished] = field(default_factory=list)
+    programs: list[Path] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     outcome: Any = "unfinished"
     in_body: bool = False

@@ -180,7 +180,8 @@ class WorkerPlugin:
         job = item.stash[JOB] = Job(request)
         job.take_turns = partial(self._take_turns, item) if request.turns else None
         if self._isolation:
-            job.on_build, job.on_program = self._isolation.note_build, self._isolation.note_program
+            job.on_build = self._isolation.note_build
+            job.on_program = partial(self._isolation.note_program, request.programs)
         # The next test is not known when one ends, so its module's fixtures stay until now.
         _tear_down(item.session, keeping=item)
         try:

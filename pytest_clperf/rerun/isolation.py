@@ -11,7 +11,7 @@ import re
 import site
 import sys
 import sysconfig
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from importlib import metadata
 from importlib.machinery import ModuleSpec, PathFinder
@@ -113,11 +113,10 @@ class Isolation:
         if self.is_ours(path.resolve()):
             self._used = f"the other side built {path}, which is in the working tree, {_CURE}"
 
-    def note_program(self, files: Sequence[Path]) -> None:
+    def note_program(self, our_files: Collection[str], files: Sequence[Path]) -> None:
         """An interpreter may be shared, if a file among its arguments is the other side's own."""
         paths = [each.resolve() for each in files]
-        own = (p.is_relative_to(self._checkout.theirs) and not self.is_ours(p) for p in paths)
-        if paths and (self.is_ours(paths[0]) or not any(own)):
+        if paths and (self.is_ours(paths[0]) or all(str(each) in our_files for each in paths)):
             self._used = (
                 f"both sides would run one file, {files[0]}. Name the program, or a script that "
                 "starts it, by its path in the project, and build it with --cl-against-setup"

@@ -35,6 +35,8 @@ class RerunRequest(Message):
     wanted: list[Name] | None = None
     methods: list[tuple[Name, Method]] = []
     peaks: dict[str, float | str] = {}
+    programs: list[str] = []
+    """The programs that the test ran in the parent, and the files among their arguments."""
     effort: float = 1.0
     with_references: bool = False
     with_facts: bool = False

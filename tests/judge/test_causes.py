@@ -179,6 +179,12 @@ def test_remarks(new, remark):
     assert found[0].startswith(remark) if remark else found == []
 
 
+def test_a_slower_build_of_the_same_source_is_the_caches_doing():
+    old, new = (call(build_time=time, build_digest="a") for time in (0.1, 3))
+    assert causes(old, new) == []
+    assert causes(old, new.replace(build_digest="b"))[0].startswith("build_time went")
+
+
 def test_a_quick_build_and_a_programs_host_time_get_no_remark():
     assert causes(call(build_time=0.01), call(build_time=0.4)) == []
     assert causes(call(subject="program"), call(subject="program", host=1)) == []
