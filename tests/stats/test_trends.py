@@ -106,7 +106,7 @@ def test_a_level_is_noisy_if_it_could_hide_a_change_past_the_limit(noise, is_noi
 
 
 def test_a_run_between_two_levels_could_belong_to_either():
-    (step,) = find_trend(zigzag([1] * 20, 0.01) + [1.05] + zigzag([1.1025] * 20, 0.01)).steps
+    (step,) = find_trend([*zigzag([1] * 20, 0.01), 1.05, *zigzag([1.1025] * 20, 0.01)]).steps
     assert (step.earliest, step.latest) == (20, 21)
 
 
