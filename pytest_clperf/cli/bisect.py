@@ -166,10 +166,9 @@ def _ends(top: Path, good: str, bad: str) -> tuple[str, str]:
     if base == found[1]:
         raise SettingError(f"{good} is newer than {bad}. Name the older, good commit first.")
     if base != found[0]:
-        cure = f"Start from their merge base, {good}...{bad}"
-        raise SettingError(
-            f"{good} is no ancestor of {bad}. {cure if base else why_no_commit(top, f'{good}...{bad}')}"
-        )
+        both = f"{good}...{bad}"
+        cure = f"Start from their merge base, {both}" if base else why_no_commit(top, both)
+        raise SettingError(f"{good} is no ancestor of {bad}. {cure}")
     return found[0], found[1]
 
 

@@ -80,7 +80,7 @@ class CheckedOutCommits:
                 "--setup if the tests need a build."
             )
         self._newer.update(() if self._bad_has_tests else tests)
-        found = {}
+        found: dict[tuple[str, Name], Record] = {}
         for test in tests:
             try:
                 judged = self._compare_test(good, self._bad, test, (), len(tests))

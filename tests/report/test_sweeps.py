@@ -13,9 +13,9 @@ def case(tile, microseconds, **fields):
 def test_cases_are_ordered_by_their_values():
     values = [-4, 0.25, 0.5, 8, 16, 128]
     records = [case(value, 1).replace(test=f"t[id{-at}]") for at, value in enumerate(values)]
-    assert sorted(records[::-1], key=order) == records
+    assert sorted(records, key=order, reverse=True) == records[::-1]
     words = [case(word, 1) for word in ("2x8", "2x16", "16x2")]
-    assert sorted(words[::-1], key=order) == words
+    assert sorted(words, key=order, reverse=True) == words[::-1]
 
 
 def test_a_lead_within_the_noise_is_a_tie():
