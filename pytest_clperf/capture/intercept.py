@@ -126,7 +126,7 @@ def _count_bytes(log: Log, name: str, given: Mapping[str, Any], result: Any) -> 
         return
     if "region" in given:
         images = (each for each in memories if isinstance(each, _cl.Image))
-        element = next((each.get_image_info(cl.image_info.ELEMENT_SIZE) for each in images), 1)
+        element: Any = next((each.get_image_info(cl.image_info.ELEMENT_SIZE) for each in images), 1)
         size = math.prod(given["region"]) * element
     elif "hostbuf" in given or name == "map_buffer":
         size = memoryview(given["hostbuf"] if "hostbuf" in given else result[0]).nbytes
@@ -190,7 +190,7 @@ def rebinder() -> Rebinder:
 @cache
 def _methods() -> list[tuple[type, str, object]]:
     def allocating(function: Function) -> Function:
-        return _after(function, lambda _, memory: memory is None or _count_memory(memory))
+        return _after(function, lambda _, memory: None if memory is None else _count_memory(memory))
 
     wrappers: dict[str, Callable[[Function], object]] = {
         "MemoryMap.release": lambda f: _transferring(f, "unmap"),

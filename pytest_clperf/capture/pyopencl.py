@@ -120,7 +120,7 @@ class PyopenclRecorder:
         return None if devices.has_profiling(queue) else problems.NO_PROFILING
 
 
-def _stamps(event: cl.Event) -> list[int]:
+def _stamps(event: Any) -> list[int]:
     try:
         return [event.get_profiling_info(each) for each in _STAMPS]
     except cl.Error:  # the checks on each sample turn this into a reason
