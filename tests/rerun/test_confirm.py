@@ -42,7 +42,7 @@ def test_a_slowdown_is_confirmed_twice_and_a_slow_process_is_forgiven():
     record, reruns = settle(COMPARING, measured(400e-6), measured(400e-6))
     assert (record.verdict, reruns) == ("slower", 2)
     record, reruns = settle(COMPARING, measured(400e-6), measured())
-    assert (record.verdict, reruns) == ("ok", 1)
+    assert (record.verdict, reruns) == ("ok", 2)
 
 
 def test_doubt_ends_as_inconclusive():
@@ -82,7 +82,7 @@ def test_a_cpus_median_is_in_doubt_while_its_quickest_call_holds_the_limit():
 
 
 def test_saving_takes_more_processes_where_they_disagree():
-    steady = measured().replace(processes=(made_up.draw(100e-6),))
+    steady = measured().replace(processes=made_up.call().processes[:1])
     assert len(settle(Demands(saving=True), steady, steady)[0].processes) == 3
     assert len(settle(Demands(saving=True), steady, measured(115e-6))[0].processes) == 6
     assert len(settle(Demands(saving=True, processes=4), steady, steady)[0].processes) == 4
