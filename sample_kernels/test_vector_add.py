@@ -13,6 +13,7 @@ def test_vector_add(cl_timer, sized, random_array):
     cl_timer.measure(
         lambda: add(cl_timer.queue, (n,), None, a_dev.data, b_dev.data, total.data),
         bytes=3 * a.nbytes,
+        cache="cold",
     )
 
     np.testing.assert_array_equal(total.get(), a + b)

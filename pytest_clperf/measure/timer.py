@@ -177,16 +177,16 @@ class Timer:
 
     def build(self, source: PathLike, options: Sequence[str] | str = ()) -> cl.Program:
         """A program built from source text, or from the path of a source file or a binary."""
-        if isinstance(source, os.PathLike):
-            self._options.on_build(Path(source))
         words = programs.split_options(options)
         if (spelt := programs.without_folders(words)) and spelt not in self._build_options:
             self._build_options.append(spelt)
-        began = now()
-        program = programs.build(self.context, self.device, source, words)
+        files, began = [Path(source)] if isinstance(source, os.PathLike) else [], now()
+        program = programs.build(self.context, self.device, source, words, files.append)
         self._build_time = (self._build_time or 0) + now() - began
-        text = Path(source).read_bytes() if isinstance(source, os.PathLike) else source
-        self._built.update(ascii((text, spelt)).encode())
+        self._built.update(ascii((spelt, isinstance(source, str) and source)).encode())
+        for file in files:
+            self._options.on_build(file)
+            self._built.update(file.read_bytes())
         return program
 
     @property
