@@ -9,9 +9,13 @@ import shlex
 import sys
 from typing import NoReturn
 
+from pytest_clperf.config import settings
 from pytest_clperf.model.errors import SettingError
 
-_PYTEST = ("-q", "--no-header", "--noconftest", "-oaddopts=", "-pno:cacheprovider", "-rN")
+_PYTEST = (
+    *("-qq", "-rN", "--no-header", "--noconftest", "-oaddopts=", "-pno:cacheprovider"),
+    *("-k", "", "-m", ""),  # PYTEST_ADDOPTS may hold flags of ours, but must not deselect it
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,6 +36,7 @@ def run(args: argparse.Namespace) -> NoReturn:
     if not command:
         raise SettingError("give the program after --, as in: clperf run -- ./solver --size 1024")
     options = {name: getattr(args, name) for name in ("rounds", "warmup", "kernels")}
+    settings.parse_layer(options, settings.MEASURE_KEYWORDS, "run")
     given = {
         "name": args.name or shlex.join(command),
         "command": command,

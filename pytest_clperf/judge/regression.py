@@ -43,7 +43,7 @@ def compare(old: Record, new: Record, rule: Rule, origin: str, suite: int) -> Ju
     if _watches_whole_call(new) and "host_time" not in limits:
         found = _with_host_time(found, old, new, judge)
     worst, *others = sorted(found, key=_importance)
-    if _too_short(old, new):
+    if _too_short(old, new) and (worst.verdict != "slower" or worst.metric in COUNTS):
         worst = replace(worst, reason=f"{worst.reason}; {_TOO_SHORT}")
     unmentioned = ("ok", "inconclusive") if worst.verdict == "slower" else ("ok",)
     also = [

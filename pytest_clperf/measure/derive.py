@@ -76,6 +76,8 @@ def _warnings(attempt: Attempt, timing: Timing) -> Iterator[str]:
     if is_throttled(attempt.clocks):
         now, top = attempt.clocks["sm_mhz"], attempt.clocks["max_sm_mhz"]
         yield f"the GPU was throttled, to {now} of {top} MHz"
+    if timing.device_time is None and attempt.request.settings.capture != "host":
+        yield f"host times only: {timing.absent['device_time']}"
     if attempt.subject != "callable":
         return
     if varying := [

@@ -110,6 +110,8 @@ class Timer:
         from pytest_clperf.measure.program_attempt import ProgramAttempt, parse_program
 
         settings = self._settings(keywords, "cl_timer.run")
+        if self._calibration.wanted_recorder == "pyopencl":
+            raise SettingError("a program needs the native recorder: drop --cl-recorder=pyopencl")
         program = parse_program(command, cwd, env, input, settings)
         name, options = self._claim(settings.name), self._options
         options.on_program(program.files())

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from pytest_clperf.plugin.device_set import DeviceSet
     from pytest_clperf.plugin.measuring import Measuring
 
+_NO_LONGER = "not compared: it enqueued no OpenCL work, though it did in the baseline"
 _NO_FORK = (
     "pytest-forked runs a test in a fork of this process, where OpenCL drivers hang. Leave out "
     "--forked and the forked marker: pytest-clperf starts fresh processes where it needs them."
@@ -176,6 +177,7 @@ class TestHooks:
             return report
         if report.failed and call.excinfo and isinstance(call.excinfo.value, ClperfError):
             own = [each for each in call.excinfo.traceback if each.path == item.path]
+            own = [] if items.given_id(item) else own
             where = f"\n(at {item.location[0]}:{own[-1].lineno + 1})" if own else ""
             report.longrepr = f"{call.excinfo.typename}: {call.excinfo.value}{where}"
         # An expected failure is reported as skipped, and is no baseline either.
@@ -199,6 +201,9 @@ class TestHooks:
         if not state.finished and state.has_limits and state.outcome != "failed":
             why = "was skipped" if state.outcome == "skipped" else "made no measurement"
             state.notes.append(f"limits were not checked: the test {why}")
+        if state.is_auto and state.outcome == "passed" and not state.body_run:
+            baseline, test = self._process.baseline, item.stash[items.IDENTITY].test
+            state.notes += [_NO_LONGER] if baseline and baseline.entries(test) else []
         disabled = bool(state.finished) and self._process.benchmark.disabled
         account = state.account(with_measurements=not disabled)
         return dumps(account) if self._process.is_xdist_worker else account

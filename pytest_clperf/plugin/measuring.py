@@ -8,7 +8,7 @@ import unittest
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from inspect import iscoroutinefunction
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -77,7 +77,7 @@ class Measuring:
         params, is_kept = items.parameters_of(item), process.saving or run.compares
         methods = self._methods(item, state.calibration.info)
         is_older = any(each.recorder == "pyopencl" for each in methods.values())
-        if is_older and state.calibration.recorder() == "native":
+        if is_older and run.recorder == "auto" and state.calibration.recorder() == "native":
             state.notes.append(_OLDER_WAY)
         options = TimerOptions(
             test=item.stash[items.IDENTITY].test,
@@ -130,13 +130,22 @@ class Measuring:
         state = item.stash.get(STATE, None)
         if state is None or not state.is_auto or self._process.benchmark.disabled:
             return (yield)
-        is_case = isinstance(getattr(item, "instance", None), unittest.TestCase)
-        if is_case and isinstance(item, pytest.Function) and not iscoroutinefunction(item.obj):
+        if isinstance(item, pytest.Function) and isinstance(item.instance, unittest.TestCase):
             # Its `setUp` and `tearDown` run in this phase too, and are fixtures.
-            item.obj = self._recording(state)(item.obj)
+            item.obj = self._recorded(item.obj, state)
+            if iscoroutinefunction(item.obj):  # pytest leaves unittest to look that kind up
+                setattr(item.instance, item.name, item.obj)
             return (yield)
         with self._recording(state):
             return (yield)
+
+    def _recorded(self, method: Any, state: TestState) -> Any:
+        @functools.wraps(method)
+        async def awaited() -> Any:
+            with self._recording(state):
+                return await method()
+
+        return awaited if iscoroutinefunction(method) else self._recording(state)(method)
 
     @contextlib.contextmanager
     def _recording(self, state: TestState) -> Iterator[None]:

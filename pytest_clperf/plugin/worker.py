@@ -202,7 +202,10 @@ class WorkerPlugin:
         if isinstance(item, pytest.Function) and item.cls:  # each run gets a new instance
             vars(item).pop("_instance", None)
             item.obj = None
+        names = dict(item.dtest.globs) if isinstance(item, pytest.DoctestItem) else {}
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+        if isinstance(item, pytest.DoctestItem):  # which empties them
+            item.dtest.globs.update(names)
 
     def _worst(self) -> pytest.TestReport | None:
         return min(

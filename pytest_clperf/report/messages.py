@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -21,7 +22,7 @@ _STRICT = " (which fails under --cl-strict)"
 
 def short_name(record: Record) -> str:
     """Its label without the file."""
-    return (record.test.partition("::")[2] or record.test) + record.suffix
+    return re.sub(r"^[^\s[]+?::", "", record.test) + record.suffix
 
 
 def trailer(record: Record) -> str:

@@ -26,6 +26,7 @@ from pytest_clperf.rerun.checkout import Checkout
 _SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 # What may stand between the paths in a variable, in the order in which they are tried.
 _SEPARATORS = (f"({os.pathsep})", r"([;,\n])", r"""(["'=])""", r"(\s+)", r"(^-[IL])")
+_INTERPRETER = re.compile(r"(python|pypy|[bd]ash|z?sh|perl|julia)[\d.]*$")
 _PACKAGE_HOMES = ("", "src", "python", "lib")
 _CURE = (
     "so both sides would time the same code. Install the project in editable mode "
@@ -114,9 +115,13 @@ class Isolation:
             self._used = f"the other side built {path}, which is in the working tree, {_CURE}"
 
     def note_program(self, our_files: Collection[str], files: Sequence[Path]) -> None:
-        """An interpreter may be shared, if a file among its arguments is the other side's own."""
-        paths = [each.resolve() for each in files]
-        if paths and (self.is_ours(paths[0]) or all(str(each) in our_files for each in paths)):
+        """An interpreter or a launcher may be shared, if what it runs is the other side's own."""
+        if not files:
+            return
+        program, *arguments = (each.resolve() for each in files)
+        own = [each for each in arguments if str(each) not in our_files]
+        runs_own = any(_INTERPRETER.match(program.name) or os.access(p, os.X_OK) for p in own)
+        if self.is_ours(program) or (str(program) in our_files and not runs_own):
             self._used = (
                 f"both sides would run one file, {files[0]}. Name the program, or a script that "
                 "starts it, by its path in the project, and build it with --cl-against-setup"

@@ -40,6 +40,23 @@ class Case(unittest.TestCase):
     def setUp(self): solve()
     def test_method(self): self.assertGreater(solve(), 0)
 """
+MORE = """
+import unittest, pytest
+from library import solve
+
+def test_fails(): assert solve() < 0
+def test_skips(): solve(), pytest.skip()
+
+class Failing(unittest.TestCase):
+    def test_method(self): self.assertLess(solve(), 0)
+
+class Waiting(unittest.IsolatedAsyncioTestCase):
+    def setUp(self): solve()
+    async def test_async(self): solve()
+
+def documented():
+    ">>> _ = solve()"
+"""
 
 
 @pytest.fixture
@@ -52,18 +69,13 @@ def suite(project):
 
 
 def test_each_body_is_one_measurement_and_keeps_its_outcome(suite):
-    more = """
-        def test_fails(): assert solve() < 0
-        def test_skips(): solve(), pytest.skip()
-        class Failing(unittest.TestCase):
-            def test_method(self): self.assertLess(solve(), 0)
-    """
-    suite.write("test_more.py", "import unittest, pytest\nfrom library import solve\n")
-    with (suite.path / "test_more.py").open("a") as file:
-        file.write(more.replace("\n        ", "\n"))
-    found = suite.run("--cl-auto", *SAVE).expect(1, passed=4, failed=2, skipped=1)
+    suite.write("test_more.py", MORE)
+    found = suite.run("--cl-auto", "--doctest-modules", *SAVE).expect(
+        1, passed=6, failed=2, skipped=1
+    )
     saved = suite.saved()
-    assert set(saved) == {"test_first", "test_with_fixture", "test_method"}
+    tests = {"test_first", "test_with_fixture", "test_method", "test_async"}
+    assert set(saved) == {*tests, "test_more.documented"}
     for each in saved.values():
         assert (each["counts"]["launches"], each["counts"]["builds"]) == (1, 0)
     assert "test_no_opencl" not in found.text
@@ -78,6 +90,8 @@ def test_order_does_not_matter_and_a_slowed_kernel_and_an_added_copy_are_named(s
     suite.run(*gate, "-k", "method").expect(1, "1 → 2", failed=1)
     suite.write("copies.txt", "1")
     suite.work(SLOW).run(*gate, "-k", "first").expect(1, "is slower", "spin", failed=1)
+    suite.tests(SUITE.replace("assert solve() > 0", "pass", 1))
+    suite.run(*gate, "-k", "first").expect(1, "no OpenCL work, though it did in the baseline")
 
 
 def test_against_the_marker_measures_one_test(suite):

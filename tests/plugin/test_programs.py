@@ -41,10 +41,11 @@ def test_a_program_is_a_measurement_and_each_failure_has_its_cause(project, work
 
 def test_the_command_needs_no_test_file_and_gates_by_name(project, worker):
     project.write("conftest.py", "raise RuntimeError")
-    quick = ("run", "--rounds=1", "--name=solver")
-    project.clperf(*quick, *SAVE, "--", worker, "3").expect(0, "solver", "bump")
+    quick = ("run", "--rounds=1", "--name=solver a::b")
+    project.clperf(*quick, *SAVE, "--", worker, "3").expect(0, "solver a::b", "bump")
     project.clperf(*quick, COUNTS, "--", worker, "4").expect(1, "3 → 4", "Clperf-Accept: solver")
     project.clperf("run", "--", "./absent").expect(1, "./absent")
+    project.clperf("run", "--rounds=0", "--", worker).expect(4, "1 or more")
     project.clperf("run", "./app").expect(4, "give the program after --")
 
 

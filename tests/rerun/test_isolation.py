@@ -54,11 +54,12 @@ def test_a_file_of_the_working_tree_is_reported_once(isolation, sides):
 
 def test_a_program_or_a_file_that_it_is_given_must_be_the_other_sides_own(isolation, sides):
     ours, theirs, shell = sides[0] / "app", sides[1] / "app", sides[0].parent / "sh"
-    ran = [str(ours), str(shell)]
+    installed = sides[0].parent / "solver"
+    ran = [str(ours), str(shell), str(installed)]
     for own in ([theirs], [shell, theirs], [sides[0].parent / "built in tmp_path"]):
         isolation.note_program(ran, own)
         assert isolation.breach() is None
-    for shared in ([ours], [shell], [shell, ours], [ours, theirs]):
+    for shared in ([ours], [shell], [shell, ours], [ours, theirs], [installed, sides[1] / "input"]):
         isolation.note_program(ran, shared)
         assert f"both sides would run one file, {shared[0]}" in isolation.breach()
 

@@ -61,7 +61,8 @@ def record_program(
             result, timed_out, done = _run(command, cwd, variables, input, timeout)
         except OSError as error:
             raise MeasurementError(
-                f"cannot start {command[0]}: {error}. Check that it is built and executable, and "
+                f"cannot start {command[0]}: {error}. Check that it is built (on the other side, "
+                "by --cl-against-setup) and executable, and "
                 f"that its path is right from {Path(cwd or '.').resolve()}."
             ) from None
         cpu = _children_cpu() - cpu
