@@ -13,7 +13,8 @@ from pytest_clperf.judge import regression
 from pytest_clperf.judge.baseline import Baseline
 from pytest_clperf.judge.outcome import Outcome, compared_nothing, outcome_of
 from pytest_clperf.model.errors import SettingError
-from pytest_clperf.model.records import Record, Run
+from pytest_clperf.model.records import Record
+from pytest_clperf.model.runs import Run
 from pytest_clperf.report import messages, terminal
 from pytest_clperf.report.files import check_report_path, write_report
 from pytest_clperf.store.find import Finder

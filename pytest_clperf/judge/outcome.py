@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pytest_clperf.model.records import Check, Record, Run
+from pytest_clperf.model.records import Check, Record
+from pytest_clperf.model.runs import Run
 from pytest_clperf.model.units import some_of
 
 STATUSES = (

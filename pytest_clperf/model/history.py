@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from pytest_clperf.model.records import Commit, Record
+from pytest_clperf.model.records import Record
+from pytest_clperf.model.runs import Commit
 
 
 @dataclass(frozen=True, slots=True)

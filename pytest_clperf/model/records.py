@@ -18,7 +18,6 @@ FORMAT = 1
 Name = str | int
 """A measurement's name, or its number among its test's unnamed ones."""
 TestOutcome = Literal["passed", "failed", "skipped", "unfinished"]
-Ending = Literal["finished", "killed", "interrupted", "stopped", "collection failed"]
 VerdictName = Literal["slower", "inconclusive", "incomparable", "new", "faster", "ok"]
 WORST_FIRST: tuple[VerdictName, ...] = (
     "slower",
@@ -268,37 +267,3 @@ class Measurement:
     """Every sample of the headline, as doubles."""
     trace: tuple[TracedCall, ...] = ()
     """A few timed calls, kept only for `--cl-trace`."""
-
-
-@dataclass(frozen=True, slots=True)
-class Commit:
-    id: str = ""
-    """Empty outside version control."""
-    branch: str = ""
-    dirty: bool = False
-
-    def __str__(self) -> str:
-        if not self.id:
-            return "no commit"
-        return self.id[:10] + (" with uncommitted changes" if self.dirty else "")
-
-
-@dataclass(frozen=True, slots=True)
-class Run:
-    """The measurements of one pytest run."""
-
-    name: str
-    """The stem of its file, or what to call the current run."""
-    when: str
-    """ISO 8601, UTC."""
-    commit: Commit
-    records: tuple[Record, ...]
-    ending: Ending = "finished"
-    unmeasured: tuple[str, ...] = ()
-    """The tests that use the timer, and failed before they had a measurement."""
-    other_failures: tuple[str, ...] = ()
-    """The other tests that failed."""
-    retired: tuple[str, ...] = ()
-    """`Record.place` of what the baseline had and this run, under `--cl-accept`, did not."""
-    compared_nothing: bool = False
-    """The run failed for that reason, so its measurements cannot become `last`."""

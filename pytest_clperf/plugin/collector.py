@@ -12,7 +12,8 @@ import pytest
 
 from pytest_clperf.judge.outcome import Outcome, compared_nothing, outcome_of
 from pytest_clperf.model.errors import ClperfError, SettingError
-from pytest_clperf.model.records import Commit, Ending, Measurement, Run
+from pytest_clperf.model.records import Measurement
+from pytest_clperf.model.runs import Commit, Ending, Run
 from pytest_clperf.model.text import printable
 from pytest_clperf.plugin import remarks
 from pytest_clperf.plugin.account import Account, Filing

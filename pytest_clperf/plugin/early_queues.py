@@ -1,6 +1,7 @@
 """Give profiling to a pyopencl queue that is made while a test module is imported.
 
-The module may set a driver's variables first, so OpenCL is left alone until it makes a queue.
+The module may set a driver's variables first, so OpenCL is left alone until it asks for
+the platforms.
 """
 
 from __future__ import annotations
@@ -17,21 +18,20 @@ import pytest
 
 
 @contextlib.contextmanager
-def before_each_queue(prepare: Callable[[], None]) -> Iterator[None]:
+def before_first_use(prepare: Callable[[], None]) -> Iterator[None]:
     with pytest.MonkeyPatch.context() as patch:
 
         def wrap(pyopencl: ModuleType) -> None:
-            plain = pyopencl.CommandQueue.__init__
-
-            def make(*args: Any, **kwargs: Any) -> None:
+            def get_platforms() -> Any:
+                patch.undo()  # `prepare` asks for the platforms too
                 prepare()
-                plain(*args, **kwargs)
+                return pyopencl.get_platforms()
 
-            patch.setattr(pyopencl.CommandQueue, "__init__", make)
+            patch.setattr(pyopencl, "get_platforms", get_platforms)
 
         finder = _AfterImport(wrap)
-        if "pyopencl._cl" in sys.modules:
-            wrap(sys.modules["pyopencl._cl"])
+        if "pyopencl" in sys.modules:
+            wrap(sys.modules["pyopencl"])
         else:
             sys.meta_path.insert(0, finder)
         try:
@@ -45,7 +45,7 @@ class _AfterImport:
         self._then = then
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
-        if name != "pyopencl._cl":
+        if name != "pyopencl":
             return None
         sys.meta_path.remove(self)
         spec: Any = importlib.util.find_spec(name)

@@ -78,9 +78,9 @@ class Entry:
         is_module = isinstance(collector, pytest.Module) and os.access(collector.path, os.R_OK)
         if not is_module or b"cl_timer" not in collector.path.read_bytes():
             return (yield)
-        from pytest_clperf.plugin.early_queues import before_each_queue
+        from pytest_clperf.plugin.early_queues import before_first_use
 
-        with before_each_queue(self._start_recorders):
+        with before_first_use(self._start_recorders):
             return (yield)
 
     def _start_recorders(self) -> None:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pytest_clperf.model.records import Run
+from pytest_clperf.model.runs import Run
 from pytest_clperf.model.units import format_tally, some_of
 from pytest_clperf.plugin.account import Account
 from pytest_clperf.plugin.flags import flag_of

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_clperf.model.errors import ClperfError, StoreError
-from pytest_clperf.model.records import Run
+from pytest_clperf.model.runs import Run
 from pytest_clperf.plugin.process import Process
 from pytest_clperf.store import files, runs
 from pytest_clperf.store.journal import Journal, write_run

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from pytest_clperf.judge.outcome import Outcome
-from pytest_clperf.model.records import Run
+from pytest_clperf.model.runs import Run
 from pytest_clperf.model.text import printable
 from pytest_clperf.model.units import format_tally
 from pytest_clperf.report import messages

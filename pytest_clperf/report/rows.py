@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from pytest_clperf.judge.outcome import STATUSES, Outcome, fails, status_of
 from pytest_clperf.model import units
-from pytest_clperf.model.records import DeviceInfo, Record, Run
+from pytest_clperf.model.records import DeviceInfo, Record
+from pytest_clperf.model.runs import Run
 from pytest_clperf.report import messages, sweeps
 from pytest_clperf.report.sweeps import natural as natural
 

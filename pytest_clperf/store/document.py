@@ -12,7 +12,8 @@ import msgspec
 
 from pytest_clperf.model import text
 from pytest_clperf.model.errors import StoreError
-from pytest_clperf.model.records import FORMAT, Commit, Ending, Run
+from pytest_clperf.model.records import FORMAT
+from pytest_clperf.model.runs import Commit, Ending, Run
 
 T = TypeVar("T")
 

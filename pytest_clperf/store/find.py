@@ -13,7 +13,8 @@ from typing import NamedTuple
 from pytest_clperf.judge.baseline import Baseline, Entry
 from pytest_clperf.judge.outcome import may_be_last
 from pytest_clperf.model.errors import SettingError, StoreError
-from pytest_clperf.model.records import Record, Run
+from pytest_clperf.model.records import Record
+from pytest_clperf.model.runs import Run
 from pytest_clperf.store import git, runs
 from pytest_clperf.store.index import Damage, Heading, Identity, Listing, identity_of, list_runs
 

@@ -11,7 +11,8 @@ from pytest_clperf.judge.saved import run_level
 from pytest_clperf.model.errors import SettingError, StoreError
 from pytest_clperf.model.history import History, Point, SavedRun, Track
 from pytest_clperf.model.metrics import KERNEL_PREFIX, METRICS, unit_of
-from pytest_clperf.model.records import DeviceInfo, Name, Record, Run
+from pytest_clperf.model.records import DeviceInfo, Name, Record
+from pytest_clperf.model.runs import Run
 from pytest_clperf.model.units import some_of
 from pytest_clperf.store import document, runs
 from pytest_clperf.store.branch import follow

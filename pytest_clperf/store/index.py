@@ -9,7 +9,8 @@ from typing import NamedTuple
 import msgspec
 
 from pytest_clperf.model.errors import StoreError
-from pytest_clperf.model.records import Name, Record, Run, TestOutcome, VerdictName
+from pytest_clperf.model.records import Name, Record, TestOutcome, VerdictName
+from pytest_clperf.model.runs import Run
 from pytest_clperf.store import document, runs
 
 Identity = tuple[tuple[str, Name], str, str]

@@ -14,7 +14,8 @@ from typing import Any, Literal
 import msgspec
 
 from pytest_clperf.config import naming
-from pytest_clperf.model.records import FORMAT, Commit, DeviceInfo, Record, Run
+from pytest_clperf.model.records import FORMAT, DeviceInfo, Record
+from pytest_clperf.model.runs import Commit, Run
 from pytest_clperf.store import document, files
 from pytest_clperf.store.document import commit_of as commit_of
 from pytest_clperf.store.journal import write_run

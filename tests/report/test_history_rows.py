@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from repository import repo_fixture  # noqa: F401
 
 from pytest_clperf.model.history import History, Point, SavedRun, Track
-from pytest_clperf.model.records import Commit, KernelSummary, Rate
+from pytest_clperf.model.records import KernelSummary, Rate
+from pytest_clperf.model.runs import Commit
 from pytest_clperf.report.history_rows import track_rows
 from pytest_clperf.store.history import load_history
 

@@ -13,16 +13,15 @@ from typing import Any
 
 from pytest_clperf.model.metrics import COUNTS, HEADLINE, KERNEL_PREFIX, TIME_METRICS
 from pytest_clperf.model.records import (
-    Commit,
     DeviceInfo,
     Judgement,
     KernelSummary,
     ProcessResult,
     Record,
-    Run,
     Summary,
     VerdictName,
 )
+from pytest_clperf.model.runs import Commit, Run
 from pytest_clperf.stats import estimators
 from pytest_clperf.store.runs import record_to_json
 
