@@ -57,6 +57,8 @@ class Timer:
         self._built = hashlib.sha256()
         # Measured in each test: it drifts by a good part of a microsecond in a run.
         self._floor = cache(calibration.floor_timing)
+        like = options.method_of(1)
+        self._primed = like.primed if like else calibration.info.kind == "gpu"
 
     def __call__(self, fn: Callable[..., object], /, *args: Any, **kwargs: Any) -> Timing:
         """Time `fn(*args, **kwargs)`."""
@@ -193,10 +195,8 @@ class Timer:
 
     @property
     def floor(self) -> Timing | None:
-        """The timing of an empty kernel. None on a device that cannot build one."""
-        like = self._options.method_of(1)
-        primed = like.primed if like else self._calibration.info.kind == "gpu"
-        floor = self._guarded(lambda: self._floor(primed))
+        """An empty kernel, timed as the last measurement was. None if it cannot be built."""
+        floor = self._guarded(lambda: self._floor(self._primed))
         return None if isinstance(floor, str) else floor
 
     @property
@@ -247,8 +247,9 @@ class Timer:
         advice: Sequence[str] = (),
     ) -> Timing:
         floor: Timing | str = "--benchmark-disable times no empty kernel"
+        self._primed = attempt.method.primed
         if not self._options.disabled:
-            floor = self._floor(attempt.method.primed)
+            floor = self._floor(self._primed)
         timing = derive.complete(attempt, replace(timing, build_time=self._build_time), floor)
         finished = assemble.finish(attempt, timing, floor, self._options, name)
         record = finished.record.replace(

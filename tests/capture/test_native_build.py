@@ -19,7 +19,7 @@ library.PATH = pathlib.Path(sys.argv[1])
 def python(script, *arguments, **options):
     command = [sys.executable, "-c", WITH_LIBRARY + script, *arguments]
     done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, **options)
-    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
+    assert done.returncode == 0, done.stdout[-4000:] + done.stderr
     return done.stdout
 
 
@@ -43,8 +43,9 @@ def test_the_recorders_tests_pass_under_the_sanitizers(tmp_path):
     variables = {
         "LD_PRELOAD": " ".join(runtimes),
         "ASAN_OPTIONS": f"{options}:protect_shadow_gap=0",
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
-    script = "import pytest; sys.exit(pytest.main(['-qsx', '-p', 'no:clperf', *sys.argv[2:]]))"
+    script = "import pytest; sys.exit(pytest.main(['-qsx', *sys.argv[2:]]))"
     names = "counts", "facts", "native", "native_program"
     tests = [f"tests/capture/test_{name}.py" for name in names]
     assert " passed" in python(script, built, *tests, env=os.environ | variables)

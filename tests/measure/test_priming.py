@@ -177,3 +177,9 @@ def test_the_default(cl_timer, spin, steps, monkeypatch, kind, options, baseline
     if baseline is not None:
         compared_with(cl_timer, baseline)
     assert (cl_timer.measure(spin, **options).primed, bool(steps)) == (expected, expected)
+
+
+def test_the_floor_is_timed_like_the_last_measurement(cl_timer, spin, steps):
+    for primed in True, False:
+        timing = cl_timer.measure(spin, **PRIMED | {"primed": primed})
+        assert timing.primed == cl_timer.floor.primed == primed

@@ -6,7 +6,8 @@ import pytest
 from harness import ONE_TEST
 
 
-def test_a_run_with_no_opencl_test_pays_and_prints_nothing(project):
+def test_a_run_with_no_opencl_test_pays_and_prints_nothing(project, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # other plugins may import numpy
     project.write("conftest.py", "")
     project.write(
         "test_plain.py",
@@ -20,7 +21,8 @@ def test_a_run_with_no_opencl_test_pays_and_prints_nothing(project):
             assert not {"numpy", "pyopencl", "scipy", "filelock"} & set(sys.modules)
         """,
     )
-    assert "clperf" not in project.run("-q").expect(0, passed=1).text
+    found = project.run("-q", "-pbenchmark", "-pclperf").expect(0, passed=1)
+    assert "clperf" not in found.text
 
 
 def test_each_device_gets_the_test_and_its_own_fixtures(pocl, monkeypatch):

@@ -2,11 +2,12 @@
 
 import made_up
 import pytest
-from playwright.sync_api import expect
 
 from pytest_clperf.cli import main
 from pytest_clperf.model.records import KernelSummary
 from pytest_clperf.model.text import printable
+
+expect = pytest.importorskip("playwright.sync_api").expect
 
 TEST = f"test_k.py::test_k[{made_up.HOSTILE}]"
 GOOD, BAD = (made_up.commit_id(number)[:10] for number in (60, 70))

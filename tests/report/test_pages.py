@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import made_up
 import pytest
-from playwright.sync_api import expect
 
 from pytest_clperf.judge.outcome import outcome_of
 from pytest_clperf.model.records import Check, KernelSummary, Rate
 from pytest_clperf.model.text import printable
 from pytest_clperf.report.files import write_report
+
+expect = pytest.importorskip("playwright.sync_api").expect
 
 HOSTILE, SHOWN = made_up.HOSTILE, printable(made_up.HOSTILE)
 PATIENCE = 60_000
