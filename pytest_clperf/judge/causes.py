@@ -143,7 +143,14 @@ def _detail(key: Key, changes: Mapping[Key, str], old: Record, new: Record) -> s
         known = all(name in side.kernels and side.kernels[name].code for side in (old, new))
         digests = {old.work_digest, new.work_digest}
         other_input = None not in digests and len(digests) == 2 and not _changes(old, new)
-        return ("same code and geometry" + "; other arguments or data" * other_input) * known
+        # A driver maps a buffer's pages when a kernel first uses them, within that kernel's time.
+        before, after = (side.counts.get("allocations", 0) for side in (old, new))
+        allocates = "allocations" in exact.changed_counts(old, new) and after > before
+        return known * (
+            "same code and geometry"
+            + "; other arguments or data" * other_input
+            + f"; {before} → {after} allocations, and new memory is slow at first use" * allocates
+        )
     if not (old.counts and new.counts) or key not in _COUNTS_OF:
         return ""
     return "same counts: look at the host's own code" if key == _HOST else "same number and size"

@@ -100,6 +100,15 @@ def test_a_disturbed_process_does_not_inflate_the_kernel_that_grew():
     assert words(causes(call(), disturbed)) == ["k +100 µs same code and geometry"]
 
 
+def test_a_kernel_that_slows_down_on_new_memory_names_the_allocations():
+    kept, fresh = ({"allocations": count} for count in (0, 1))
+    assert words(causes(call(counts=kept), call(3e-4, counts=fresh)))[0] == (
+        "k +200 µs same code and geometry; 0 → 1 allocations, and new memory is slow at first use"
+    )
+    freed = words(causes(call(counts=fresh), call(3e-4, counts=kept)))
+    assert freed[0] == "k +200 µs same code and geometry"
+
+
 def test_a_bracket_blames_the_device_as_a_whole():
     old, new = (call(time).replace(kernels={}, launches=None) for time in (1e-4, 3e-4))
     assert words(causes(old, new)) == ["device +200 µs"]
