@@ -16,9 +16,9 @@ from against_rates import SIZE
 COUNT, CHANGED, WORK = 30, 15, 1.2
 
 
-def run(device: str, size: float, proof: str | None) -> dict[str, Any]:
+def run(device: str, size: float, cleared: bool, proof: str | None) -> dict[str, Any]:
     """Without `proof`, a plain run."""
-    knobs = {"count": COUNT, "size": size, "changed": [CHANGED]}
+    knobs = {"count": COUNT, "size": size, "changed": [CHANGED], "cleared": cleared}
     with tempfile.TemporaryDirectory() as scratch:
         old, new = (
             common.project(Path(scratch, name), "workloads", work=work, **knobs)
@@ -39,19 +39,20 @@ def main() -> None:
     parser = common.arguments(__doc__)
     parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--size", type=float, help="of the workloads")
+    parser.add_argument("--cleared", action="store_true", help="fill the outputs with zeros first")
+    parser.add_argument("--proof", nargs="+", choices=["on", "off"], default=["on", "off"])
     args = parser.parse_args()
-    size, log = args.size or SIZE[args.device], common.Log(args.results / "against-cost.jsonl")
+    suite = args.device, args.size or SIZE[args.device], args.cleared
+    log = common.Log(args.results / "against-cost.jsonl")
     turns = [
         {
-            proof: log.once(
-                f"{args.device} {size} {proof} {number}", partial(run, args.device, size, proof)
-            )
-            for proof in (None, "on", "off")
+            proof: log.once(f"{suite} {proof} {number}", partial(run, *suite, proof))
+            for proof in (None, *args.proof)
         }
         for number in range(args.turns)
     ]
     rows = []
-    for proof in ("on", "off"):
+    for proof in args.proof:
         ratios = [turn[proof]["seconds"] / turn[None]["seconds"] for turn in turns]
         tests = [test for turn in turns for test in turn[proof]["tests"]]
         changed = [t["verdict"] for t in tests if t["test"].endswith(f"-{CHANGED}]")]
