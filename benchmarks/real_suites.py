@@ -56,13 +56,13 @@ def main() -> None:
     unit = once("gated, plain", *gated)["seconds"]
     saving = once("save", *gated, "--cl-auto", "--benchmark-autosave")
     print(f"saving: {saving['seconds'] / unit:.1f} times a plain run")
-    copying = {"PYTHONPATH": f"{common.SUITES}{os.pathsep}{os.environ.get('PYTHONPATH', '')}"}
+    plugins = {"PYTHONPATH": f"{common.SUITES}{os.pathsep}{os.environ.get('PYTHONPATH', '')}"}
     rows = {
         "random order": once("random", *GATE, *gated, "-p", "randomly"),
         "-k": once("few", *GATE, *few),
         "-n 2": once("xdist", *GATE, *gated, "-n2"),
-        "slowed kernels": once("slowed", *GATE, *few, POCL_EXTRA_BUILD_FLAGS="-cl-opt-disable"),
-        "an added copy": once("copy", *GATE, *few, "-p", "extra_copy", **copying),
+        "slowed kernels": once("slowed", *GATE, *few, "-p", "unoptimised", **plugins),
+        "an added copy": once("copy", *GATE, *few, "-p", "extra_copy", **plugins),
     }
     for name, found in rows.items():
         verdicts = dict(Counter(test["verdict"] for test in found["tests"]))
