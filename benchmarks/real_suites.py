@@ -34,7 +34,7 @@ def run(suite: Path, *flags: str, **variables: str) -> dict[str, Any]:
 
 def main() -> None:
     parser = common.arguments(__doc__)
-    parser.add_argument("suite", type=Path, help="a test file")
+    parser.add_argument("suite", type=Path, help="a test file or folder")
     parser.add_argument("--timed", default="", help="-k for the cost (default: every test)")
     parser.add_argument("--gated", default="", help="-k for the baseline (default: every test)")
     parser.add_argument("--few", required=True, help="-k for a few of those")
