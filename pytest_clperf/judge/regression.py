@@ -26,7 +26,7 @@ Rule = Callable[[Question], Judgement]
 _TRIPLED = 2.0
 _LARGE_SHARE = 0.05
 _TOO_SHORT = "the test is too short to hold its time to the limit, so its counts are watched too"
-_IDENTICAL = "the device's work is identical: the same binaries, geometry, arguments and data"
+IDENTICAL = "the device's work is identical: the same binaries, geometry, arguments and data"
 
 
 def compare(old: Record, new: Record, rule: Rule, origin: str, suite: int) -> Judgement:
@@ -173,7 +173,7 @@ def _compare_metric(old: Record, new: Record, asked: Question, rule: Rule) -> Ju
     provable = is_device_work(metric) and comparable.same_work(old, new)
     # A change beyond all noise means that the digest has missed something.
     if provable and found.change is not None and found.change < NOISE_AT_MOST - 1:
-        return replace(found, verdict="ok", reason=_IDENTICAL)
+        return replace(found, verdict="ok", reason=IDENTICAL)
     return found
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_clperf.judge.outcome import Outcome
+from pytest_clperf.judge.regression import IDENTICAL
 from pytest_clperf.model.records import Record
 from pytest_clperf.model.text import printable
 from pytest_clperf.model.units import format_duration, format_percent, format_tally, some_of
@@ -156,8 +157,9 @@ def _explanations(rows: Sequence[Row], strict: bool, width: int) -> Iterator[Lin
                 yield from _wrapped(
                     f"{row.name}: {messages.check_line(check, strict)}", width, style
                 )
-        if record.verdict == "ok":
-            for cause in row.causes:
+        if (judged := record.comparison) and judged.verdict == "ok":
+            proof = (IDENTICAL,) if judged.reason == IDENTICAL else ()
+            for cause in proof + row.causes:
                 shared.setdefault((cause, None), []).append(row.name)
         elif len(lines := messages.verdict_lines(record, strict)) == 1:
             shared.setdefault((lines[0], _colour(row)), []).append(row.name)

@@ -10,6 +10,7 @@ import pytest
 
 from pytest_clperf.judge.accepting import Acceptance
 from pytest_clperf.judge.outcome import outcome_of
+from pytest_clperf.judge.regression import IDENTICAL
 from pytest_clperf.model.records import Check, KernelSummary, Rate, Summary
 from pytest_clperf.report import messages, terminal
 
@@ -72,6 +73,14 @@ def test_changed_counts_show_when_the_verdict_is_ok():
     record = with_causes(made_up.judged("t.py::test_k", "ok"), "host: 1 → 2 waits")
     assert "test_k: host: 1 → 2 waits" in lines(record)
     assert "1 → 2 waits" in dict(messages.properties(record))["clperf_explanation"]
+
+
+def test_an_ok_that_rests_on_identical_work_says_so():
+    timed, proved = (made_up.judged(f"t.py::test_{name}", "ok", 0.5) for name in "ab")
+    proved = proved.replace(comparison=replace(proved.comparison, reason=IDENTICAL))
+    assert f" test_b: {IDENTICAL}" in text(timed, proved)
+    assert "test_a, " not in text(timed, proved)
+    assert "identical" not in text(timed)
 
 
 def test_junit_properties_are_valid_xml_whatever_the_name():
