@@ -34,8 +34,8 @@ def spin(cl_timer):
 IMPORTS = "import os, time\nfrom pathlib import Path\nimport numpy as np, pyopencl as cl, pytest\n"
 ONE_TEST = "def test_k(cl_timer, spin):\n    cl_timer(spin)\n"
 
-# No noise crosses these margins: thirty times the work, against a limit of five times.
-SLOW = 30
+# No noise crosses these margins: a hundred times the work, against a limit of five times.
+SLOW = 100
 WIDE = "--cl-max-regression=400%"
 SAVE = ("--benchmark-autosave", "--cl-processes=1")
 
