@@ -102,4 +102,4 @@ def test_a_counter_is_compared_like_any_metric(project):
         """
     )
     project.run(*SAVE).expect(0)
-    project.work(SLOW).run("--cl-baseline=last").expect(1, "ticks 1000 → 30000")
+    project.work(SLOW).run("--cl-baseline=last").expect(1, f"ticks 1000 → {1000 * SLOW}")
