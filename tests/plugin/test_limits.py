@@ -202,3 +202,24 @@ def test_the_table_fits_80_columns_and_gives_advice(project):
     found = project.run("-q").expect(0, "device host overhead noise verdict", "12 µs each")
     assert "at the device's floor" in found.text or "launch-bound" in found.text
     assert max(map(len, found.raw.splitlines())) <= 80
+
+
+def test_local_memory_is_limited_whether_declared_or_passed(pocl):
+    pocl.tests(
+        """
+        SOURCE = '''kernel void k(global float *out, local float *passed) {
+            local float declared[SIZE];
+            int i = get_local_id(0);
+            declared[i] = passed[i] = i;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            out[i] = declared[7 - i] + passed[7 - i];
+        }'''
+        @pytest.mark.clperf(max_local_memory="2kB")
+        @pytest.mark.parametrize(("declared", "passed"), [(8, 8), (1024, 8), (8, 1024)])
+        def test_k(cl_timer, declared, passed):
+            k = cl_timer.build(SOURCE.replace("SIZE", str(declared))).k
+            out = cl.Buffer(cl_timer.queue.context, cl.mem_flags.WRITE_ONLY, 32)
+            cl_timer(k, cl_timer.queue, (8,), (8,), out, cl.LocalMemory(4 * passed))
+        """
+    )
+    pocl.run().expect(1, "of kernel k: 4.13 kB, over", "max_local_memory", failed=2, passed=1)
