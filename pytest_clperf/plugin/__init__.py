@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import pytest
 
-from pytest_clperf.plugin import hookspecs
+from pytest_clperf.plugin import hookspecs, plain_imports
 from pytest_clperf.plugin.entry import ENTRY, Entry
 from pytest_clperf.plugin.fixtures import (
     _clperf_slug,
@@ -26,6 +26,7 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    config.add_cleanup(plain_imports.install())
     config.addinivalue_line(
         "markers",
         "clperf(**limits): limits and options for cl_timer's measurements, such as "

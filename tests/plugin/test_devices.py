@@ -25,6 +25,19 @@ def test_a_run_with_no_opencl_test_pays_and_prints_nothing(project, monkeypatch)
     assert "clperf" not in found.text
 
 
+def test_pytest_does_not_compile_the_installed_package_again(project):
+    project.hooks("pytest.register_assert_rewrite('pytest_clperf.measure')")  # as for a wheel
+    project.tests(
+        """
+        import inspect
+        def test_k(cl_timer):
+            assert "@pytest_ar" in globals()
+            assert "@pytest_ar" not in vars(inspect.getmodule(cl_timer))
+        """
+    )
+    project.run().expect(0, passed=1)
+
+
 def test_each_device_gets_the_test_and_its_own_fixtures(pocl, monkeypatch):
     monkeypatch.setenv("POCL_DEVICES", "basic pthread pthread")
     pocl.tests(
