@@ -9,6 +9,7 @@ from pytest_clperf.capture.pyopencl import PyopenclRecorder
 from pytest_clperf.capture.recorder import Recorder
 from pytest_clperf.model.calls import RecorderName
 from pytest_clperf.model.errors import SettingError
+from pytest_clperf.opencl.probes import Digester
 
 
 def choose(wanted: str, queue: cl.CommandQueue) -> tuple[RecorderName, str | None]:
@@ -24,5 +25,5 @@ def choose(wanted: str, queue: cl.CommandQueue) -> tuple[RecorderName, str | Non
     return ("pyopencl", obstacle) if obstacle else ("native", None)
 
 
-def make(name: RecorderName, queue: cl.CommandQueue) -> Recorder:
-    return native.NativeRecorder(queue) if name == "native" else PyopenclRecorder(queue)
+def make(name: RecorderName, queue: cl.CommandQueue, digester: Digester | None = None) -> Recorder:
+    return native.NativeRecorder(queue, digester) if name == "native" else PyopenclRecorder(queue)

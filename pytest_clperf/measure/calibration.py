@@ -20,7 +20,7 @@ from pytest_clperf.model.records import DeviceInfo
 from pytest_clperf.opencl import devices
 from pytest_clperf.opencl.clock import now
 from pytest_clperf.opencl.nvml import Clocks
-from pytest_clperf.opencl.probes import Launch, Probes
+from pytest_clperf.opencl.probes import Digester, Launch, Probes
 from pytest_clperf.opencl.watchdog import Watchdog
 from pytest_clperf.stats import estimators
 
@@ -161,6 +161,12 @@ class Calibration:
     def evictor(self) -> tuple[Launch, str | None]:
         self.watchdog.feed(_EXTRA_TIMEOUT)
         return self.probes.evictor()
+
+    @cached_property
+    def digester(self) -> Digester | None:
+        """Reading a GPU's buffers back is slow, and reading a CPU's is not."""
+        made = self._attempt(self.probes.digester) if self.info.kind == "gpu" else None
+        return None if isinstance(made, str) else made
 
     @property
     def _has_profiling(self) -> bool:

@@ -66,7 +66,8 @@ class CallableAttempt(Attempt):
         self.method = Method(name, "host" if why_host else capture, primed=False)
         self._may_bracket = is_auto and self.method.capture == "events" and not request.once
 
-        self._inner = recorder = choice.make(name, queue)
+        digester = calibration.digester if request.digest_inputs else None
+        self._inner = recorder = choice.make(name, queue, digester)
         with recorder:
             Caller(fn, queue.device, recorder, calibration.watchdog).drain()
         if why_host:

@@ -15,6 +15,8 @@ from pytest_clperf.opencl import programs
 from pytest_clperf.opencl.errors import explain
 
 Launch = Callable[[], object]
+Digester = tuple[cl.Kernel, cl.Buffer]
+"""A kernel that digests a buffer on the device, and its output."""
 MB = 2**20
 
 
@@ -84,6 +86,13 @@ class Probes:
         out = self._buffer(4 * lanes * items)
         launch = self._launch("flops", items, out, np.float32(0.5), np.float32(1), np.int32(steps))
         return [(64.0 * lanes * steps * items, launch)]
+
+    def digester(self) -> Digester:
+        """The native recorder sets the other arguments, and launches it."""
+        out = self._buffer(MB // 2)
+        kernel = self._probe("digest", out, out, np.uint32(0))
+        kernel.set_arg(0, out)
+        return kernel, out
 
     def evictor(self) -> tuple[Launch, str | None]:
         """A launch that pushes everything else out of the caches, and a warning if it may not."""

@@ -6,11 +6,12 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
-from pytest_clperf.capture.native import NativeRecorder
+from pytest_clperf.capture.native import NativeRecorder, recorder
 from pytest_clperf.capture.pyopencl import PyopenclRecorder
 from pytest_clperf.opencl import kernels
+from pytest_clperf.opencl.probes import MB, Probes
 
-from natively import RW, SOURCE, both_recorders, named
+from natively import COPY, RW, SOURCE, Bench, both_recorders, named
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 
@@ -71,6 +72,41 @@ def test_an_inspected_call_counts_and_computes_as_any_other(bench):
     assert (named(plain), plain.counts) == (named(inspected), inspected.counts)
     cl.enqueue_copy(bench.queue, bench.host, bench.x)
     assert (bench.host == 2).all()
+
+
+@pytest.fixture
+def digester(bench):
+    bench.needs("1.1", "Oclgrind")
+    return Probes(bench.queue, "gpu").digester()
+
+
+def inspected(bench, data, **options):
+    x = cl.Buffer(bench.context, RW | COPY, hostbuf=data)
+    return bench.record(lambda: bench.add(x=x), inspect=True, **options)
+
+
+def test_the_device_digests_what_is_too_large_to_read_back(bench, digester, monkeypatch):
+    for limit in "_INPUT_LIMIT", "_GPU_INPUT_LIMIT":
+        monkeypatch.setattr(recorder, limit, MB)
+    data = np.random.default_rng(0).integers(0, 256, 5 * MB + 7, np.uint8)
+    first, unproved = inspected(bench, data, digester=digester), inspected(bench, data)
+    assert (unproved.inputs, unproved.counts) == (None, first.counts)
+    assert named(first) == [("add", 0)]
+    assert inspected(bench, data, digester=digester).inputs == first.inputs
+
+    others = [data.copy() for _ in range(6)]
+    for other, place in zip(others, (0, 3 * MB + 5, 5 * MB - 1, -1), strict=False):
+        other[place] ^= 1
+    for other, apart in zip(others[4:], (16, MB), strict=True):  # two work items' words, and one's
+        other[:16], other[apart : apart + 16] = data[apart : apart + 16], data[:16]
+    digests = {inspected(bench, other, digester=digester).inputs for other in others}
+    assert len(digests - {first.inputs, None}) == len(others)
+
+
+def test_another_contexts_buffers_are_read_back(bench, digester):
+    other, data = Bench(cl.Context([bench.device])), np.ones(5 * MB, np.uint8)
+    assert inspected(other, data, digester=digester).inputs == inspected(other, data).inputs
+    assert inspected(other, data).inputs
 
 
 def test_host_memory_and_second_queues_prove_nothing(bench):

@@ -57,8 +57,8 @@ class Bench:
         arguments = (size,), local and (local,), x or self.x, np.int32(n)
         return (kernel or self.kernel)(queue or self.queue, *arguments, **options)
 
-    def record(self, call, kind=NativeRecorder, inspect=False):
-        self.recorder = recorder = kind(self.queue)
+    def record(self, call, kind=NativeRecorder, inspect=False, **options):
+        self.recorder = recorder = kind(self.queue, **options)
         with recorder:
             recorder.begin(inspect)
             call()

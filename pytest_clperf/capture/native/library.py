@@ -54,6 +54,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {  # the result, then the parameters
     "build_of": (c_uint64, c_void_p),
     "chunk": (c_void_p, c_size_t),
     "device": (c_void_p, c_size_t),
+    "digest_with": (None, c_void_p, c_void_p, c_void_p, c_size_t),
     "enter": (None, c_void_p),
     "exit": (None,),
     "force_profiling": (None, c_int),

@@ -20,11 +20,12 @@ from pytest_clperf.capture.native.records import RECORD, Commands
 from pytest_clperf.model.calls import Activity, Capture, KernelFacts, RecorderName
 from pytest_clperf.model.errors import MeasurementError
 from pytest_clperf.opencl.kernels import Code, code_of, digest
+from pytest_clperf.opencl.probes import Digester
 
 _COMPLETE = cl.command_execution_status.COMPLETE
 _UNFINISHED = "a command never ran, since it waits for a user event that was not set"
 _INPUT_LIMIT, _GPU_INPUT_LIMIT = 512 << 20, 128 << 20
-"""On a GPU, reading more data back takes longer than the measuring that a proof would save."""
+"""The most to read back. On a GPU, more takes longer than the measuring that a proof saves."""
 _entered = threading.Lock()
 
 
@@ -40,8 +41,8 @@ class NativeRecorder:
     name: RecorderName = "native"
     capture: Capture = "events"
 
-    def __init__(self, queue: cl.CommandQueue | None) -> None:
-        self.queue = queue
+    def __init__(self, queue: cl.CommandQueue | None, digester: Digester | None = None) -> None:
+        self.queue, self._digester = queue, digester
         self.unseen: dict[str, str] = {}
         self.used_queues = 0
         """The most that one call has used."""
@@ -64,6 +65,10 @@ class NativeRecorder:
                 "told apart. Time one call at a time."
             )
         self._library.clperf_enter(None if self.queue is None else self.queue.int_ptr)
+        if self._digester:
+            kernel, out = self._digester
+            context = out.context.int_ptr
+            self._library.clperf_digest_with(context, kernel.int_ptr, out.int_ptr, out.size)
         self._is_entered = True
 
     def __exit__(self, *exception: object) -> None:
@@ -72,6 +77,7 @@ class NativeRecorder:
             self._look()
         finally:
             self._is_entered = False
+            self._library.clperf_digest_with(None, None, None, 0)
             self._library.clperf_exit()
             _entered.release()
 

@@ -29,6 +29,20 @@ kernel void evict(global uint4 *junk)
     junk[get_global_id(0)] += 1;
 }
 
+/* Each work item mixes its share of the words with MurmurHash3's finalizer. That is a bijection, so
+ * a change to any one word shows. */
+kernel void digest(global uint4 *out, global const uint4 *in, uint words)
+{
+    uint4 x = 0;
+    for (size_t i = get_global_id(0); i < words; i += get_global_size(0)) {
+        x = (x ^ in[i]) + 0x9e3779b9u;
+        x = (x ^ x >> 16) * 0x85ebca6bu;
+        x = (x ^ x >> 13) * 0xc2b2ae35u;
+        x ^= x >> 16;
+    }
+    out[get_global_id(0)] = x;
+}
+
 /* Eight independent chains of multiply-adds, WIDE lanes each, so that no unit waits. */
 #define STEP(v) v = v * m + c;
 #define ROUND STEP(a0) STEP(a1) STEP(a2) STEP(a3) STEP(a4) STEP(a5) STEP(a6) STEP(a7)

@@ -155,7 +155,7 @@ EXPORT void clperf_enter(handle queue) {
     unlock();
 }
 
-/* Up to `inspect` bytes of the call's inputs are digested. */
+/* Up to `inspect` bytes of the call's inputs are read for its digest. */
 EXPORT void clperf_begin(int inspect) {
     lock();
     call = APPEND(calls, call_count);

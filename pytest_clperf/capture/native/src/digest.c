@@ -3,12 +3,23 @@
    Whatever cannot be covered sets a flag in place of a digest. */
 #include "recorder.h"
 
-enum { PIECE = 4 << 20 };
+enum { PIECE = 4 << 20, DEVICE_WORD = 16 };
 
 static handle only_queue;
 static pthread_t only_thread;
 static uint32_t buffer_count;
 static size_t input_size, input_limit = 512 << 20;
+
+/* The kernel `digest` of probes.cl, whose first argument is a buffer of one word for each item. */
+typedef struct {
+    handle context, kernel, out;
+    size_t items;
+} Digester;
+static Digester digester;
+
+EXPORT void clperf_digest_with(handle context, handle kernel, handle out, size_t out_size) {
+    digester = (Digester){context, kernel, out, out_size / DEVICE_WORD};
+}
 
 /* The finalizer of SplitMix64, which is a bijection. */
 static uint64_t mix(uint64_t digest, uint64_t word) {
@@ -64,18 +75,43 @@ static bool add_input(const Command *c, cl_int status, uint64_t digest) {
     return true;
 }
 
-static bool add_contents(const Command *c, handle buffer, size_t size) {
-    unlock();
-    char *piece = resized(NULL, size < PIECE ? size : PIECE);
-    uint64_t digest = 0;
+static cl_int read_range(const Command *c, handle buffer, size_t at, size_t end, uint64_t *digest) {
+    char *piece = at < end ? resized(NULL, end - at < PIECE ? end - at : PIECE) : NULL;
     cl_int status = CL_SUCCESS;
-    for (size_t at = 0, length; at < size && !status; at += length) {
-        length = size - at < PIECE ? size - at : PIECE;
+    for (size_t length; at < end && !status; at += length) {
+        length = end - at < PIECE ? end - at : PIECE;
         status = DRIVER(c->queue, EnqueueReadBuffer)(
             c->queue, buffer, true, at, length, piece, c->wait_count, c->wait_list, NULL);
-        if (!status) digest = mix(digest, digest_of(piece, length));
+        if (!status) *digest = mix(*digest, digest_of(piece, length));
     }
     free(piece);
+    return status;
+}
+
+static cl_int digest_on_device(const Command *c, handle buffer, cl_uint words, uint64_t *digest) {
+    handle kernel = digester.kernel;
+    cl_int status = DRIVER(kernel, SetKernelArg)(kernel, 1, sizeof buffer, &buffer);
+    status = status ?: DRIVER(kernel, SetKernelArg)(kernel, 2, sizeof words, &words);
+    status = status ?: DRIVER(c->queue, EnqueueNDRangeKernel)(
+        c->queue, kernel, 1, NULL, &digester.items, NULL, c->wait_count, c->wait_list, NULL);
+    return status ?: read_range(c, digester.out, 0, digester.items * DEVICE_WORD, digest);
+}
+
+/* How many of a buffer's first words the device digests. The rest is read back. */
+static cl_uint device_words(handle queue, size_t size) {
+    handle context;
+    if (size <= PIECE || !ASK(GetCommandQueueInfo, queue, CL_QUEUE_CONTEXT, context)) return 0;
+    if (context != digester.context) return 0;
+    return size / DEVICE_WORD < UINT32_MAX ? (cl_uint)(size / DEVICE_WORD) : UINT32_MAX;
+}
+
+static bool add_contents(const Command *c, handle buffer, size_t size) {
+    cl_uint words = device_words(c->queue, size);
+    if (!may_read(size - (size_t)words * DEVICE_WORD)) return true;
+    unlock();
+    uint64_t digest = 0;
+    cl_int status = words ? digest_on_device(c, buffer, words, &digest) : CL_SUCCESS;
+    status = status ?: read_range(c, buffer, (size_t)words * DEVICE_WORD, size, &digest);
     return add_input(c, status, digest);
 }
 
@@ -96,7 +132,7 @@ static bool add_buffer(const Command *c, handle key, Use use) {
     add(whole->number);
     if (buffer != whole) add(buffer->buffer.offset), add(buffer->buffer.size), add(buffer->buffer.flags);
     if (use == CHANGED_BY_HOST) whole->buffer.digested = 0;
-    if (use != READ || whole->buffer.digested == c->call || !may_read(whole->buffer.size)) return true;
+    if (use != READ || whole->buffer.digested == c->call || call->flags & NO_INPUTS) return true;
     whole->buffer.digested = c->call;
     call->inputs = mix(call->inputs, whole->number);
     return add_contents(c, whole->key, whole->buffer.size);

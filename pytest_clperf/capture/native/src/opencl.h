@@ -104,4 +104,7 @@ cl_int RetainProgram(handle), ReleaseProgram(handle), RetainEvent(handle), Relea
 cl_int Flush(handle), Finish(handle), WaitForEvents(cl_uint, const handle *);
 cl_int RetainCommandQueue(handle), ReleaseCommandQueue(handle);
 cl_int EnqueueReadBuffer(handle, handle, cl_uint, size_t, size_t, void *, EVENTS);
+cl_int SetKernelArg(handle, cl_uint, size_t, const void *);
+cl_int EnqueueNDRangeKernel(
+    handle, handle, cl_uint, const size_t *, const size_t *, const size_t *, EVENTS);
 handle CreateContext(const intptr_t *, cl_uint, const handle *, void *, void *, cl_int *);
