@@ -19,6 +19,7 @@ from pytest_clperf.measure.requests import TimerOptions
 from pytest_clperf.measure.timer import Timer
 from pytest_clperf.model.errors import ClperfError, SettingError
 from pytest_clperf.model.records import DeviceInfo, Method, Name
+from pytest_clperf.opencl.memory import release_free_memory
 from pytest_clperf.plugin import items
 from pytest_clperf.plugin.device_set import DeviceSet
 from pytest_clperf.plugin.process import Process
@@ -57,7 +58,8 @@ class Measuring:
             )
 
     def before_fixtures(self, item: pytest.Item) -> None:
-        """Host times of queues without profiling are compared with more of the same."""
+        release_free_memory()
+        # Host times of queues without profiling are compared with more of the same.
         if self._options.recorder != "pyopencl":
             info = self._devices.info(self._devices.devices[item.stash[STATE].slug or ""])
             methods = self._methods(item, info).values()

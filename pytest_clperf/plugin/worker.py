@@ -17,6 +17,7 @@ import pytest
 from pytest_clperf.model.errors import ClperfError
 from pytest_clperf.model.records import Name
 from pytest_clperf.opencl.clock import now
+from pytest_clperf.opencl.memory import release_free_memory, resident_bytes
 from pytest_clperf.plugin import items
 from pytest_clperf.plugin.hangs import exit_now, is_stuck
 from pytest_clperf.plugin.process import WORKER
@@ -151,7 +152,9 @@ class WorkerPlugin:
             done = self._run(item, request) if item else self._explain(request.test)
             if self._isolation and (breach := self._isolation.breach()):
                 done = Done("shared", breach)
-            self._channel.send(msgspec.structs.replace(done, stuck=is_stuck(), memory=_memory()))
+            release_free_memory()
+            held = resident_bytes()
+            self._channel.send(msgspec.structs.replace(done, stuck=is_stuck(), memory=held))
         return True
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -255,15 +258,6 @@ def _tear_down(session: pytest.Session, keeping: Any) -> None:
     """Finalize the fixtures that the node `keeping` does not need. The parent reports errors."""
     with contextlib.suppress(Exception, pytest.fail.Exception):
         session._setupstate.teardown_exact(keeping)
-
-
-def _memory() -> int:
-    """Resident bytes that are no file's. Where the system does not tell, only numbers bound."""
-    try:
-        _, resident, shared, *_ = map(int, Path("/proc/self/statm").read_text().split())
-    except OSError:
-        return 1
-    return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
 
 
 def _gist(report: pytest.TestReport | pytest.CollectReport) -> str:

@@ -1,4 +1,5 @@
 import os
+import platform
 import shutil
 import signal
 import sys
@@ -72,6 +73,30 @@ def test_the_sides_take_turns_and_never_run_together(project):
     processes = len({pid for *_, pid in calls})
     assert processes >= 7
     assert sum(earlier[2] != later[2] for earlier, later in neighbours) > 2 * processes
+
+
+PARTLY_WRITTEN = """
+@pytest.mark.parametrize("number", range(4))
+def test_k(cl_timer, number):
+    one = cl_timer.build("kernel void one(global int *x) {{ x[get_global_id(0)] = 1; }}").one
+    out = cl.Buffer(cl_timer.context, cl.mem_flags.READ_WRITE, {size})
+    cl_timer(one, cl_timer.queue, (2**18,), None, out)
+    cl.enqueue_fill_buffer(cl_timer.queue, out, np.int32(number + 2), 0, out.size).wait()
+"""
+
+
+@pytest.mark.parametrize("kind", ["cpu", "gpu"])
+def test_identical_work_is_ok_whatever_earlier_tests_left_in_memory(project, machine_devices, kind):
+    if kind == "cpu" and (project.device["kind"] != kind or platform.libc_ver()[0] != "glibc"):
+        pytest.skip("needs a CPU device, and glibc")
+    if kind not in (each["kind"] for each in machine_devices):
+        pytest.skip("needs a GPU")
+    project.tests(PARTLY_WRITTEN.format(size=2**29 if kind == "gpu" else 2**23)).commit()
+    device = ["--cl-device=gpu"] * (kind == "gpu")
+    project.run(*AGAINST, *device, "--benchmark-json=run.json", "--cl-processes=1").expect(0)
+    saved = project.saved(project.path / "run.json").values()
+    assert len({each["work_digest"] for each in saved} - {None}) == 1
+    assert [each["verdict"] for each in saved] == ["ok"] * 4
 
 
 def test_each_kind_of_difference_between_the_sides_is_reported(project):

@@ -1,0 +1,27 @@
+"""The host memory that this process holds."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+from pathlib import Path
+
+
+def release_free_memory() -> None:
+    """Return freed blocks to the system, where the C library can.
+
+    A CPU runtime takes its buffers from the heap. A new one then starts as zeros, as it would in a
+    new process, and not as an earlier test's data.
+    """
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(ctypes.c_size_t(0))
+
+
+def resident_bytes() -> int:
+    """Those that are no file's. Where the system does not tell, 1."""
+    try:
+        _, resident, shared, *_ = map(int, Path("/proc/self/statm").read_text().split())
+    except OSError:
+        return 1
+    return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
