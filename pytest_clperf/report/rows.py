@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pytest_clperf.judge.outcome import STATUSES, Outcome, fails, status_of
+from pytest_clperf.judge.regression import IDENTICAL
 from pytest_clperf.model import units
-from pytest_clperf.model.records import DeviceInfo, Record
+from pytest_clperf.model.records import DeviceInfo, Judgement, Record
 from pytest_clperf.model.runs import Run
 from pytest_clperf.report import messages, sweeps
 from pytest_clperf.report.sweeps import natural as natural
@@ -115,10 +116,15 @@ def _row(record: Record, name: str, device: str, rank: str, strict: bool) -> Row
         old=format_reading(metric, old, record.capture),
         new=format_reading(metric, new, record.capture),
         change=units.format_change(judged.change) if judged and judged.change is not None else "",
-        interval=messages.interval(judged) if judged else "",
+        interval=_interval(judged) if judged else "",
         rank=rank,
         explanation=tuple(messages.explanation(record, strict, name)),
     )
+
+
+def _interval(judged: Judgement) -> str:
+    """After a proof, the change is the machine's and has no bearing on the verdict."""
+    return "identical work" if judged.reason == IDENTICAL else messages.interval(judged)
 
 
 def _order(row: Row) -> tuple[object, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -17,7 +18,7 @@ from pytest_clperf.rerun.loop import Case, with_pooled_counts
 from pytest_clperf.rerun.messages import Done, RerunRequest
 from pytest_clperf.rerun.workers import Pool, Worker, WorkerError
 
-_FIRST_LOOK_EFFORT = 0.2
+_FIRST_LOOK_EFFORT = 0.1
 
 
 @dataclass
@@ -72,9 +73,11 @@ class Against:
 
     def _first_look(self, cases: Sequence[Case]) -> None:
         """The other side alone. That settles the measurements whose work is identical."""
-        if not cases or (worker := self._worker(self.other.pool, 0, cases)) is None:
+        # Spare cores start the pairs that a changed measurement will need.
+        ahead = min(max((os.cpu_count() or 1) // 2, 1), paired.LOOKS[0])
+        if not cases or (workers := self._workers(range(ahead), cases)) is None:
             return
-        side = turns.Side(worker, self.timeout)
+        side = turns.Side(workers[1], self.timeout)
         side.ask(self._request(cases, effort=_FIRST_LOOK_EFFORT))
         assert side.done is not None
         if side.done.outcome != "passed":
@@ -84,21 +87,14 @@ class Against:
             old = self._counterpart(case, side.done)
             if old and comparable.same_work(old, case.first):
                 found = self._judge(case, _unpaired(old, case.first))
-                # Levels from different minutes can be far apart: then a pair gives the figure.
-                if found.verdict == "ok" and abs(found.change or 0) <= (found.limit or 0):
+                if found.verdict == "ok":
                     case.judged = case.first.replace(comparison=found)
 
     def _play_pair(self, cases: list[Case], number: int) -> None:
-        provable = all(c.theirs and comparable.same_work(c.theirs[0], c.first) for c in cases)
-        ahead = range(number, max(number + 1, 1 if provable else paired.LOOKS[0]))
-        self.other.pool.start([0], collect_all=self.other.tests is None)
-        for pool in (self.ours, self.other.pool):
-            pool.start(ahead)
-        ours = self._worker(self.ours, number, cases)
-        theirs = ours and self._worker(self.other.pool, number, cases)
+        workers = self._workers(range(number, max(number + 1, paired.LOOKS[0])), cases)
         # The sides may reach their measurements in different orders; each pass plays some.
-        while cases and ours and theirs:
-            left = self._play_pass(ours, theirs, cases)
+        while cases and workers:
+            left = self._play_pass(*workers, cases)
             if len(left) == len(cases):
                 self._close(left, "incomparable", "the two sides never met at it")
                 return
@@ -134,17 +130,21 @@ class Against:
             **changes,
         )
 
-    def _worker(self, pool: Pool, number: int, cases: Sequence[Case]) -> Worker | None:
-        is_theirs = pool is self.other.pool
-        pool.start([number], collect_all=is_theirs and self.other.tests is None)
-        try:
-            worker = pool.get(number)
-        except WorkerError as error:
-            self._give_up(cases, Done("failed", str(error)), is_theirs)
-            return None
-        if is_theirs and self.other.tests is None:
-            self.other.tests = worker.tests
-        return worker
+    def _workers(self, numbers: range, cases: Sequence[Case]) -> tuple[Worker, Worker] | None:
+        """Start these pairs. Once all are ready, returns ours and theirs of the first."""
+        other, pair = self.other, []
+        other.pool.start(numbers[:1], collect_all=other.tests is None)
+        for pool in (self.ours, other.pool):
+            pool.start(numbers)
+        for pool in (self.ours, other.pool):
+            try:
+                pair.append(pool.get(numbers[0]))
+            except WorkerError as error:
+                self._give_up(cases, Done("failed", str(error)), is_theirs=pool is other.pool)
+                return None
+        if other.tests is None:
+            other.tests = pair[1].tests
+        return pair[0], pair[1]
 
     def _counterpart(self, case: Case, theirs: Done) -> Record | None:
         new = case.first

@@ -12,6 +12,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from pytest_clperf.judge.outcome import outcome_of
+from pytest_clperf.judge.regression import IDENTICAL
 from pytest_clperf.model.errors import SettingError, StoreError
 from pytest_clperf.model.records import Check, Judgement, KernelSummary
 from pytest_clperf.model.text import printable
@@ -159,3 +160,10 @@ def test_csv_holds_no_formula(table, text):
     for column in ("test", "name", "device"):
         assert row[column].lstrip()[0] not in "=+-@"
         assert row[column].removeprefix("'") == printable(text)
+
+
+def test_a_change_that_a_proof_excuses_is_marked(markdown):
+    timed = made_up.judged("t.py::test_k", "ok", 0.4)
+    proved = timed.replace(comparison=replace(timed.comparison, reason=IDENTICAL))
+    assert "+40.0% (identical work)" in markdown(proved)
+    assert "identical" not in markdown(timed)
