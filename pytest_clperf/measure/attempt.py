@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Literal
 
 from pytest_clperf.measure.calibration import Calibration
@@ -42,11 +42,11 @@ class Attempt(ABC):
     @abstractmethod
     def kernels(self) -> Mapping[str, KernelFacts]: ...
 
-    def block(self, metrics: Sequence[str] = ()) -> dict[str, list[float]]:
+    def block(self) -> dict[str, list[float]]:
         """One turn. Its quickest call is the one that counts, so one call warms it up."""
         start = self.sampler.series.count
         self.sampler.block(BLOCK, rewarm=1)
-        return {metric: self.sampler.series.column(metric, start) for metric in metrics}
+        return self.sampler.series.columns(start)
 
     def read_references(self) -> None:
         if self.request.with_references:

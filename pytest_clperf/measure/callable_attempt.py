@@ -115,9 +115,9 @@ class CallableAttempt(Attempt):
         with recorder:
             self.sampler.sample(interlude if self.request.with_references else None)
 
-    def block(self, metrics: Sequence[str] = ()) -> dict[str, list[float]]:
+    def block(self) -> dict[str, list[float]]:
         with self.caller.recorder:
-            return super().block(metrics)
+            return super().block()
 
     def kernels(self) -> Mapping[str, KernelFacts]:
         return self.caller.recorder.kernels()

@@ -10,8 +10,8 @@ from pytest_clperf.config.settings import Layer, Settings
 from pytest_clperf.measure.stopping import Plan
 from pytest_clperf.model.records import Measurement, Method, Name
 
-Block = Callable[[Sequence[str]], dict[str, list[float]]]
-"""Times one short turn, and gives its samples of the named metrics."""
+Block = Callable[[], dict[str, list[float]]]
+"""Times one short turn, and gives its samples of each metric."""
 
 
 @dataclass(frozen=True)

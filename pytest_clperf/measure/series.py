@@ -115,6 +115,13 @@ class Series:
             values = self._per_launch.get(metric.removeprefix(KERNEL_PREFIX), values)[start:]
         return [value / 1e9 for value in values if value == value]
 
+    def columns(self, start: int) -> dict[str, list[float]]:
+        """Every number that a verdict can be about."""
+        kernels = (KERNEL_PREFIX + name for name in self._per_launch)
+        return {
+            name: self.column(name, start) for name in (*TIME_METRICS, *kernels, *self._counters)
+        }
+
     def headline(self, start: int = 0) -> list[float]:
         """Device times so far, or host times where the device's cannot be trusted."""
         return self.column("host_time" if self.why_untimed else "device_time", start)

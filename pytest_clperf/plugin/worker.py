@@ -6,7 +6,7 @@ import contextlib
 import gc
 import os
 import sys
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -220,19 +220,17 @@ class WorkerPlugin:
         body, began = job.body, now()
         assert body is not None
 
-        def block(metrics: Sequence[str]) -> dict[str, list[float]]:
+        def block() -> dict[str, list[float]]:
             runs = body.runs
             if not self._worst():
                 self._run_once(item)
-            columns = {metric: body.sampler.series.column(metric) for metric in metrics}
-            return {m: each[-1:] for m, each in columns.items()} if body.runs > runs else {}
+            series = body.sampler.series
+            return series.columns(series.count - 1) if body.runs > runs else {}
 
         if job.take_turns:
             job.take_turns(1, block)
         time = 0 if job.take_turns else _TIME_FOR_BODIES * job.request.effort
-        while body.runs < (_MOST_BODIES if now() - began < time else _LEAST_BODIES) and block(
-            ["host_time"]
-        ):
+        while body.runs < (_MOST_BODIES if now() - began < time else _LEAST_BODIES) and block():
             pass
         job.records = [body.finish().record]
 
@@ -251,7 +249,7 @@ class WorkerPlugin:
                 pytest.exit("the parent process has gone")
             if not isinstance(request, TakeTurn):
                 return
-            offer = Offer(name, block(request.metrics))
+            offer = Offer(name, block())
 
 
 def _tear_down(session: pytest.Session, keeping: Any) -> None:

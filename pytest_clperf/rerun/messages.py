@@ -45,7 +45,7 @@ class RerunRequest(Message):
 
 
 class TakeTurn(Message):
-    metrics: list[str]
+    pass
 
 
 class GoOn(Message):

@@ -11,7 +11,6 @@ from pytest_clperf.opencl.clock import now
 from pytest_clperf.rerun.messages import Done, GoOn, Offer, Request, RerunRequest, TakeTurn
 from pytest_clperf.rerun.workers import Worker, WorkerError
 
-_ALWAYS = ("device_time", "host_time", "host_cpu_time")
 _LEAST_TURNS, _USUAL_TURNS, _MOST_TURNS = 3, 7, 80
 _PRECISE = 0.05
 """A pair ends early once its standard error is this share of the limit."""
@@ -67,7 +66,7 @@ def _shuffled(*sides: Side) -> list[Side]:
 
 def _take_turns(new: Side, old: Side, limits: Mapping[str, float]) -> dict[str, Pair]:
     blocks: dict[Side, list[dict[str, list[float]]]] = {new: [], old: []}
-    began, metrics = now(), sorted({*limits, *_ALWAYS})
+    began = now()
 
     def pairs(metrics: Iterable[str]) -> dict[str, Pair]:
         found = {
@@ -78,7 +77,7 @@ def _take_turns(new: Side, old: Side, limits: Mapping[str, float]) -> dict[str, 
 
     for turn in range(1, _MOST_TURNS + 1):
         for side in _shuffled(new, old):
-            blocks[side].append(side.ask(TakeTurn(metrics)))
+            blocks[side].append(side.ask(TakeTurn()))
         exhausted = not all(each[-1].get("host_time") for each in blocks.values())
         enough = now() - began > (_TIME_PER_PAIR if turn >= _USUAL_TURNS else _TIME_FOR_SLOW_CALLS)
         if exhausted or (turn >= 2 and enough):
@@ -86,4 +85,4 @@ def _take_turns(new: Side, old: Side, limits: Mapping[str, float]) -> dict[str, 
         watched = pairs(limits) if turn >= _LEAST_TURNS else {}
         if watched and all(pair.error < _PRECISE * limits[m] for m, pair in watched.items()):
             break
-    return pairs(metrics)
+    return pairs({metric for block in blocks[new] for metric in block})

@@ -100,6 +100,23 @@ def test_against_the_marker_measures_one_test(suite):
     suite.work(SLOW).run("--cl-against=HEAD", WIDE).expect(1, "1 slower", failed=1, passed=3)
 
 
+def test_a_kernel_that_is_small_only_in_the_first_run_is_compared(suite):
+    suite.tests(
+        f"""
+        import functools
+        from library import prepared, solve
+        warm_up = functools.cache(lambda: solve(2000))
+
+        def test_k():
+            queue, _, out = prepared()
+            warm_up()
+            program = cl.Program(queue.context, {SPIN.replace("spin", "other")!r}).build()
+            program.other(queue, (1,), (1,), out, np.int32(400_000)).wait()
+        """
+    ).commit()
+    suite.run("--cl-auto", "--cl-against=HEAD", "--cl-proof=off", WIDE).expect(0, passed=1)
+
+
 def test_it_needs_the_native_recorder(suite):
     suite.run("--cl-auto", "--cl-recorder=pyopencl").expect(4, "need the native recorder")
 

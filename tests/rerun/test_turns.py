@@ -8,6 +8,8 @@ import pytest
 from pytest_clperf.rerun import turns
 from pytest_clperf.rerun.messages import Done, GoOn, Offer, RerunRequest, TakeTurn
 
+METRICS = ("device_time", "host_time", "kernel:small")
+
 
 class Worker:
     """Its turns give the `times`, over and over."""
@@ -18,7 +20,7 @@ class Worker:
     def ask(self, request, timeout):
         if isinstance(request, TakeTurn):
             self.turns += 1
-            return Offer(1, dict.fromkeys(request.metrics, [next(self.times)] * 3))
+            return Offer(1, dict.fromkeys(METRICS, [next(self.times)] * 3))
         return Done("passed") if isinstance(request, GoOn) else Offer(1)
 
 
@@ -37,3 +39,10 @@ def test_a_pair_ends_once_it_is_precise_beside_each_limit(monkeypatch, times, li
     played = turns.play(turns.Side(new, 1), turns.Side(old, 1), RerunRequest("t"), {1: limits})
     assert (new.turns, old.turns) == (expected, expected)
     assert math.exp(played[1]["device_time"].change) == pytest.approx(1.2, rel=0.01)
+
+
+def test_a_pair_holds_the_metrics_that_are_not_watched_yet():
+    """A kernel's share of a test can pass 5% in the fresh processes, and not in the first run."""
+    sides = turns.Side(Worker(2.0), 1), turns.Side(Worker(1.0), 1)
+    played = turns.play(*sides, RerunRequest("t"), {1: {"device_time": 0.05}})
+    assert math.exp(played[1]["kernel:small"].change) == pytest.approx(2)
