@@ -10,7 +10,7 @@ from pytest_clperf.measure.calibration import Calibration
 from pytest_clperf.measure.requests import MeasureRequest
 from pytest_clperf.measure.sampler import Sampler
 from pytest_clperf.measure.timing import Timing
-from pytest_clperf.model.calls import KernelFacts
+from pytest_clperf.model.calls import Activity, KernelFacts
 from pytest_clperf.model.errors import MeasurementError
 from pytest_clperf.model.records import Method
 from pytest_clperf.model.units import some_of
@@ -32,7 +32,7 @@ class Attempt(ABC):
         self.calibration, self.request = calibration, request
         self.references: dict[str, list[float]] = {}
         self.clocks: dict[str, int] = {}
-        self.inputs: str | None = None
+        self.inspected: Activity | None = None
         self.untyped_scalars = 0
 
     @abstractmethod
@@ -55,9 +55,9 @@ class Attempt(ABC):
 
     @property
     def work_digest(self) -> str | None:
-        """One call's inputs speak for all only if every call enqueued the same commands."""
-        sequences = self.sampler.series.sequences
-        return self.inputs if len(sequences) == 1 and None not in sequences else None
+        """The inspected call speaks for all only if every sample enqueued the same commands."""
+        one = self.inspected
+        return one.inputs if one and self.sampler.series.sequences == {one.sequence} else None
 
     def check_patterns(self) -> None:
         """Raise unless each pattern of `kernels=` matched a kernel."""

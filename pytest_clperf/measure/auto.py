@@ -26,13 +26,13 @@ if TYPE_CHECKING:
 class BodyRun:
     """Records one run of a test's body, on whichever devices it uses."""
 
-    def __init__(self) -> None:
-        self.recorder = NativeRecorder(None)
+    def __init__(self, inspect: bool = False) -> None:
+        self.recorder, self.is_inspected = NativeRecorder(None), inspect
         self.call: Call | None = None
         """None until the body has passed, and if it enqueued nothing."""
         self.devices: Sequence[cl.Device] = ()
         self.recorder.__enter__()
-        self.recorder.begin()
+        self.recorder.begin(inspect)
         self._cpu, self._begin = cpu_ns(), now_ns()
 
     def finish(self, timeout: float) -> None:
@@ -71,7 +71,15 @@ class BodyAttempt(Attempt):
         self._last: BodyRun | None = None
         self.sampler = Sampler(self, request.plan, request.settings.kernels, whole="test")
 
+    @property
+    def wants_inspection(self) -> bool:
+        """Whether one more run, which is no sample, should have its inputs digested."""
+        return self.request.digest_inputs and None not in self.sampler.series.sequences
+
     def add(self, run: BodyRun) -> None:
+        if run.is_inspected and run.call:
+            self.inspected = run.call.activity
+            return
         self._last, self.runs = run, self.runs + 1
         if self.runs == 2:
             self.sampler.warmup = self.sampler.series.headline()

@@ -202,7 +202,7 @@ class CallableAttempt(Attempt):
 
     def timing(self) -> Timing:
         sampler, asked, missed = self.sampler, self.request.settings.capture, self._missed_work()
-        self.inputs, self.untyped_scalars = self.caller.inputs, self.caller.untyped_scalars
+        self.inspected, self.untyped_scalars = self.caller.inspected, self.caller.untyped_scalars
         if self.caller.never_ran and not sampler.saw_commands:
             raise MeasurementError(
                 f"the callable returned a {self.caller.never_ran}, so its body never ran. Wrap it, "

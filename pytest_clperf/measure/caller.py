@@ -14,7 +14,7 @@ import pyopencl as cl
 
 from pytest_clperf.capture.intercept import untyped_scalars
 from pytest_clperf.capture.recorder import Recorder
-from pytest_clperf.model.calls import Call, Capture
+from pytest_clperf.model.calls import Activity, Call, Capture
 from pytest_clperf.model.errors import HangError, MeasurementError
 from pytest_clperf.model.units import format_duration
 from pytest_clperf.opencl.clock import cpu_ns, now_ns
@@ -53,7 +53,7 @@ class Caller:
     """Digest the inputs of the second call."""
 
     result: object = None
-    inputs: str | None = None
+    inspected: Activity | None = None
     untyped_scalars: int = 0
     never_ran: str | None = None
     """The kind of object that the callable returned in place of running its body."""
@@ -109,7 +109,8 @@ class Caller:
             if times is not None:
                 if activity.error:
                     raise MeasurementError(activity.error)
-                self.inputs = self.inputs or activity.inputs
+                if activity.inputs:
+                    self.inspected = activity
                 calls.append(Call(*times[:4], activity, *times[4:]))
         return calls
 

@@ -151,10 +151,10 @@ class Measuring:
 
     @contextlib.contextmanager
     def _recording(self, state: TestState) -> Iterator[None]:
-        run = None
+        run, job = None, state.item.stash.get(JOB, None)
         with contextlib.ExitStack() as stack:
             with _noting_errors(state):
-                run = stack.enter_context(contextlib.closing(BodyRun()))
+                run = stack.enter_context(contextlib.closing(BodyRun(bool(job and job.inspects))))
             yield
             with _noting_errors(state):
                 if run is not None:

@@ -121,6 +121,7 @@ class Reruns:
             peaks=calibration.peaks,
             with_references=demands.saving or demands.baseline is not None,
             with_facts=state.is_auto,
+            with_proof=state.is_auto and self._options.proof,
         )
         ours, progress = self._pools[0], self._progress(item.name)
         records = [demands.judge(record) for record in state.records]

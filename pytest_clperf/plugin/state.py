@@ -38,6 +38,8 @@ class Job:
     on_program: Callable[[Sequence[Path]], None] = lambda paths: None
     records: list[Record] = field(default_factory=list)
     body: BodyAttempt | None = None
+    inspects: bool = False
+    """This run of the body is for the digest of its inputs."""
 
 
 @dataclass

@@ -217,8 +217,13 @@ class WorkerPlugin:
 
     def _repeat_body(self, item: pytest.Item, job: Job) -> None:
         """One run of the test is one sample. The first was a warm-up."""
-        body, began = job.body, now()
+        body = job.body
         assert body is not None
+        if body.wants_inspection and not self._worst():
+            job.inspects = True
+            self._run_once(item)
+            job.inspects = False
+        began = now()
 
         def block() -> dict[str, list[float]]:
             runs = body.runs

@@ -14,6 +14,7 @@ from pytest_clperf.model.units import format_duration, format_percent, format_ta
 from pytest_clperf.report import breakdown, messages, sweeps
 from pytest_clperf.report.rows import Row, not_listed, rows_of
 
+_PROVED = f"{IDENTICAL}. A change in its time comes from the machine"
 _LEGEND = "times are one process's medians; changes compare each side's 10th percentile"
 _COLOURS = {"ok": "green", "faster": "green", "measured": None}
 _MOST_NOTABLE, _MOST_LONGEST = 10, 5
@@ -158,7 +159,7 @@ def _explanations(rows: Sequence[Row], strict: bool, width: int) -> Iterator[Lin
                     f"{row.name}: {messages.check_line(check, strict)}", width, style
                 )
         if (judged := record.comparison) and judged.verdict == "ok":
-            proof = (IDENTICAL,) if judged.reason == IDENTICAL else ()
+            proof = (_PROVED,) if judged.reason == IDENTICAL else ()
             for cause in proof + row.causes:
                 shared.setdefault((cause, None), []).append(row.name)
         elif len(lines := messages.verdict_lines(record, strict)) == 1:

@@ -121,12 +121,13 @@ class Against:
 
     def _request(self, cases: Sequence[Case], **changes: object) -> RerunRequest:
         first = not all(case.theirs for case in cases)
+        provable = self.request.with_proof or any(case.first.work_digest for case in cases)
         return msgspec.structs.replace(
             self.request,
             wanted=[case.first.key[1] for case in cases],
             with_references=False,
             with_facts=first,
-            with_proof=first and any(case.first.work_digest for case in cases),
+            with_proof=first and provable,
             **changes,
         )
 

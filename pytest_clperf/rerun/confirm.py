@@ -55,6 +55,7 @@ class Confirm:
         request = msgspec.structs.replace(
             self.request,
             wanted=[case.first.key[1] for case in cases],
+            with_proof=self.request.with_proof and not all(case.again for case in cases),
             # Outlast a burst of noise: late processes, which only doubt calls for, look longer.
             effort=1 if number < _USUAL_ROUNDS else 3,
         )

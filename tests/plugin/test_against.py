@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from harness import ONE_TEST, SLOW, WIDE
+from harness import ONE_TEST, SAVE, SLOW, WIDE
 
 AGAINST = ("--cl-against=HEAD", WIDE, "--junitxml=junit.xml")
 USES_PACKAGE = """
@@ -97,6 +97,20 @@ def test_identical_work_is_ok_whatever_earlier_tests_left_in_memory(project, mac
     saved = project.saved(project.path / "run.json").values()
     assert len({each["work_digest"] for each in saved} - {None}) == 1
     assert [each["verdict"] for each in saved] == ["ok"] * 4
+
+
+def test_a_call_that_changes_after_its_warm_up_has_no_proof(project):
+    project.tests(
+        """
+        import itertools
+        @pytest.mark.parametrize("later", [1, 2])
+        def test_k(cl_timer, spin, later):
+            calls = itertools.count()
+            cl_timer.measure(lambda: spin(1 if next(calls) < 3 else later), warmup=3, rounds=5)
+        """
+    )
+    project.run(*SAVE).expect(0)
+    assert [bool(each["work_digest"]) for each in project.saved().values()] == [True, False]
 
 
 def test_each_kind_of_difference_between_the_sides_is_reported(project):

@@ -117,6 +117,35 @@ def test_a_kernel_that_is_small_only_in_the_first_run_is_compared(suite):
     suite.run("--cl-auto", "--cl-against=HEAD", "--cl-proof=off", WIDE).expect(0, passed=1)
 
 
+def test_a_fresh_process_digests_the_work_of_a_test_in_any_order(suite):
+    def digests(*flags):
+        suite.run("--cl-auto", *SAVE, *flags).expect(0)
+        return {name: each["work_digest"] for name, each in suite.saved().items()}
+
+    first = digests()
+    assert first["test_method"]
+    assert digests("-k", "method") == {"test_method": first["test_method"]}
+    assert digests("-k", "method", "--cl-proof=off") == {"test_method": None}
+    suite.work(2)
+    assert digests("-k", "method")["test_method"] not in (first["test_method"], None)
+
+
+def test_the_digested_run_is_no_sample(suite):
+    suite.tests(
+        """
+        import itertools
+        from library import solve
+        runs = itertools.count(1)
+        def test_k():
+            for _ in range(3 if next(runs) == 2 else 1):
+                solve()
+        """
+    )
+    suite.run("--cl-auto", *SAVE).expect(0)
+    saved = suite.saved()["test_k"]
+    assert (saved["most_launches"], saved["work_digest"]) == (1, None)
+
+
 def test_it_needs_the_native_recorder(suite):
     suite.run("--cl-auto", "--cl-recorder=pyopencl").expect(4, "need the native recorder")
 
