@@ -9,6 +9,7 @@ import pytest
 
 from pytest_clperf.plugin import hookspecs, plain_imports
 from pytest_clperf.plugin.entry import ENTRY, Entry
+from pytest_clperf.plugin.environment import pytest_load_initial_conftests
 from pytest_clperf.plugin.fixtures import (
     _clperf_slug,
     cl_context,
@@ -18,7 +19,15 @@ from pytest_clperf.plugin.fixtures import (
 )
 from pytest_clperf.plugin.flags import pytest_addoption
 
-__all__ = ["_clperf_slug", "cl_context", "cl_device", "cl_queue", "cl_timer", "pytest_addoption"]
+__all__ = [
+    "_clperf_slug",
+    "cl_context",
+    "cl_device",
+    "cl_queue",
+    "cl_timer",
+    "pytest_addoption",
+    "pytest_load_initial_conftests",
+]
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:

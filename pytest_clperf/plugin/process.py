@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from pytest_clperf.plugin import environment
+
 if TYPE_CHECKING:
     from pytest_clperf.config.ids import Renamer
     from pytest_clperf.judge.baseline import Baseline
@@ -24,7 +26,7 @@ WORKER = "clperf-worker"
 class Process:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
-        self.environment, self.import_path = dict(os.environ), list(sys.path)
+        self.environment, self.import_path = environment.at_start(config), list(sys.path)
         self.arguments = list(_expanded(map(str, config.invocation_params.args)))
         given = vars(config.option)
         self.has_flags = any(v is not None for name, v in given.items() if name.startswith("cl_"))

@@ -113,6 +113,12 @@ def test_a_call_that_changes_after_its_warm_up_has_no_proof(project):
     assert [bool(each["work_digest"]) for each in project.saved().values()] == [True, False]
 
 
+def test_what_our_conftest_puts_in_the_environment_stays_on_our_side(project):
+    project.tests("def test_k(cl_timer, spin): cl_timer(spin, int(os.getenv('UNITS', 1)))").commit()
+    project.hooks(f"import os; os.environ['UNITS'] = '{SLOW}'")
+    project.run(*AGAINST).expect(1, "is slower", failed=1)
+
+
 def test_each_kind_of_difference_between_the_sides_is_reported(project):
     def tests(*bodies):
         return "".join(f"def test_{n}(cl_timer, spin):\n    {body}\n" for n, body in bodies)
