@@ -109,6 +109,18 @@ def test_another_contexts_buffers_are_read_back(bench, digester):
     assert inspected(other, data).inputs
 
 
+def test_a_buffer_that_the_host_has_mapped_proves_nothing(bench):
+    bench.needs("1.1", "Oclgrind")  # which reports the copy as an error
+    host, _ = cl.enqueue_map_buffer(bench.queue, bench.x, cl.map_flags.WRITE, 0, 64, np.int32)
+
+    def copied():
+        return bench.record(lambda: cl.enqueue_copy(bench.queue, bench.y, bench.x), inspect=True)
+
+    assert copied().inputs is None
+    host.base.release(bench.queue).wait()
+    assert copied().inputs
+
+
 def test_host_memory_and_second_queues_prove_nothing(bench):
     shared = cl.Buffer(bench.context, RW | cl.mem_flags.USE_HOST_PTR, hostbuf=bench.host)
     for call in (

@@ -210,4 +210,5 @@ class NativeRecorder:
         digests = [codes[each.slot.build].digest(name) for name, each in every]
         if None in digests or any(code.has_variables for code in codes.values()):
             return None
-        return digest(repr((call.sequence, call.inputs, digests)).encode())
+        units = [each.device.max_compute_units for _, each in every]  # a sub-device has fewer
+        return digest(repr((call.sequence, call.inputs, digests, units)).encode())

@@ -142,6 +142,13 @@ unsigned direction_of_map(cl_flags flags) {
     return direction ? direction : FROM_DEVICE | TO_DEVICE;
 }
 
+static void count_mapping(handle buffer, int change) {
+    lock();
+    Object *whole = whole_buffer(buffer);
+    if (whole) whole->buffer.mappings += change;
+    unlock();
+}
+
 HOOK(void *, EnqueueMapBuffer, handle queue, handle buffer, cl_uint blocking, cl_flags flags,
      size_t offset, size_t size, EVENTS, cl_int *error) {
     Command c = {
@@ -149,6 +156,7 @@ HOOK(void *, EnqueueMapBuffer, handle queue, handle buffer, cl_uint blocking, cl
     if (BEFORE(c)) DIGEST(flags, offset), digest_buffer(&c, buffer, NAMED);
     void *mapped = DRIVER(queue, EnqueueMapBuffer)(
         queue, buffer, blocking, flags, offset, size, wait_count, wait_list, event, error);
+    if (mapped) count_mapping(buffer, 1);
     after(&c, mapped ? CL_SUCCESS : CL_INVALID_VALUE);
     return mapped;
 }
@@ -156,8 +164,10 @@ HOOK(void *, EnqueueMapBuffer, handle queue, handle buffer, cl_uint blocking, cl
 HOOK(cl_int, EnqueueUnmapMemObject, handle queue, handle memory, void *mapped, EVENTS) {
     Command c = {.what = unmap};
     if (BEFORE(c)) digest_buffer(&c, memory, CHANGED_BY_HOST);
-    return after(&c, DRIVER(queue, EnqueueUnmapMemObject)(
-        queue, memory, mapped, wait_count, wait_list, event));
+    cl_int status =
+        DRIVER(queue, EnqueueUnmapMemObject)(queue, memory, mapped, wait_count, wait_list, event);
+    if (!status) count_mapping(memory, -1);
+    return after(&c, status);
 }
 
 HOOK(cl_int, EnqueueMigrateMemObjects, handle queue, cl_uint length, const handle *objects,

@@ -118,8 +118,7 @@ static bool add_contents(const Command *c, handle buffer, size_t size) {
 /* A buffer's contents are digested when the device first reads them. From then on they follow
    from the commands, until the host changes them in a way that is not digested. */
 static bool add_buffer(const Command *c, handle key, Use use) {
-    Object *buffer = find(key, BUFFER);
-    Object *whole = buffer && buffer->buffer.parent ? find(buffer->buffer.parent, BUFFER) : buffer;
+    Object *buffer = find(key, BUFFER), *whole = whole_buffer(key);
     if (!whole) {
         call->flags |= NO_SEQUENCE;
         return true;
@@ -131,6 +130,7 @@ static bool add_buffer(const Command *c, handle key, Use use) {
     }
     add(whole->number);
     if (buffer != whole) add(buffer->buffer.offset), add(buffer->buffer.size), add(buffer->buffer.flags);
+    if (use == READ && whole->buffer.mappings) call->flags |= NO_INPUTS; /* the host may write */
     if (use == CHANGED_BY_HOST) whole->buffer.digested = 0;
     if (use != READ || whole->buffer.digested == c->call || call->flags & NO_INPUTS) return true;
     whole->buffer.digested = c->call;

@@ -76,3 +76,8 @@ Object *find_or_remember(handle key, Kind kind) {
     Object *object = find(key, kind);
     return object ? object : remember(key, kind);
 }
+
+Object *whole_buffer(handle key) {
+    Object *buffer = find(key, BUFFER);
+    return buffer && buffer->buffer.parent ? find(buffer->buffer.parent, BUFFER) : buffer;
+}

@@ -60,6 +60,7 @@ typedef struct Object {
             size_t offset, size;
             cl_flags flags;
             uint64_t digested; /* the last call whose digest determines the contents */
+            long mappings;     /* open ones, its sub-buffers' included */
         } buffer;
         struct {
             handle program;
@@ -77,6 +78,7 @@ void lock(void), unlock(void);
 Object *find(handle key, Kind kind);
 Object *remember(handle key, Kind kind);
 Object *find_or_remember(handle key, Kind kind);
+Object *whole_buffer(handle key); /* the buffer, or a sub-buffer's parent */
 void forget(handle key);
 void *resized(void *memory, size_t size);
 /* Adds an element to an array from the heap, and gives its address. */
