@@ -114,6 +114,7 @@ class Reruns:
         most_idle = 64 if calibration.info.kind == "cpu" else min(max(gigabytes // 2, 2), 16)
         for pool in self._pools:
             pool.most_idle = most_idle // len(self._pools)
+        has_digest = any(record.work_digest for record in state.records)
         request = RerunRequest(
             item.stash[IDENTITY].address,
             methods=[(record.key[1], record.method) for record in state.records],
@@ -121,7 +122,7 @@ class Reruns:
             peaks=calibration.peaks,
             with_references=demands.saving or demands.baseline is not None,
             with_facts=state.is_auto,
-            with_proof=state.is_auto and self._options.proof,
+            with_proof=self._options.proof and (state.is_auto or has_digest),
         )
         ours, progress = self._pools[0], self._progress(item.name)
         records = [demands.judge(record) for record in state.records]

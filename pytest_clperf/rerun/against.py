@@ -78,10 +78,9 @@ class Against:
         if not cases or (workers := self._workers(range(ahead), cases)) is None:
             return
         side = turns.Side(workers[1], self.timeout)
-        side.ask(self._request(cases, effort=_FIRST_LOOK_EFFORT))
+        side.ask(request := self._request(cases, effort=_FIRST_LOOK_EFFORT))
         assert side.done is not None
-        if side.done.outcome != "passed":
-            self._give_up(cases, side.done, is_theirs=True)
+        if not self._passed(request, cases, side.done, is_theirs=True):
             return
         for case in cases:
             old = self._counterpart(case, side.done)
@@ -104,11 +103,10 @@ class Against:
         """Run the test once on each side. Returns the cases that got no turns."""
         new, old = turns.Side(ours, self.timeout), turns.Side(theirs, self.timeout)
         limits = {case.first.key[1]: regression.watched(case.first, case.first) for case in cases}
-        played = turns.play(new, old, self._request(cases, turns=True), limits)
+        played = turns.play(new, old, request := self._request(cases, turns=True), limits)
         assert new.done is not None and old.done is not None
         for done, is_theirs in ((old.done, True), (new.done, False)):
-            if done.outcome != "passed":
-                self._give_up(cases, done, is_theirs)
+            if not self._passed(request, cases, done, is_theirs):
                 return []
         for case in cases:
             if self._counterpart(case, old.done) and case.first.key[1] in played:
@@ -121,13 +119,12 @@ class Against:
 
     def _request(self, cases: Sequence[Case], **changes: object) -> RerunRequest:
         first = not all(case.theirs for case in cases)
-        provable = self.request.with_proof or any(case.first.work_digest for case in cases)
         return msgspec.structs.replace(
             self.request,
             wanted=[case.first.key[1] for case in cases],
             with_references=False,
             with_facts=first,
-            with_proof=first and provable,
+            with_proof=first and self.request.with_proof,
             **changes,
         )
 
@@ -172,6 +169,15 @@ class Against:
 
         return regression.compare(old, new, rule, self.other.name, self.other.suite)
 
+    def _passed(
+        self, request: RerunRequest, cases: Sequence[Case], done: Done, is_theirs: bool
+    ) -> bool:
+        if done.outcome == "failed" and request.with_proof:
+            self.request = msgspec.structs.replace(self.request, with_proof=False)
+        elif done.outcome != "passed":
+            self._give_up(cases, done, is_theirs)
+        return done.outcome == "passed"
+
     def _give_up(self, cases: Sequence[Case], done: Done, is_theirs: bool) -> None:
         what = {"absent": "does not exist", "skipped": "is skipped"}.get(done.outcome, "fails")
         where = f"in {self.other.name}" if is_theirs else "in a fresh process"
@@ -199,7 +205,8 @@ def _new(case: Case) -> Record:
     """Our side. A test's own run depends on the tests before it, so fresh processes stand in."""
     if case.first.subject != "test" or not case.again:
         return case.first
-    return with_pooled_counts(case.again).replace(checks=case.first.checks)
+    fresh = [case.first, *case.again] if case.first.warmup else case.again
+    return with_pooled_counts(fresh).replace(checks=case.first.checks)
 
 
 def _unpaired(old: Record, new: Record) -> dict[str, list[paired.Pair]]:

@@ -52,19 +52,18 @@ class Confirm:
         return self._missing(case) > 0
 
     def gather(self, cases: Sequence[Case], number: int) -> None:
+        needs_digest = any(case.first.subject == "test" and not case.again for case in cases)
         request = msgspec.structs.replace(
             self.request,
             wanted=[case.first.key[1] for case in cases],
-            with_proof=self.request.with_proof and not all(case.again for case in cases),
+            with_proof=self.request.with_proof and needs_digest,
             # Outlast a burst of noise: late processes, which only doubt calls for, look longer.
             effort=1 if number < _USUAL_ROUNDS else 3,
         )
-        try:
-            self.pool.start(range(number, number + min(max(map(self._missing, cases)), 3)))
-            done = self.pool.get(number).ask(request, self.timeout)
-            assert isinstance(done, Done)
-        except WorkerError as error:
-            done = Done("absent", str(error))
+        self.pool.start(range(number, number + min(max(map(self._missing, cases)), 3)))
+        done = self._ask(number, request)
+        if done.outcome != "passed" and request.with_proof:
+            done = self._ask(number, msgspec.structs.replace(request, with_proof=False))
         self.pool.trim()
         self._failures += done.outcome == "failed"
         for case in cases:
@@ -78,6 +77,14 @@ class Confirm:
                 why = done.message or "the test did not make this measurement there"
                 warning = f"could not be measured again in a fresh process: {why}"
                 case.judged = case.judged.replace(warnings=(*case.judged.warnings, warning))
+
+    def _ask(self, number: int, request: RerunRequest) -> Done:
+        try:
+            done = self.pool.get(number).ask(request, self.timeout)
+        except WorkerError as error:
+            return Done("absent", str(error))
+        assert isinstance(done, Done)
+        return done
 
     def _missing(self, case: Case) -> int:
         """How many more processes are sure to be needed."""

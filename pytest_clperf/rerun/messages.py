@@ -41,6 +41,7 @@ class RerunRequest(Message):
     with_references: bool = False
     with_facts: bool = False
     with_proof: bool = False
+    """Digesting makes commands wait, and PoCL compile. A test that fails is asked again without."""
     turns: bool = False
 
 

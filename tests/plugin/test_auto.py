@@ -146,6 +146,28 @@ def test_the_digested_run_is_no_sample(suite):
     assert (saved["most_launches"], saved["work_digest"]) == (1, None)
 
 
+def test_a_test_that_fails_when_it_is_digested_is_compared_without_a_proof(suite):
+    suite.tests(
+        """
+        from library import solve
+        from pytest_clperf.plugin.state import JOB
+        def test_k(request):
+            solve()
+            job = request.node.stash.get(JOB, None)
+            assert not (job and job.inspects), "as if it checked that an upload does not block"
+        """
+    ).commit()
+    found = suite.run("--cl-auto", "--cl-against=HEAD", WIDE, "--junitxml=junit.xml").expect(0)
+    assert suite.verdicts()["test_k"] != "incomparable" and "identical" not in found.text
+
+
+def test_a_saved_comparison_keeps_the_digest_and_facts_of_a_changed_test(suite):
+    suite.commit()
+    suite.work(2).run("--cl-auto", "--cl-against=HEAD", WIDE, *SAVE, "-k", "method").expect(0)
+    saved = suite.saved()["test_method"]
+    assert saved["work_digest"] and saved["kernels"]["spin"]["global_size"] == [1]
+
+
 def test_it_needs_the_native_recorder(suite):
     suite.run("--cl-auto", "--cl-recorder=pyopencl").expect(4, "need the native recorder")
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import made_up
+import pytest
 
 from pytest_clperf.config.settings import Limit
 from pytest_clperf.judge import limits
@@ -43,6 +44,22 @@ def test_a_slowdown_is_confirmed_twice_and_a_slow_process_is_forgiven():
     assert (record.verdict, reruns) == ("slower", 2)
     record, reruns = settle(COMPARING, measured(400e-6), measured())
     assert (record.verdict, reruns) == ("ok", 2)
+
+
+@pytest.mark.parametrize("trouble", [Done("failed", "an assert"), WorkerError("it hung")])
+def test_a_test_that_does_not_bear_digesting_is_saved_without_a_digest(trouble):
+    first = made_up.record(subject="test")
+    fresh = first.replace(warmup=(1.0,))
+
+    class Pool(ScriptedPool):
+        def ask(self, request, timeout):
+            self.replies = [trouble if request.with_proof else Done("passed", "", [fresh])]
+            return super().ask(request, timeout)
+
+    pool, request = Pool([]), RerunRequest("k", with_proof=True)
+    policy = Confirm(Demands(saving=True, processes=2), pool, request, 1)
+    (record,) = rerun([first], policy, print)
+    assert (record.warmup, record.warnings, pool.asked) == ((1.0,), (), [0, 0, 1])
 
 
 def test_doubt_ends_as_inconclusive():
