@@ -16,9 +16,9 @@ from against_rates import SIZE
 COUNT, CHANGED, WORK = 30, 15, 1.2
 
 
-def run(device: str, size: float, cleared: bool, proof: str | None) -> dict[str, Any]:
+def run(device: str, size: float, proof: str | None) -> dict[str, Any]:
     """Without `proof`, a plain run."""
-    knobs = {"count": COUNT, "size": size, "changed": [CHANGED], "cleared": cleared}
+    knobs = {"count": COUNT, "size": size, "changed": [CHANGED]}
     with tempfile.TemporaryDirectory() as scratch:
         old, new = (
             common.project(Path(scratch, name), "workloads", work=work, **knobs)
@@ -39,10 +39,9 @@ def main() -> None:
     parser = common.arguments(__doc__)
     parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--size", type=float, help="of the workloads")
-    parser.add_argument("--cleared", action="store_true", help="fill the outputs with zeros first")
     parser.add_argument("--proof", nargs="+", choices=["on", "off"], default=["on", "off"])
     args = parser.parse_args()
-    suite = args.device, args.size or SIZE[args.device], args.cleared
+    suite = args.device, args.size or SIZE[args.device]
     log = common.Log(args.results / "against-cost.jsonl")
     turns = [
         {

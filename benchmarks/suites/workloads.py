@@ -2,7 +2,7 @@
 
 Their sizes run from the knob `size` to `span` times that. `work` scales the work of all, or of
 those whose numbers are in `changed`. The kernels write only a part of the output buffer; the rest
-holds whatever the allocator left there, unless the knob `cleared` is set.
+holds whatever the allocator left there.
 """
 
 import json
@@ -50,8 +50,6 @@ def test_workload(cl_timer, kernels, number):
     assert kind == "compute" or streamed <= length, "the buffers allow `work` up to 1.6"
     out, source = (cl.Buffer(cl_timer.context, cl.mem_flags.READ_WRITE, 4 * length) for _ in "ab")
     cl.enqueue_fill_buffer(queue, source, np.float32(1), 0, source.size)
-    if KNOBS.get("cleared"):
-        cl.enqueue_fill_buffer(queue, out, np.float32(0), 0, out.size)
 
     def compute():
         iterate(queue, (items,), (256 if on_gpu else 64,), out, steps)
