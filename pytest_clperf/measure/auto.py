@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from pytest_clperf.capture.native import NativeRecorder
 from pytest_clperf.config.settings import Settings
-from pytest_clperf.measure import assemble, derive
+from pytest_clperf.measure import assemble, derive, stopping
 from pytest_clperf.measure.attempt import Attempt
 from pytest_clperf.measure.calibration import Calibration
 from pytest_clperf.measure.requests import TimerOptions
@@ -21,6 +21,8 @@ from pytest_clperf.opencl.clock import cpu_ns, now_ns
 
 if TYPE_CHECKING:
     import pyopencl as cl
+
+_LEAST_RUNS, _MOST_RUNS = 3, 12
 
 
 class BodyRun:
@@ -75,6 +77,13 @@ class BodyAttempt(Attempt):
     def wants_inspection(self) -> bool:
         """Whether one more run, which is no sample, should have its inputs digested."""
         return self.request.digest_inputs and None not in self.sampler.series.sequences
+
+    def wants_sample(self, elapsed: float, budget: float | None) -> bool:
+        """Without a budget, it has taken turns with another process, and is only finishing."""
+        if self.runs < _LEAST_RUNS or budget is None:
+            return self.runs < _LEAST_RUNS
+        times = self.sampler.series.headline()
+        return self.runs < _MOST_RUNS and (elapsed < budget or stopping.is_falling(times))
 
     def add(self, run: BodyRun) -> None:
         if run.is_inspected and run.call:

@@ -42,6 +42,11 @@ def is_warm(times: Sequence[float], elapsed: float, plan: Plan) -> bool:
     return not (one_way and abs(shift) > 0.01 * before)
 
 
+def is_falling(times: Sequence[float]) -> bool:
+    """Whether the last of a few long runs is the quickest by over 5%: warm-up is not over."""
+    return len(times) > 1 and times[-1] < 0.95 * min(times[:-1])
+
+
 def is_enough(times: Sequence[float], count: int, elapsed: float, plan: Plan) -> bool:
     """`times` are the sound ones of `count` timed calls."""
     if plan.rounds is not None:

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from pytest_clperf.measure.requests import Block
 
 _FOREVER = 1e6
-_LEAST_BODIES, _MOST_BODIES, _TIME_FOR_BODIES = 3, 12, 0.1
+_TIME_FOR_BODIES = 0.1
 _REPORTING = ("pytest_runtest_logstart", "pytest_runtest_logreport", "pytest_runtest_logfinish")
 
 # The parent's command line is reused, less all that writes, distributes or remembers.
@@ -234,8 +234,8 @@ class WorkerPlugin:
 
         if job.take_turns:
             job.take_turns(1, block)
-        time = 0 if job.take_turns else _TIME_FOR_BODIES * job.request.effort
-        while body.runs < (_MOST_BODIES if now() - began < time else _LEAST_BODIES) and block():
+        budget = None if job.take_turns else _TIME_FOR_BODIES * job.request.effort
+        while body.wants_sample(now() - began, budget) and block():
             pass
         job.records = [body.finish().record]
 

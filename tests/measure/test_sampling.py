@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_clperf.measure import gaps, intervals
+from pytest_clperf.measure.stopping import is_falling
 from pytest_clperf.model.calls import Command, TracedCall
 from pytest_clperf.stats import estimators
 
@@ -109,3 +110,11 @@ def test_occupancy_agrees_with_counting_ticks(spans):
 )
 def test_only_waits_that_nothing_explains_count_as_hidden_work(returned, done, commands, gap):
     assert gaps.unexplained(TracedCall(0, returned, done, commands)) == pytest.approx(gap, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [([], False), ([9], False), ([9, 8], True), ([9, 8.7], False), ([7, 9, 8], False)],
+)
+def test_times_are_falling_while_the_last_is_clearly_the_quickest(times, expected):
+    assert is_falling(times) == expected

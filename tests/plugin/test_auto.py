@@ -168,6 +168,19 @@ def test_a_saved_comparison_keeps_the_digest_and_facts_of_a_changed_test(suite):
     assert saved["work_digest"] and saved["kernels"]["spin"]["global_size"] == [1]
 
 
+def test_a_long_test_runs_again_while_it_gets_quicker(suite):
+    suite.tests(
+        """
+        from library import solve
+        units = [20, 20_000, 20]
+        def test_k():
+            solve(units.pop(0) if units else 20)
+        """
+    )
+    suite.run("--cl-auto", "--cl-proof=off", *SAVE).expect(0)
+    assert suite.saved()["test_k"]["metrics"]["device_time"]["rounds"] > 2
+
+
 def test_it_needs_the_native_recorder(suite):
     suite.run("--cl-auto", "--cl-recorder=pyopencl").expect(4, "need the native recorder")
 
