@@ -196,7 +196,16 @@ def test_a_global_size_is_read_at_the_launch(bench, kind):
 def test_a_failed_command_has_no_time(bench, kind):
     bench.needs_user_events()
     gate, queue = cl.UserEvent(bench.context), cl.CommandQueue(bench.context, properties=PROFILING)
-    activity = bench.record(lambda: (bench.add(queue, wait_for=[gate]), gate.set_status(-5)), kind)
+
+    def call():
+        bench.add(queue, wait_for=[gate])
+        gate.set_status(-5)
+
+    try:
+        activity = bench.record(call, kind)
+    except cl.Error:  # NVIDIA's clFinish may fail too, which the timer reports
+        assert (kind, bench.device.platform.name) == (PyopenclRecorder, kernels.NVIDIA)
+        return
     if bench.device.platform.name == kernels.INTEL_CPU:  # it calls the command complete
         assert [command.start for command in activity.commands] == [0]
     else:
