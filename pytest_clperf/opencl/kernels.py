@@ -9,6 +9,7 @@ import struct
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import pyopencl as cl
@@ -58,6 +59,8 @@ class Code:
         local_memory: int | None,
     ) -> KernelFacts:
         options = " ".join(_NOT_COMPARABLE.sub("", self.options).split())
+        if local_memory == 0 and not tells_local_memory(self.platform):
+            local_memory = None
         return KernelFacts(
             global_size=tuple(map(int, global_size)),
             local_size=None if local_size is None else tuple(map(int, local_size)),
@@ -67,6 +70,13 @@ class Code:
             code=self.digest(name),
             build_options=options if self.source else None,  # a binary has lost its own
         )
+
+
+@cache
+def tells_local_memory(platform: str) -> bool:
+    """PoCL 3 does, and PoCL 5 answers 0 for every kernel."""
+    versions = (each.version for each in cl.get_platforms() if each.name == platform == POCL)
+    return all(re.search(r"(?i)pocl [0-3]\.", version) for version in versions)
 
 
 def describe(

@@ -1,5 +1,9 @@
 """Reading NVIDIA's logs and binaries, which needs no GPU."""
 
+from types import SimpleNamespace
+
+import pytest
+
 from pytest_clperf.opencl import kernels
 
 
@@ -28,3 +32,13 @@ def test_a_ptx_kernels_digest_ignores_its_neighbours_but_not_shared_functions():
     assert digests("add", "mul")[0] != a
     assert digests("add", "mul")[1] == ab
     assert not {a, ab} & {*digests("mul", "add")}
+
+
+@pytest.mark.parametrize(
+    ("version", "told", "expected"), [("3.1", 0, 0), ("5.0", 0, None), ("5.0", 64, 64)]
+)
+def test_a_newer_pocls_zero_is_no_size_of_local_memory(monkeypatch, version, told, expected):
+    platform = SimpleNamespace(name=kernels.POCL, version=f"OpenCL 3.0 PoCL {version}+debian")
+    monkeypatch.setattr(kernels.cl, "get_platforms", lambda: [platform])
+    monkeypatch.setattr(kernels, "tells_local_memory", kernels.tells_local_memory.__wrapped__)
+    assert kernels.Code(kernels.POCL).facts("k", (8,), None, 0, told).local_memory == expected

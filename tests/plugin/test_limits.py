@@ -222,4 +222,8 @@ def test_local_memory_is_limited_whether_declared_or_passed(pocl):
             cl_timer(k, cl_timer.queue, (8,), (8,), out, cl.LocalMemory(4 * passed))
         """
     )
-    pocl.run().expect(1, "of kernel k: 4.13 kB, over", "max_local_memory", failed=2, passed=1)
+    found = pocl.run().expect(1, "max_local_memory")
+    if pocl.device["driver"].startswith("3.") or "4.13 kB" in found.text:
+        found.expect(1, "of kernel k: 4.13 kB, over", failed=2, passed=1)
+    else:
+        found.expect(1, "this driver does not tell the local memory of kernel k", failed=3)
