@@ -20,7 +20,7 @@ from pytest_clperf.config import selection
 from pytest_clperf.judge.saved import resolvable
 from pytest_clperf.model.records import DeviceInfo, ProcessResult
 from pytest_clperf.model.text import printable
-from pytest_clperf.model.units import format_duration, format_percent
+from pytest_clperf.model.units import format_percent
 
 _PROCESSES = 5
 _PATIENCE = 120
@@ -28,6 +28,11 @@ _NOISY = 0.03
 _LINKER = (
     "PoCL links every kernel with the system's `ld`: install a linker and libc's development "
     "files (apt install binutils libc6-dev gcc)"
+)
+# Before Python 3.11, PYTHONSAFEPATH does not keep the current folder off the path.
+_START = (
+    "import sys; sys.path[:] = filter(None, sys.path); "
+    "from pytest_clperf.cli.examine import main; main(sys.argv[1])"
 )
 Finding = tuple[str, str, str]
 """`ok`, `warning` or `problem`; the topic; and the text, with a remedy unless all is well."""
@@ -71,48 +76,17 @@ def _show(findings: Iterator[Finding] | Sequence[Finding]) -> int:
 
 def _findings(info: DeviceInfo) -> Iterator[Finding]:
     yield "ok", "runtime", f"{info.platform}, driver {info.driver}"
-    is_pocl = info.slug.startswith("pocl")
     # A warm kernel cache would hide a missing linker.
     with tempfile.TemporaryDirectory(prefix="clperf-") as cache:
         facts, death = _examine(info.slug, POCL_CACHE_DIR=cache, PYOPENCL_NO_CACHE="1")
-    if "build" not in facts:
-        remedy = _LINKER if is_pocl else "Update or reinstall the driver"
+    yield from facts.get("findings", ())
+    remedy = "Update or reinstall the driver"
+    if death and "findings" in facts:
+        yield "problem", "timing", f"timing a kernel {death}. {remedy}"
+    elif "findings" not in facts:
+        remedy = _LINKER if info.slug.startswith("pocl") else remedy
         yield "problem", "build", f"building and running a kernel {death}. {remedy}"
-        return
-    if facts["build"]:
-        level = "problem" if facts["has_compiler"] else "warning"
-        remedy = "Update the driver, or pass cl_timer.build() a device binary"
-        yield level, "build", f"{facts['build']}. {remedy}"
-    else:
-        yield "ok", "build", "a kernel builds, links and runs"
-    if death:
-        yield "problem", "timing", f"timing a kernel {death}. Update or reinstall the driver"
-        return
-    if facts["way_in"]:
-        yield "ok", "recorder", f"native, through {facts['way_in']}"
-    else:
-        lost = "Only commands from pyopencl are seen; programs and --cl-auto cannot be timed"
-        yield "warning", "recorder", f"pyopencl, because {facts['why_not_native']}. {lost}"
-    if facts["clock"]:
-        yield (
-            "warning",
-            "clock",
-            (
-                f"{facts['clock']}, so only host times are measured. Use max_host_time, or update "
-                "the driver"
-            ),
-        )
-    else:
-        yield "ok", "clock", "timestamps advance, and agree with the wall clock"
-    if facts["tick"]:
-        real, claimed = format_duration(facts["tick"]), format_duration(facts["claimed_tick"])
-        yield "ok", "tick", f"{real} (the driver claims {claimed})"
-    if facts["floor"]:
-        times = ", ".join(
-            f"{name} {format_duration(time)}" for name, time in facts["floor"].items()
-        )
-        yield "ok", "launch floor", f"an empty kernel has {times}"
-    if info.kind == "simulator":
+    elif info.kind == "simulator":
         yield "warning", "simulator", "its times say nothing about hardware. Gate on a real device"
     elif facts["processes"]:
         yield from _noise(info, facts)
@@ -132,27 +106,16 @@ def _noise(info: DeviceInfo, first: dict[str, Any]) -> Iterator[Finding]:
         remedy += ". POCL_AFFINITY=1 keeps PoCL's threads from sharing a core"
     level, remedy = ("warning", remedy) if noise > _NOISY else ("ok", "")
     yield level, "noise", f"medians differ by ±{format_percent(noise)} between processes{remedy}"
-    yield (
-        "ok",
-        "resolves",
-        (
-            f"against a saved run, about {', '.join(changes)}. Set max_regression above "
-            "that; --cl-against resolves smaller changes"
-        ),
-    )
+    advice = "Set max_regression above that; --cl-against resolves smaller changes"
+    yield "ok", "resolves", f"against a saved run, about {', '.join(changes)}. {advice}"
 
 
 def _examine(what: str, **environment: str) -> tuple[dict[str, Any], str | None]:
     """What a fresh process found out, and how it died, if it did."""
-    command = [sys.executable, "-m", "pytest_clperf.cli.examine", what]
+    command, variables = [sys.executable, "-c", _START, what], os.environ | environment
+    variables["PYTHONSAFEPATH"] = "1"
     try:
-        done = subprocess.run(
-            command,
-            env=os.environ | environment,
-            capture_output=True,
-            timeout=_PATIENCE,
-            check=False,
-        )
+        done = subprocess.run(command, env=variables, capture_output=True, timeout=_PATIENCE)
         output, status = done.stdout, done.returncode
         said = " ".join(done.stderr.decode(errors="replace").strip().splitlines()[-1:])
         how = f"killed the process with signal {-status}" if status < 0 else "failed"

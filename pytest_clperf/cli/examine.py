@@ -11,6 +11,7 @@ from pytest_clperf.capture import native
 from pytest_clperf.measure.calibration import Calibration
 from pytest_clperf.measure.stopping import Plan
 from pytest_clperf.model.records import ProcessResult
+from pytest_clperf.model.units import format_duration
 from pytest_clperf.opencl import devices
 from pytest_clperf.opencl.lock import device_lock
 from pytest_clperf.opencl.watchdog import Watchdog
@@ -22,22 +23,41 @@ def _tell(**facts: object) -> None:
 
 
 def examine(calibration: Calibration) -> None:
+    findings: list[tuple[str, str, str]] = []
+
+    def report(topic: str, text: str, level: str = "ok") -> None:
+        findings.append((level, topic, text))
+        _tell(findings=findings)
+
     device, floor = calibration.queue.device, calibration.floor()
-    _tell(build=floor if isinstance(floor, str) else None, has_compiler=device.compiler_available)
-    times, processes = {}, {}
-    if not isinstance(floor, str):
-        shown = ("host_time",) if calibration.clock_fault else ("device_time", "host_time")
-        times = {name: estimators.median(floor.series.column(name)) for name in shown}
+    if isinstance(floor, str):
+        remedy = "Update the driver, or pass cl_timer.build() a device binary"
+        report("build", f"{floor}. {remedy}", "problem" if device.compiler_available else "warning")
+    else:
+        report("build", "a kernel builds, links and runs")
     calibration.wake()
+    processes = {}
     for name, values in calibration.time_references(Plan()).items():
         levels = {"time": (estimators.quiet_level(values), estimators.median(values))}
         processes[name] = msgspec.to_builtins(ProcessResult(levels, len(values)))
-    is_native = calibration.recorder() == "native"
-    way_in = native.way_in(calibration.queue) if is_native else None
-    _tell(way_in=way_in, why_not_native=calibration.why_not_native)
-    claimed = device.profiling_timer_resolution / 1e9
-    _tell(clock=calibration.clock_fault, tick=calibration.tick, claimed_tick=claimed)
-    _tell(floor=times, processes=processes)
+    if calibration.recorder() == "native":
+        report("recorder", f"native, through {native.way_in(calibration.queue)}")
+    else:
+        lost = "Only commands from pyopencl are seen; programs and --cl-auto cannot be timed"
+        report("recorder", f"pyopencl, because {calibration.why_not_native}. {lost}", "warning")
+    if fault := calibration.clock_fault:
+        remedy = "Use max_host_time, or update the driver"
+        report("clock", f"{fault}, so only host times are measured. {remedy}", "warning")
+    else:
+        report("clock", "timestamps advance, and agree with the wall clock")
+    if tick := calibration.tick:
+        claimed = format_duration(device.profiling_timer_resolution / 1e9)
+        report("tick", f"{format_duration(tick)} (the driver claims {claimed})")
+    if not isinstance(floor, str):
+        shown = ("host_time",) if fault else ("device_time", "host_time")
+        times = (f"{n} {format_duration(estimators.median(floor.series.column(n)))}" for n in shown)
+        report("launch floor", f"an empty kernel has {', '.join(times)}")
+    _tell(processes=processes)
 
 
 def main(what: str) -> None:
@@ -49,7 +69,3 @@ def main(what: str) -> None:
                 context = devices.make_context(device)  # on Intel, a queue does not keep it alive
                 queue = devices.make_queue(context, device)
                 examine(Calibration(queue, listed.info, Watchdog(60, sys.stderr.fileno())))
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])

@@ -39,13 +39,22 @@ class Clocks:
             return {}
         nvml, handle = self._nvml, self._handle
         try:
-            reasons = int(nvml.nvmlDeviceGetCurrentClocksThrottleReasons(handle))
+            reasons = self._reasons()
             core = int(nvml.nvmlDeviceGetClockInfo(handle, nvml.NVML_CLOCK_SM))
             memory = int(nvml.nvmlDeviceGetClockInfo(handle, nvml.NVML_CLOCK_MEM))
         except nvml.NVMLError as error:
             self.why_absent = f"clocks and throttling were not read: NVML says {error}"
             return {}
         return {"sm_mhz": core, "max_sm_mhz": self._top, "memory_mhz": memory, "reasons": reasons}
+
+    def _reasons(self) -> int:
+        """The call was renamed in driver 535. A driver or a binding may have either name alone."""
+        try:
+            return int(self._nvml.nvmlDeviceGetCurrentClocksEventReasons(self._handle))
+        except (AttributeError, self._nvml.NVMLError):
+            if not hasattr(self._nvml, "nvmlDeviceGetCurrentClocksThrottleReasons"):
+                raise
+            return int(self._nvml.nvmlDeviceGetCurrentClocksThrottleReasons(self._handle))
 
 
 def is_throttled(clocks: dict[str, int]) -> bool:

@@ -150,7 +150,9 @@ def _write_commit(tree: Path, repository: Path, commit: str, target: Path) -> li
     # A repository of its own, for builds that ask git for their version.
     common = target / ask("rev-parse", "--git-common-dir")
     hashes = "sha256" if len(commit) == 64 else "sha1"
-    git(target, "init", "--quiet", "--template=", f"--object-format={hashes}")
+    # The tags are written as a file, which the reftable format would not read.
+    plain = "--template=", f"--object-format={hashes}"
+    git(target, "init", "--quiet", *plain, GIT_DEFAULT_REF_FORMAT="files")
     (target / ".git/objects/info").mkdir(exist_ok=True)
     (target / ".git/objects/info/alternates").write_bytes(bytes(common / "objects") + b"\n")
     if (common / "shallow").exists():

@@ -20,6 +20,13 @@ def test_a_runtime_that_aborts_is_survived(pocl, monkeypatch, tmp_path):
     pocl.clperf("doctor", "--device", pocl.slug).expect(1, "killed the process", "install a linker")
 
 
+def test_nothing_is_imported_from_the_current_folder(project):
+    for name in ("pytest_clperf", "json", "linecache"):
+        (project.path / f"{name}.py").write_text("raise SystemExit('imported')")
+    command = shutil.which("clperf", path=f"{sys.prefix}/bin") or "clperf"
+    project.command(command, "doctor", "--device", "no-such-device").expect(4, project.slug)
+
+
 def test_every_option_is_explained(project):
     assert shutil.which("clperf", path=os.pathsep.join([sys.prefix + "/bin", *os.get_exec_path()]))
     project.clperf("--help").expect(0, "devices", "doctor", "diff", "history")

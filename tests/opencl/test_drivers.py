@@ -2,6 +2,7 @@
 
 import sys
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -25,6 +26,22 @@ def test_without_the_extra_one_line_says_what_to_install(monkeypatch):
     clocks = nvml.Clocks(SimpleNamespace(platform=SimpleNamespace(name="NVIDIA CUDA")))
     assert clocks.read() == {}
     assert "pytest-clperf[nvidia]" in clocks.why_absent
+
+
+@pytest.mark.parametrize("absent_from", ["driver", "binding"])
+@pytest.mark.parametrize(("has", "lacks"), [("Event", "Throttle"), ("Throttle", "Event")])
+def test_either_name_of_nvmls_call_for_reasons_will_do(monkeypatch, has, lacks, absent_from):
+    fake = mock.Mock(NVMLError=LookupError)
+    fake.nvmlDeviceGetMaxClockInfo.return_value = 1980
+    fake.nvmlDeviceGetClockInfo.return_value = 1200
+    getattr(fake, f"nvmlDeviceGetCurrentClocks{has}Reasons").return_value = 0x40
+    getattr(fake, absent := f"nvmlDeviceGetCurrentClocks{lacks}Reasons").side_effect = LookupError
+    if absent_from == "binding":
+        delattr(fake, absent)
+    monkeypatch.setitem(sys.modules, "pynvml", fake)
+    monkeypatch.setattr(nvml, "pci_address", lambda device: "0000:01:00.0")
+    clocks = nvml.Clocks(SimpleNamespace(platform=SimpleNamespace(name="NVIDIA CUDA")))
+    assert nvml.is_throttled(clocks.read())
 
 
 @pytest.mark.parametrize(("memory", "megabytes", "warns"), [(2**36, 256, False), (2**25, 4, True)])

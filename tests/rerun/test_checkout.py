@@ -27,6 +27,7 @@ def test_the_checkout_is_a_clean_repository_and_no_hook_runs(repo):
     repo.git("tag", "-am", "One", "v1")
     repo.commit({"a": "new", "b": ""})
     repo.git("config", "core.splitIndex", "true")
+    repo.git("config", "--global", "init.defaultRefFormat", "reftable")  # read from git 2.47 on
     for name in ("post-checkout", "post-index-change", "reference-transaction"):
         hook = repo.path / ".git/hooks" / name
         hook.parent.mkdir(exist_ok=True)
