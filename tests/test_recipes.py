@@ -28,7 +28,7 @@ def job(project, monkeypatch):
             for name, value in re.findall(r'^ +([A-Z_]+): "?(.*?)"?$', variables or recipe, re.M)
         ]
         lines += (f'export {name}="{value}"' for name, value in given.items())
-        lines += re.findall(r"^[ -]*(?:run: )?((?:pytest|git|test|cat) .*)", recipe, re.M)
+        lines += re.findall(r"^[ -]*(?:run: )?((?:pytest|git|clperf|cat) .*)", recipe, re.M)
         # Every step runs, as `if: always()` asks. Any that fails, fails the job.
         script = "\n".join(
             ["status=0", *(f"{line} || status=$?" for line in lines), "exit $status"]
@@ -98,8 +98,10 @@ def test_a_merge_request_on_gitlab(project, job, tmp_path):
         target = {"CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main"}
         return job(recipe, GITLAB, RUNS=tmp_path / "runs", **target)
 
+    project.tests("import no_such_module")
+    project.commit()
+    run(SAVE).expect(4, "no run in")  # and leaves a run that is no baseline
     commit_uploads(project, 2)
-    (tmp_path / "runs").mkdir()
     project.git("remote", "add", "origin", project.path)
     run(SAVE).expect(0)
     project.commit()  # the merge base has no run of its own

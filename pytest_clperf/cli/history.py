@@ -16,6 +16,8 @@ from pytest_clperf.report.history_rows import track_rows
 from pytest_clperf.report.history_terminal import history_lines
 from pytest_clperf.store.files import write_whole
 from pytest_clperf.store.history import load_history
+from pytest_clperf.store.index import list_runs
+from pytest_clperf.store.runs import saved_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,9 +51,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH.html",
         help="also write the history, with a plot of each measurement, as one HTML file",
     )
+    parser.add_argument(
+        "--has-baseline",
+        action="store_true",
+        help="print nothing, and exit 1 unless a saved measurement can serve as the baseline last",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.has_baseline:
+        return not any(each.has_good_value for each in list_runs(saved_files(args.storage))[0])
     require_extra("history", "clperf history")
     if args.report:
         if args.report.suffix.lower() != ".html":

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_clperf.model.errors import SettingError, StoreError
+from pytest_clperf.model.errors import StoreError
 from pytest_clperf.model.units import some_of
 from pytest_clperf.store import git
 from pytest_clperf.store.index import Listing
@@ -27,11 +27,11 @@ def follow(listed: Sequence[Listing], folder: Path, name: str | None) -> Branch:
     """
     saved = Counter(each.run.commit.branch for each in reversed(listed))
     usual = saved.most_common(1)[0][0]
-    known = set(_lines(folder, "rev-list", "--all", "--reflog"))
+    known = set(git.lines(folder, "rev-list", "--all", "--reflog"))
 
     def branch(name: str, *tips: str) -> Branch:
         tip = next(filter(None, (git.find_commit(folder, tip) for tip in tips)), None)
-        line = _lines(folder, "rev-list", "--first-parent", "--reverse", tip, "--") if tip else []
+        line = git.lines(folder, "rev-list", "--first-parent", "--reverse", tip) if tip else []
         depths = {commit: depth for depth, commit in enumerate(line)}
         # A shallow clone lacks most commits. Their runs go by the branch and the time of saving.
         placed, depth = [], -1
@@ -45,19 +45,10 @@ def follow(listed: Sequence[Listing], folder: Path, name: str | None) -> Branch:
         return Branch(name, [each for _, each in sorted(placed, key=lambda p: p[0])], depths)
 
     if name is None:
-        current = _lines(folder, "branch", "--show-current")
-        found = branch(current[0] if current else usual, "HEAD")
+        found = branch(git.current_branch(folder) or usual, "HEAD")
         return found if found.listed else branch(usual)
     found = branch(name, name, f"origin/{name}")
     if not found.listed and not (found := branch(name)).listed:
         others = some_of([repr(each) for each in saved], 10)
         raise StoreError(f"--branch: no run was saved on {name!r}. Choose from {others}.")
     return found
-
-
-def _lines(folder: Path, *arguments: str) -> list[str]:
-    """Nothing, outside a repository."""
-    try:
-        return git.git(folder, *arguments).splitlines()
-    except SettingError:
-        return []

@@ -1,12 +1,13 @@
-"""Parse a saved run: pytest-benchmark's JSON, with a record under each entry's `extra_info`."""
+"""Read a saved run: pytest-benchmark's JSON, with a record under each entry's `extra_info`."""
 
 from __future__ import annotations
 
 import contextlib
 import json
+import re
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -14,8 +15,7 @@ from pytest_clperf.model import text
 from pytest_clperf.model.errors import StoreError
 from pytest_clperf.model.records import FORMAT
 from pytest_clperf.model.runs import Commit, Ending, Run
-
-T = TypeVar("T")
+from pytest_clperf.store.migrate import Rename, Saved, migrate
 
 MAX_BYTES = 10**9
 _REMEDY = "Restore the file, delete it, or save a new run with --benchmark-autosave."
@@ -23,7 +23,7 @@ _NAME_A_RUN = "Name a file that --benchmark-save, --benchmark-autosave or --benc
 
 
 class About(msgspec.Struct):
-    """The file's top-level `clperf` key."""
+    """The file's top-level `clperf` key. All but `complete` are fields of `Run`."""
 
     complete: bool = True
     ending: Ending = "finished"
@@ -33,10 +33,16 @@ class About(msgspec.Struct):
     other_failures: tuple[str, ...] = ()
 
 
-class Partial(msgspec.Struct, frozen=True, kw_only=True, gc=False):
-    """Base of the types that name just the keys of a record that their reader needs."""
-
-    format: Literal[1]
+T = TypeVar("T")
+_BULKY: dict[str, object] = {"metrics": {}, "kernels": {}, "processes": (), "samples": ()}
+# A record without the keys that take longest to build: the parser looks for them in vain.
+_Outline = msgspec.defstruct(
+    "_Outline",
+    [(key, Any, msgspec.field(default=empty, name=f"_{key}")) for key, empty in _BULKY.items()],
+    bases=(Saved,),
+    kw_only=True,
+    frozen=True,
+)
 
 
 class _Extra(msgspec.Struct, Generic[T]):
@@ -54,63 +60,65 @@ class _Document(msgspec.Struct, Generic[T]):
     clperf: About | None = None
 
 
-def skim(path: Path, kind: type[T]) -> tuple[Run | None, list[T]]:
-    """As `parse`, and several times faster: keys that `kind` lacks are never built."""
-    with contextlib.suppress(ValueError, RecursionError):
-        found = msgspec.json.decode(_read(path), type=_Document[kind])  # type: ignore[valid-type]
-        extras = (entry.extra_info.clperf for entry in found.benchmarks)
-        entries: list[Any] = [each for each in extras if each is not msgspec.UNSET]
-        return _run(path, found.datetime, found.commit_info, found.clperf, entries), entries
-    # msgspec reads strict UTF-8 JSON alone. Python also writes NaN and lone surrogates.
-    run, saved = parse(path)
-    return run, [convert(path, each, kind) for each in saved]
+def read(path: Path, rename: Rename = str, outline: bool = False) -> Run | None:
+    """None for a run of plain `benchmark` tests alone. The caller checks the numbers it uses.
 
-
-def parse(path: Path) -> tuple[Run | None, list[dict[str, Any]]]:
-    """The run without its records, and their JSON. None for plain `benchmark` tests alone."""
-    source = text.decode(_read(path))
+    An `outline` is twice as quick to read, and its records may lack their readings.
+    """
+    found = _decode(path, _Document[_Outline] if outline else _Document[Saved])  # type: ignore[valid-type]
+    saved = [r for entry in found.benchmarks if isinstance(r := entry.extra_info.clperf, Saved)]
+    if found.clperf is None and not saved:
+        return None
+    about = msgspec.structs.asdict(found.clperf or About())
+    if not about.pop("complete"):
+        about["ending"] = "killed"
     try:
-        document = _mapping(json.loads(source))
+        when = _sortable(datetime.fromisoformat(str(found.datetime).replace("Z", "+00:00")))
+    except (ValueError, OverflowError):
+        when = modified_at(path)
+    return migrate(Run(path.stem, when, commit_of(found.commit_info), (), **about), saved, rename)
+
+
+def _decode(path: Path, kind: type[_Document[Saved]]) -> _Document[Saved]:
+    data = _bytes_of(path)
+    with contextlib.suppress(msgspec.DecodeError, ValueError, RecursionError):
+        return msgspec.json.decode(data, type=kind)
+    # msgspec reads strict UTF-8 JSON alone. Python also writes NaN and lone surrogates.
+    source = text.decode(data).strip()
+    try:
+        document = json.loads(source)
     except (ValueError, RecursionError) as error:
+        trouble = f"is not valid JSON ({error})" if source else "is empty"
+        if source.startswith("{") and source.count("{") > source.count("}"):
+            trouble = "is cut short: its JSON stops before the end"
         remedy = _REMEDY if path.suffix.lower() == ".json" else _NAME_A_RUN
-        raise StoreError(f"{path} {_json_trouble(source, error)}. {remedy}") from error
-    if not isinstance(document.get("benchmarks"), list):
+        raise StoreError(f"{path} {trouble}. {remedy}") from error
+    if not isinstance(entries := _at(document, "benchmarks"), list):
         raise StoreError(f"{path} is not a saved run: it has no list of benchmarks. {_NAME_A_RUN}")
-    extras = (_mapping(_mapping(entry).get("extra_info")) for entry in document["benchmarks"])
-    entries = [extra["clperf"] for extra in extras if "clperf" in extra]
-    for version in (_mapping(entry).get("format") for entry in entries):
-        if type(version) is not int or version < 1:
-            raise damaged(path, "an entry has no format number")
-        if version > FORMAT:
+    ours = [each for entry in entries if (each := _at(entry, "extra_info", "clperf")) is not None]
+    document["benchmarks"] = [{"extra_info": {"clperf": each}} for each in ours]
+    for version in (_at(each, "format") for each in ours):
+        if isinstance(version, int) and version > FORMAT:
             raise StoreError(
                 f"{path} is in format {version}, newer than format {FORMAT}, which this version "
                 "reads. Upgrade pytest-clperf."
             )
-    about = document.get("clperf")
-    about = None if about is None else convert(path, about, About, 'under "clperf"')
-    return _run(
-        path, document.get("datetime"), document.get("commit_info"), about, entries
-    ), entries
-
-
-def convert(path: Path, value: object, kind: type[T], where: str = "in one entry") -> T:
     try:
-        return msgspec.convert(value, kind)
-    except (ValueError, OverflowError) as error:
-        problem = str(error).replace("`$.", "`").replace(" - at ", " at ")
-        raise damaged(path, f"{where}, {problem[:1].lower()}{problem[1:200]}") from error
+        return msgspec.convert(document, _Document[Saved])
+    except (msgspec.ValidationError, ValueError, OverflowError) as error:
+        problem = re.sub(r" - at `\$\.(.*?clperf\.)?", " at `", str(error))
+        raise damaged(path, problem[:1].lower() + problem[1:200]) from error
 
 
 def damaged(path: Path, problem: str) -> StoreError:
     return StoreError(f"{path} is damaged: {problem}. {_REMEDY}")
 
 
-def commit_of(commit_info: object) -> Commit:
-    info = _mapping(commit_info)
-    name = str(info.get("id") or "")
+def commit_of(info: object) -> Commit:
+    name = str(_at(info, "id") or "")
     if name in ("", "unversioned", "unknown"):
         return Commit()
-    return Commit(name, str(info.get("branch") or ""), bool(info.get("dirty")))
+    return Commit(name, str(_at(info, "branch") or ""), bool(_at(info, "dirty")))
 
 
 def modified_at(path: Path) -> str:
@@ -121,7 +129,7 @@ def modified_at(path: Path) -> str:
         return _sortable(datetime.now(timezone.utc))
 
 
-def _read(path: Path) -> bytes:
+def _bytes_of(path: Path) -> bytes:
     try:
         if (size := path.stat().st_size) <= MAX_BYTES:
             return path.read_bytes()
@@ -133,42 +141,12 @@ def _read(path: Path) -> bytes:
     )
 
 
-def _run(
-    path: Path, when: object, commit_info: object, about: About | None, entries: list[Any]
-) -> Run | None:
-    if about is None and not entries:
-        return None
-    about = about or About()
-    try:
-        saved_at = _sortable(datetime.fromisoformat(str(when).replace("Z", "+00:00")))
-    except (ValueError, OverflowError):
-        saved_at = modified_at(path)
-    return Run(
-        name=path.stem,
-        when=saved_at,
-        commit=commit_of(commit_info),
-        records=(),
-        ending=about.ending if about.complete else "killed",
-        unmeasured=about.unmeasured,
-        other_failures=about.other_failures,
-        retired=about.retired,
-        compared_nothing=about.compared_nothing,
-    )
-
-
 def _sortable(moment: datetime) -> str:
     moment = moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
     return moment.astimezone(timezone.utc).isoformat(timespec="microseconds")
 
 
-def _json_trouble(source: str, error: Exception) -> str:
-    body = source.strip()
-    if not body:
-        return "is empty"
-    if body.startswith("{") and body.count("{") > body.count("}"):
-        return "is cut short: its JSON stops before the end"
-    return f"is not valid JSON ({error})"
-
-
-def _mapping(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
+def _at(value: object, *keys: str) -> object:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

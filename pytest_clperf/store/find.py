@@ -11,28 +11,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_clperf.judge.baseline import Baseline, Entry
-from pytest_clperf.judge.outcome import may_be_last
 from pytest_clperf.model.errors import SettingError, StoreError
-from pytest_clperf.model.records import Record
 from pytest_clperf.model.runs import Run
+from pytest_clperf.model.units import some_of
 from pytest_clperf.store import git, runs
-from pytest_clperf.store.index import Damage, Heading, Identity, Listing, identity_of, list_runs
+from pytest_clperf.store.index import Damage, Listing, Mention, list_runs, mention
+from pytest_clperf.store.migrate import Rename
 
 _SAVE = "Save one with --benchmark-autosave."
 
 
 def find_baseline(
-    reference: str,
-    storage: Path,
-    folder: Path,
-    before: str | None = None,
-    rename: runs.Rename = str,
+    reference: str, storage: Path, folder: Path, before: str | None = None, rename: Rename = str
 ) -> Baseline:
     return Finder(storage, folder, rename).baseline(reference, before)
-
-
-def find_run(reference: str, storage: Path, folder: Path, rename: runs.Rename = str) -> Run:
-    return Finder(storage, folder, rename).run(reference)
 
 
 class _Match(NamedTuple):
@@ -49,7 +41,7 @@ class _Match(NamedTuple):
 
 class _Source(NamedTuple):
     listing: Listing
-    heading: Heading
+    mention: Mention
 
 
 class Finder:
@@ -59,13 +51,13 @@ class Finder:
     is applied to each record's test id, name and text parameters.
     """
 
-    def __init__(self, storage: Path, folder: Path, rename: runs.Rename = str) -> None:
+    def __init__(self, storage: Path, folder: Path, rename: Rename = str) -> None:
         self._storage, self._folder, self._rename = storage, folder, cache(rename)
         self._saved = runs.saved_files(storage)
 
     @cached_property
     def _everything(self) -> _Match:
-        return _Match(*list_runs(self._saved))
+        return _Match(*list_runs(self._saved, self._rename))
 
     def run(self, reference: str) -> Run:
         """A run to judge, failed measurements and all. `last` is the newest; a commit's merge."""
@@ -75,83 +67,86 @@ class Finder:
         _passed_over(match.damaged, meant)
         if not meant:
             raise StoreError(self._nothing_there(reference, match))
-        records: dict[Identity, Record] = {}
-        for each in meant:
-            run = runs.read_run(each.path, self._rename)
-            records |= {identity_of(record): record for record in run.records}
-        return replace(run, records=tuple(records.values()) if match.commit else run.records)
+        read = [runs.read_run(each.path, self._rename) for each in meant]
+        merged = {mention(each, run).identity: each for run in read for each in run.records}
+        return replace(read[-1], records=tuple(merged.values())) if match.commit else read[-1]
 
     def baseline(self, reference: str, before: str | None = None, name: str = "") -> Baseline:
         """`last` means the last before the run to be judged: `name`, saved at the time `before`."""
         match = self._match(reference, passing=True)
-        if reference == "last" and before is not None:
-            match = _Match(
-                [each for each in match.listed if (each.run.when, each.run.name) < (before, name)],
-                [each for each in match.damaged if each.when <= before],
-            )
-        chosen = self._choose(match)
-        warnings = _passed_over(match.damaged, [last.listing for last, _ in chosen.values()])
+        groups = [match.listed]
+        if reference == "last":
+            judged = [r.run for r in match.listed if (r.run.when, r.run.name) == (before, name)]
+            if before is not None:
+                match = _Match(
+                    [r for r in match.listed if (r.run.when, r.run.name) < (before, name)],
+                    [each for each in match.damaged if each.when <= before],
+                )
+            groups = self._by_kinship(match.listed, judged[0] if judged else None)
+        chosen = _choose(groups, match)
+        warnings = _passed_over(match.damaged, [last.listing for last, _ in chosen])
         if not chosen:
             raise StoreError(self._nothing_there(reference, match))
-        latest, errors = self._load(last for last, _ in chosen.values())
-        if errors:
-            raise errors[0]
-        earliest, errors = self._load(first for last, first in chosen.values() if first is not last)
-        warnings += map(_warning, errors)
-        entries = (replace(latest[key], first=earliest.get(key)) for key in chosen if key in latest)
+        own = {each.path for each in groups[-1]}
+        if borrowed := [last for last, _ in chosen if last.listing.path not in own]:
+            warnings.append(self._borrowing(borrowed))
+        latest = self._load(last for last, _ in chosen)
+        earliest = self._load((first for last, first in chosen if first is not last), warnings)
+        entries = (replace(entry, first=earliest.get(key)) for key, entry in latest.items())
         return Baseline(f"the baseline ({reference})", entries, warnings)
 
-    def _choose(self, match: _Match) -> dict[Identity, tuple[_Source, _Source]]:
-        """Each measurement's latest value, and its value when first saved or last accepted."""
-        chosen: dict[Identity, tuple[_Source, _Source]] = {}
-        firsts: dict[Identity, _Source] = {}
-        identity = cache(lambda heading: heading.renamed(self._rename).identity)
-        for listing in match.listed:
-            run, meant = listing.run, match.includes(listing.run)
-            if run.compared_nothing and not match.as_it_is:
-                continue
-            if retired := set(run.retired):
-                firsts = {k: v for k, v in firsts.items() if not self._places(v) & retired}
-            if retired and meant:
-                chosen = {k: v for k, v in chosen.items() if not self._places(v[0]) & retired}
-            for heading in listing.headings if match.as_it_is else _passing(listing):
-                key, source = identity(heading), _Source(listing, heading)
-                if key not in firsts or _starts_again(firsts[key].heading, heading):
-                    firsts[key] = source
-                if meant:
-                    chosen.pop(key, None)
-                    chosen[key] = source, firsts[key]
-        return chosen
+    def _by_kinship(self, listed: list[Listing], judged: Run | None) -> list[list[Listing]]:
+        """Runs of other branches, then of the branch's lost commits, and last its ancestors'."""
+        try:
+            line = set(git.ancestors(self._folder, judged.commit.id if judged else "HEAD"))
+        except SettingError:  # no repository, or not that of the runs
+            return [listed]
+        branch = judged.commit.branch if judged else git.current_branch(self._folder)
+        groups: list[list[Listing]] = [[], [], []]
+        for each in listed:
+            commit = each.run.commit
+            groups[2 if commit.id in line else commit.branch == branch].append(each)
+        return groups
 
-    def _places(self, source: _Source) -> set[str]:
-        """`Record.place`, as the version that saved it spelt it, and as this one does."""
-        saved = source.heading
-        label = saved.renamed(self._rename).label
-        return {f"{saved.label} on {saved.device.key}", f"{label} on {saved.device_key}"}
+    def _borrowing(self, sources: list[_Source]) -> str:
+        what = some_of([each.mention.place for each in sources], 3)
+        where = some_of([_origin(each.listing.run) for each in sources], 3)
+        return (
+            f"no ancestor of this commit has a good saved run of {what}, so `last` takes {where}."
+            + self._if_shallow()
+        )
 
-    def _load(self, sources: Iterable[_Source]) -> tuple[dict[Identity, Entry], list[StoreError]]:
-        wanted: dict[Path, list[Heading]] = {}
-        for listing, heading in sources:
-            wanted.setdefault(listing.path, []).append(heading)
-        entries, errors = {}, []
-        for path, headings in wanted.items():
+    def _if_shallow(self) -> str:
+        why = f" This is a shallow clone, which lacks older commits: fetch {git.ALL_HISTORY}."
+        return why if git.is_shallow(self._folder) else ""
+
+    def _load(
+        self, sources: Iterable[_Source], warnings: list[str] | None = None
+    ) -> dict[object, Entry]:
+        """By identity. A damaged run is an error, or is added to `warnings` if they are given."""
+        wanted: dict[Path, set[Mention]] = {}
+        for source in sources:
+            wanted.setdefault(source.listing.path, set()).add(source.mention)
+        entries: dict[object, Entry] = {}
+        for path, mentions in wanted.items():
             try:
-                run = runs.read_run(path, self._rename, {each.test for each in headings})
+                run = runs.read_run(path, self._rename, check=False)
+                for record in run.records:
+                    if (found := mention(record, run)) in mentions:
+                        runs.check_numbers(path, record)
+                        entries[found.identity] = Entry(record, _origin(run), run.commit.id)
             except StoreError as error:
-                errors.append(error)
-                continue
-            origin = f"run {_short(run.name)} ({'commit ' if run.commit.id else ''}{run.commit})"
-            keys = {(h.renamed(self._rename).identity, h.outcome, h.verdict) for h in headings}
-            for record in run.records:
-                if (identity_of(record), record.outcome, record.verdict) in keys:
-                    entries[identity_of(record)] = Entry(record, origin, run.commit.id)
-        return entries, errors
+                if warnings is None:
+                    raise
+                warnings.append(_warning(error))
+        return entries
 
     def _match(self, reference: str, passing: bool) -> _Match:
         if reference == "last":
             return self._everything
         if paths := self._files_named(reference):
-            return _Match(*list_runs(paths), as_it_is=len(paths) == 1 or reference.isdecimal())
+            as_it_is = len(paths) == 1 or reference.isdecimal()
+            return _Match(*list_runs(paths, self._rename), as_it_is=as_it_is)
         commit = git.find_commit(self._folder, reference)
         if git.merge_base_sides(reference):
             commit = self._nearest_saved(reference, commit, passing)
@@ -197,20 +192,15 @@ class Finder:
         saved = {
             each.run.commit.id
             for each in self._everything.listed
-            if not each.run.commit.dirty and (not passing or _passing(each))
+            if not each.run.commit.dirty and (not passing or each.has_good_value)
         }
         if nearest := next((c for c in git.ancestors(self._folder, base) if c in saved), None):
             return nearest
         _passed_over(self._everything.damaged, [])
-        remedy = f"Save one there with --benchmark-autosave, or use --cl-against={reference}."
-        if git.git(self._folder, "rev-parse", "--is-shallow-repository") == "true":
-            remedy = (
-                "This is a shallow clone, which lacks older commits: run git fetch --unshallow "
-                f"(fetch-depth: 0 in GitHub Actions). {remedy}"
-            )
         raise StoreError(
             f"no passing run in {self._storage} was saved on a clean tree at {reference} (the "
-            f"merge base, {base[:10]}) or at any of its ancestors. {remedy}"
+            f"merge base, {base[:10]}) or at any of its ancestors.{self._if_shallow()} Save one "
+            f"there with --benchmark-autosave, or use --cl-against={reference}."
         )
 
     def _nothing_there(self, reference: str, match: _Match) -> str:
@@ -229,13 +219,29 @@ class Finder:
         )
 
 
-def _passing(listing: Listing) -> list[Heading]:
-    headings = [] if listing.run.compared_nothing else listing.headings
-    return [each for each in headings if may_be_last(each.outcome, each.verdict, each.accepted)]
+def _choose(groups: list[list[Listing]], match: _Match) -> list[tuple[_Source, _Source]]:
+    """Each measurement's latest value, and its value when first saved or last accepted.
 
-
-def _starts_again(first: Heading, later: Heading) -> bool:
-    return later.accepted or later.verdict == "incomparable" or later.method != first.method
+    A later group's value replaces an earlier group's.
+    """
+    chosen: dict[object, tuple[_Source, _Source]] = {}
+    for group in groups:
+        firsts: dict[object, _Source] = {}
+        for listing in group:
+            meant = match.includes(listing.run)
+            if not listing.run.compared_nothing and (retired := set(listing.run.retired)):
+                firsts = {k: v for k, v in firsts.items() if v.mention.place not in retired}
+                if meant:
+                    chosen = {k: v for k, v in chosen.items() if v[0].mention.place not in retired}
+            for each in (each for each in listing.mentions if each.is_good or match.as_it_is):
+                key, source = each.identity, _Source(listing, each)
+                first = firsts.setdefault(key, source)
+                if each.starts_again or each.method != first.mention.method:
+                    firsts[key] = source
+                if meant:
+                    chosen.pop(key, None)
+                    chosen[key] = source, firsts[key]
+    return list(chosen.values())
 
 
 def _passed_over(damaged: list[Damage], needed: list[Listing]) -> list[str]:
@@ -249,6 +255,10 @@ def _passed_over(damaged: list[Damage], needed: list[Listing]) -> list[str]:
 
 def _warning(error: StoreError) -> str:
     return f"an older run was passed over: {error}"
+
+
+def _origin(run: Run) -> str:
+    return f"run {_short(run.name)} ({'commit ' if run.commit.id else ''}{run.commit})"
 
 
 def _short(name: str) -> str:

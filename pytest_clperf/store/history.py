@@ -46,7 +46,7 @@ def load_history(
         run = listing.run
         point = SavedRun(number, run.when, run.commit, line.depths.get(run.commit.id))
         try:
-            records = runs.skim_records(listing.path)
+            records = runs.read_run(listing.path, check=False).records
             chosen = [r for r in records if test.casefold() in r.label.casefold()]
             chosen = [r for r in chosen if _fits(r.device, device)]
             values = [_checked_value(listing.path, r, metric or r.headline) for r in chosen]

@@ -8,14 +8,19 @@ import pytest
 from repository import repo_fixture  # noqa: F401
 
 from pytest_clperf.model.errors import StoreError
-from pytest_clperf.store import document, runs
-from pytest_clperf.store.find import Finder, find_baseline, find_run
+from pytest_clperf.store import runs
+from pytest_clperf.store.find import Finder, find_baseline
 
 
-def save(path, *records, day=1, commit="a" * 40, dirty=False, **about):
+def find_run(reference, storage, folder):
+    return Finder(storage, folder).run(reference)
+
+
+def save(path, *records, day=1, commit="a" * 40, dirty=False, branch="", **about):
     path.parent.mkdir(parents=True, exist_ok=True)
     entries = [{"extra_info": {"clperf": runs.record_to_json(record)}} for record in records]
-    head = {"datetime": f"2026-01-{day:02}T00:00:00", "commit_info": {"id": commit, "dirty": dirty}}
+    info = {"id": commit, "dirty": dirty, "branch": branch}
+    head = {"datetime": f"2026-01-{day:02}T00:00:00", "commit_info": info}
     path.write_text(json.dumps({**head, "clperf": about, "benchmarks": entries}))
     return path
 
@@ -125,16 +130,6 @@ def test_a_damaged_run_is_an_error_only_if_it_may_be_needed(tmp_path, damaged, i
         assert find_run("last", tmp_path, tmp_path).name == "0004_x"
 
 
-def test_only_the_runs_that_are_used_are_parsed_whole(tmp_path, monkeypatch):
-    for number in range(1, 10):
-        made_up.save(tmp_path, number, [made_up.record()])
-    parsed, parse = [], document.parse
-    monkeypatch.setattr(document, "parse", lambda path: parsed.append(path) or parse(path))
-    finder = Finder(tmp_path, tmp_path)
-    finder.baseline("last", finder.run("last").when)
-    assert list(map(runs.number_of, parsed)) == [9, 8, 1]
-
-
 def test_runs_with_one_time_go_by_their_numbers(tmp_path):
     for number in (1, 2, 3):
         save(tmp_path / f"000{number}_x.json", made_up.record("a", number))
@@ -165,3 +160,36 @@ def test_a_shallow_clone_is_named_as_the_cause(branch, tmp_path, depth, cause):
     clone = branch.clone(f"--depth={depth}", "--no-single-branch")
     with pytest.raises(StoreError, match=f"shallow clone.* {cause}.*--unshallow"):
         find_baseline("origin/main...", tmp_path, clone.path)
+
+
+def last_times(storage, folder):
+    found = find_baseline("last", storage, folder)
+    return {entry.record.test: time_of(entry) for entry in found.entries()}, found.warnings
+
+
+def test_last_is_among_the_ancestors_and_says_when_it_cannot_be(branch, tmp_path):
+    branch.git("switch", "-q", "main")
+    assert last_times(tmp_path, branch.path) == ({"a": 2}, [])
+    topic, records = branch.git("rev-parse", "topic"), [made_up.record(each, 9) for each in "ab"]
+    save(tmp_path / "0004_x.json", *records, day=4, commit=topic)
+    times, (warning,) = last_times(tmp_path, branch.path)
+    assert times == {"a": 2, "b": 9}
+    assert re.match(rf"no ancestor .* of b on .* takes run 0004_x \(commit {topic[:10]}", warning)
+    save(tmp_path / "0005_x.json", commit=branch.commit(), retired=[records[1].place], day=5)
+    assert last_times(tmp_path, branch.path) == ({"a": 2}, [])
+
+
+def test_a_saved_run_is_judged_against_its_own_ancestors(branch, tmp_path):
+    branch.git("switch", "-q", "main")
+    finder = Finder(tmp_path, branch.path)
+    run = finder.run("last")
+    assert [*map(time_of, finder.baseline("last", run.when, run.name).entries())] == [1]
+
+
+def test_a_shallow_clone_prefers_the_runs_of_its_branch(repo, tmp_path):
+    for day, name in enumerate(("main", "topic"), 1):
+        commit, record = repo.commit(), made_up.record("a", day)
+        save(tmp_path / f"000{day}_x.json", record, day=day, commit=commit, branch=name)
+    repo.commit()
+    times, (warning,) = last_times(tmp_path, repo.clone("--depth=1").path)
+    assert times == {"a": 1} and "--unshallow" in warning

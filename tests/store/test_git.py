@@ -1,7 +1,7 @@
 import pytest
 from repository import repo_fixture  # noqa: F401
 
-from pytest_clperf.store.git import accept_trailers, ancestors, find_commit, why_no_commit
+from pytest_clperf.store.git import accept_trailers, ancestors, find_commit, renames, why_no_commit
 
 
 @pytest.fixture
@@ -52,3 +52,21 @@ def test_trailers_count_between_the_sides_and_after_a_squash(repo):
     repo.git("commit", "-q", "--no-edit")
     squash = repo.git("rev-parse", "HEAD")
     assert accept_trailers(repo.path, base) == [("test_a[é 1]", squash), ("test_b", squash)]
+
+
+def test_renames_are_found_whether_or_not_git_was_told(repo):
+    names = "committed", "staged", "untold", "deleted", "kept"
+    base = repo.commit({f"t/{name}": f"{name}\n" * 20 for name in names})
+    assert renames(repo.path, base) == {}
+    repo.git("mv", "t/committed", "t/é 1")
+    repo.commit()
+    repo.git("mv", "t/staged", "outside")
+    (repo.path / "t/new").mkdir()
+    (repo.path / "t/new/edited").write_text("untold\n" * 20 + "more\n")
+    (repo.path / "t/untold").unlink()
+    (repo.path / "t/deleted").unlink()
+    repo.git("init", "-q", "empty-repository")
+    index = (repo.path / ".git/index").read_bytes()
+    moved = {"é 1": "committed", "../outside": "staged", "new/edited": "untold"}
+    assert renames(repo.path / "t", base) == moved
+    assert (repo.path / ".git/index").read_bytes() == index

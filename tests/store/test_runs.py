@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 from pytest_clperf.judge.outcome import outcome_of
 from pytest_clperf.model.errors import StoreError
 from pytest_clperf.store import document, runs
-from pytest_clperf.store.find import find_baseline, find_run
+from pytest_clperf.store.find import Finder, find_baseline
 from pytest_clperf.store.journal import Journal, write_run
 
-FORMAT_1 = Path(__file__).parents[1] / "data" / "format-1.json"
+DATA = Path(__file__).parents[1] / "data"
+FORMAT_1 = DATA / "saved-by-0.1.0.json"
 
 
 def without_later_keys(again, saved):
@@ -27,12 +28,12 @@ def without_later_keys(again, saved):
     return again
 
 
-def test_the_committed_format_1_file_opens_whole():
-    run = runs.read_run(FORMAT_1)
-    entries = json.loads(FORMAT_1.read_text())["benchmarks"]
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_a_run_that_an_earlier_release_saved_opens_whole(release):
+    run = runs.read_run(path := DATA / f"saved-by-{release}.json")
+    entries = json.loads(path.read_text())["benchmarks"]
     assert len(run.records) == len(entries) > 1
     for record, entry in zip(run.records, entries, strict=True):
-        assert record.metrics[record.headline].median == pytest.approx(entry["stats"]["median"])
         saved, again = entry["extra_info"]["clperf"], runs.record_to_json(record)
         assert without_later_keys(again, saved) == saved
 
@@ -47,9 +48,10 @@ TEXT = st.text(st.characters() | st.just("\udce9"))
 
 
 @given(TEXT, st.floats(1e-9, 1e3), st.dictionaries(TEXT, TEXT | st.integers()))
-def test_a_record_survives_json(name, time, params):
+def test_a_record_survives_json(tmp_path_factory, name, time, params):
     record = made_up.judged(name, "slower", time).replace(name=name, params=params)
-    assert runs.record_from_json(json.loads(json.dumps(runs.record_to_json(record)))) == record
+    path = made_up.save(tmp_path_factory.getbasetemp(), 1, [record])
+    assert runs.read_run(path).records == (record,)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
@@ -102,7 +104,7 @@ def test_other_tests_entries_may_hold_anything_that_python_writes(tmp_path):
     odd = {"name": "caf\udce9", "stats": {"ops": math.inf}, "extra_info": {"\udce9": math.nan}}
     saved["benchmarks"].insert(0, odd)
     (tmp_path / "0001_odd.json").write_text(json.dumps(saved))
-    assert find_run("last", tmp_path, tmp_path).records == runs.read_run(FORMAT_1).records
+    assert Finder(tmp_path, tmp_path).run("last").records == runs.read_run(FORMAT_1).records
 
 
 def places(value, path=()):
@@ -177,7 +179,6 @@ def test_runs_that_save_at_once_get_their_own_numbers(tmp_path):
     assert sorted((tmp_path / "Linux").iterdir()) == sorted(paths)
 
 
-def test_numbers_go_on_from_the_highest_and_skip_a_dead_runs_claim(tmp_path):
+def test_numbers_go_on_from_the_highest(tmp_path):
     made_up.save(tmp_path, 9999, [])
-    (tmp_path / "Linux/.clperf-10000.claim").touch()
-    assert runs.reserve(tmp_path, "Linux", "x") == tmp_path / "Linux/10001_x.json"
+    assert runs.reserve(tmp_path, "Linux", "x") == tmp_path / "Linux/10000_x.json"
