@@ -45,6 +45,8 @@ class Activity(NamedTuple):
     inputs: str | None = None
     """For an inspected call, a digest of `sequence`, the kernels' binaries and all data that the
     commands could read. None where any of it is unknown or too large."""
+    unseen: Mapping[str, str] = {}
+    """For each count that was left out, why."""
 
 
 class Call(NamedTuple):
@@ -74,7 +76,11 @@ class TracedCall(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class KernelFacts:
-    """What the driver says of a kernel, at its first launch in a call. None where it does not."""
+    """What the driver says of a kernel. None where it does not.
+
+    The geometry is that of the first launch in a call. Each resource is the most that any launch
+    took.
+    """
 
     global_size: tuple[int, ...] | None = None
     local_size: tuple[int, ...] | None = None
@@ -84,3 +90,6 @@ class KernelFacts:
     code: str | None = None
     """A digest of the compiled code."""
     build_options: str | None = None
+    namesakes: tuple[KernelFacts, ...] = ()
+    """Where different kernels share this name, the facts of each, in the order of their first
+    launches. The other fields then cover them all."""
