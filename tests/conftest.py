@@ -23,6 +23,14 @@ def kernel_cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _spare_the_users_cache(kernel_cache):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(kernel_cache))
+        patch.setenv("CLPERF_CHECKOUT_DIR", str(kernel_cache / "checkouts"))
+        yield
+
+
 @pytest.fixture
 def project(pytester, monkeypatch, machine_devices, kernel_cache):
     """A user's project, on PoCL where there is one and else on the first device."""
@@ -33,7 +41,7 @@ def project(pytester, monkeypatch, machine_devices, kernel_cache):
             monkeypatch.delenv(name)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(kernel_cache / "python"))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(kernel_cache))
+    monkeypatch.setenv("CLPERF_CHECKOUT_DIR", str(kernel_cache / "checkouts"))
     monkeypatch.setenv("CLPERF_LOCK_DIR", str(pytester.path.parent))
     monkeypatch.setenv("COLUMNS", "80")
     return Project(pytester, (pocl or machine_devices)[0])
