@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import base64
 import gzip
+import re
 from collections.abc import Iterator
 
 from pytest_clperf.model.text import printable
 from pytest_clperf.report.rows import format_moment
+
+_QUANTITY = re.compile(r"[≤+−-]?\d[\d.]* [nµmkMGTP]?(?:s|B|FLOP|item)(?:/s)?\b")
 
 
 def render(template: str, **context: object) -> Iterator[str]:
@@ -23,7 +26,16 @@ def render(template: str, **context: object) -> Iterator[str]:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["moment"] = format_moment
+    environment.filters["prose"] = _prose
     return environment.get_template(template).generate(context, plotly=_packed_plotly())
+
+
+def _prose(text: object) -> str:
+    """Text in which no line ends between a number and its unit."""
+    from markupsafe import Markup, escape
+
+    escaped = str(escape(printable(str(text))))
+    return Markup(_QUANTITY.sub(r'<span class="whole">\g<0></span>', escaped))
 
 
 def _packed_plotly() -> str:

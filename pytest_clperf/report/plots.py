@@ -84,11 +84,15 @@ def axis(title: str = "", unit: str = "", **more: object) -> Spec:
     """With a `unit`, ticks take SI prefixes: 20µs, 3TFLOP/s. Plain numbers are written out."""
     prefixed = {"tickformat": "~s", "hoverformat": ".4~s", "ticksuffix": unit}
     ticks = prefixed if unit else {"exponentformat": "none"}
+    if more.get("type") == "log":
+        title = f"{title} (log scale)" if title else "log scale"
     return {"title": {"text": plain(title)}, **ticks, **more}
 
 
 def scale_for(values: Sequence[float]) -> Spec:
     """Logarithmic where the values span more than a decade."""
+    if min(values) == max(values) > 0:  # Plotly would show a second on either side
+        return {"type": "linear", "range": [0, 2 * values[0]]}
     if min(values) <= 0 or max(values) <= 10 * min(values):
         return {"type": "linear"}
     return logarithmic(values)

@@ -64,9 +64,15 @@ def test_the_filter_finds_a_commit_a_kernel_and_a_pasted_id(page, visit, history
     visit(history)
     for text, found in {
         made_up.commit_id(70): printable(TEST),
+        "test_flat[acme-g1]": "test_k.py::test_flat",
         "saxpy": "test_k.py::test_flat",
         "FAILED test_k.py::test_flat[acme-g1] - slower": "test_k.py::test_flat",
         "slower": printable(TEST),
     }.items():
         page.get_by_role("searchbox").fill(text)
         assert page.locator("details:visible .label").all_inner_texts() == [found]
+    for text in (made_up.commit_id(20), made_up.commit_id(20)[:7], "acme-g1", "Acme OpenCL"):
+        page.get_by_role("searchbox").fill(text)
+        assert page.locator("details:visible").count() == 4, text
+    page.get_by_role("searchbox").fill(made_up.commit_id(21))
+    assert page.locator("details:visible").count() == 0

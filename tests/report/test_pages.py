@@ -157,15 +157,40 @@ def test_each_slower_measurement_is_on_the_first_screen_with_its_first_cause(scr
         expect(line).to_be_in_viewport(ratio=1)
         expect(line).to_contain_text(re.compile(r"^test_\S+ is slower: .* → .*1 → 20 transfers"))
         expect(line).not_to_contain_text("a second cause")
-    screen.get_by_role("searchbox").fill("test_fine")
-    screen.get_by_role("link", name="test_loop is slower").click()
-    expect(screen.get_by_text("Clperf-Accept: tests/t.py::test_loop")).to_be_in_viewport()
+    for _ in range(2):  # the second time, the address does not change
+        screen.get_by_role("searchbox").fill("test_fine")
+        screen.get_by_role("link", name="test_loop is slower").click()
+        expect(screen.get_by_text("Clperf-Accept: tests/t.py::test_loop")).to_be_in_viewport()
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_no_line_ends_between_a_number_and_its_unit(page, visit, red_report):
+    split_quantities = r"""() => {
+        const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), split = [];
+        for (const range = new Range(); texts.nextNode(); ) {
+            for (const found of texts.currentNode.data.matchAll(/\d (µs|ms|kB|MB)/g)) {
+                range.setStart(texts.currentNode, found.index);
+                range.setEnd(texts.currentNode, found.index + found[0].length);
+                const tops = new Set([...range.getClientRects()].map(box => box.top));
+                if (tops.size > 1) split.push(found);
+            }
+        }
+        return split;
+    }"""
+    visit(red_report)
+    for width in range(320, 430, 10):
+        page.set_viewport_size({"width": width, "height": 740})
+        assert page.evaluate(split_quantities) == []
 
 
 def test_long_legends_and_counters_fit_and_ticks_are_whole(screen):
     scaling = screen.locator(".gallery figure")
     scaling.scroll_into_view_if_needed()
     expect(scaling.locator(".xtick")).to_have_text(["1024", "16384", "262144"], timeout=PATIENCE)
+    assert scaling.locator(".xtitle, .ytitle").all_text_contents() == [
+        "n (log scale)",
+        "median (log scale)",
+    ]
     assert scaling.locator("figcaption > span").count() == 10
     row = screen.locator("details", has_text="test_loop")
     row.evaluate("row => row.open = true")
@@ -187,6 +212,9 @@ def test_the_filter_finds_what_users_paste(page, visit, red_report):
         "../tests/t.py::test_lookup[16-float32-acme-c8]": [lookup],
         "tests/t.py::test_reduce[acme-g1]": ["tests/t.py::test_reduce"],
         "tests/t.py::test_reduce[acme-c8]": [],
+        "test_reduce[acme-g1]": ["tests/t.py::test_reduce"],
+        "test_lookup[acme-c8-16-float32]": [lookup],
+        "test_fine[acme-g1]#other": [],
         lookup: [lookup, lookup],
         "threshold": ["tests/t.py::test_reduce"],
         COMMIT: ["tests/t.py::test_known"],

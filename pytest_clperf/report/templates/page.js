@@ -5,42 +5,49 @@ const chips = [...document.querySelectorAll(".filter button")];
 const verdicts = document.querySelector(".filter")?.dataset.statuses.split(",");
 const isPressed = (chip) => chip.getAttribute("aria-pressed") === "true";
 const COMMIT = /\b[\da-f]{10,}\b/g;
-const partsOfId = (id) => id.replace(/^[^:]*\//, "").split(/[[\]-]/).filter(Boolean);
+const partsOfId = (id) => id.replace(/^[^:[]*\//, "").split(/::|[[\]-]/).filter(Boolean);
+const jsonIn = (script) => JSON.parse(script?.textContent ?? "[]");
+const runCells = jsonIn(document.getElementById("cells"));
 
-// A row is found by its name and `data-search`, or without that by its lists and tables.
+// A row is found by its heading and its `data-search`.
 const rows = [...document.querySelectorAll("details[data-status]")].map((element) => {
-  const lines = element.dataset.search ? [] : element.querySelectorAll("li, th, td");
-  const said = element.dataset.search ?? [...lines].map((line) => line.textContent).join(" ");
-  const [name, ...about] = [...element.querySelectorAll(".label, .what small")].map((each) =>
+  const [name, ...about] = [...element.querySelectorAll(".label, .what small, .rank")].map((each) =>
     each.textContent.toLowerCase(),
   );
-  const { status, slug = "" } = element.dataset;
-  const rank = element.querySelector(".rank")?.textContent;
-  const text = [name, ...about, rank, status, said.replace(COMMIT, "")].join(" ").toLowerCase();
-  return { element, status, slug, name, text, commits: said.match(COMMIT) ?? [] };
+  const { status, slug, search: said } = element.dataset;
+  const text = [name, ...about, status, said.replace(COMMIT, "")].join(" ").toLowerCase();
+  const runs = jsonIn(element.querySelector(".runs script"));
+  const measuredAt = runs.map(([place]) => runCells[place - 1][1].split(" ")[0]);
+  return { element, status, slug, name, text, commits: said.match(COMMIT) ?? [], measuredAt };
 });
 
-// pytest's id has the device among the parameters, and no measurement's name.
+// pytest's id has the device among the parameters. It may lack the file, and the measurement's name.
 function hasId({ name, slug }, id) {
-  const [own, given] = [partsOfId(name.replace(/#[^\]]*$/, "")), partsOfId(id)];
+  const [[test, ownName], [asked, askedName]] = [name, id].map((each) => each.split(/#(?=[^\]]*$)/));
+  const given = partsOfId(asked);
+  const all = partsOfId(test);
+  const own = all.slice(Math.max(all.indexOf(given[0]), 0));
   const found = given.reduce((count, part) => count + (part === own[count]), 0);
-  return found === own.length && (given.length === found || id.includes(slug));
+  if (found < own.length || (askedName && askedName !== ownName)) return false;
+  return given.length === found || id.includes(slug);
 }
 
-function hasWord({ status, text, commits }, word) {
-  if (verdicts.includes(word)) return word === status;
-  const isCommit = (id) => word.length >= 4 && (id.startsWith(word) || word.startsWith(id));
-  return text.includes(word) || commits.some(isCommit);
+// A commit means the rows that name it. If none does, it means those that were measured at it.
+function rowsWith(word) {
+  if (verdicts.includes(word)) return rows.filter(({ status }) => status === word);
+  const isCommit = (id) => /^[\da-f]{4,}$/.test(word) && (id.startsWith(word) || word.startsWith(id));
+  const naming = rows.filter(({ text, commits }) => text.includes(word) || commits.some(isCommit));
+  return naming.length ? naming : rows.filter(({ measuredAt }) => measuredAt.some(isCommit));
 }
 
 function filter() {
   const typed = search.value.trim().toLowerCase();
   const query = typed.replace(/^(?:failed|error)\s+(\S*::.*?)(?: - .*)?$/, "$1");
   const statuses = chips.filter(isPressed).map((chip) => chip.dataset.status);
-  const exact = query.includes("::") ? rows.filter((row) => hasId(row, query)) : [];
-  const words = query.split(/\s+/);
+  const exact = /::|\[/.test(query) ? rows.filter((row) => hasId(row, query)) : [];
+  const byWord = query.split(/\s+/).map((word) => new Set(rowsWith(word)));
   const found = new Set(
-    exact.length ? exact : rows.filter((row) => words.every((word) => hasWord(row, word))),
+    exact.length ? exact : rows.filter((row) => byWord.every((having) => having.has(row))),
   );
   for (const row of rows) {
     row.element.hidden = !found.has(row) || (statuses.length > 0 && !statuses.includes(row.status));
@@ -74,6 +81,13 @@ if (search) {
     });
   }
   addEventListener("popstate", arrive);
+  for (const link of document.querySelectorAll('a[href^="#"]')) {
+    link.addEventListener("click", () => {
+      if (link.hash !== location.hash) return;
+      history.pushState(null, ""); // the browser makes no new entry for the address that it shows
+      arrive();
+    });
+  }
   arrive();
 }
 
@@ -86,7 +100,7 @@ async function unpackPlotly() {
   document.head.append(script);
 }
 
-const runTips = JSON.parse(document.getElementById("runs")?.textContent ?? "[]");
+const runTips = jsonIn(document.getElementById("runs"));
 const axis = {
   automargin: true,
   zeroline: false,
