@@ -1,6 +1,7 @@
 """Builds the native recorder where there is a C compiler. The rest is in pyproject.toml."""
 
 import sys
+import sysconfig
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -19,4 +20,8 @@ RECORDER = Extension(
     optional=True,
 )
 
-setup(ext_modules=[RECORDER] if sys.platform == "linux" else [])
+# The recorder uses nothing of Python's, so one wheel serves every version. Free-threaded Python
+# has no such tag.
+TAG = {} if sysconfig.get_config_var("Py_GIL_DISABLED") else {"py_limited_api": "cp310"}
+
+setup(ext_modules=[RECORDER] if sys.platform == "linux" else [], options={"bdist_wheel": TAG})
