@@ -21,6 +21,7 @@ _COMMANDS = {
     "diff": "judge one saved run against another; exits 1 if it is slower",
     "bisect": "find the first commit that is slower than a good one",
     "history": "show each measurement across the saved runs, with its change points",
+    "prune": "thin out old saved runs, or clear the kept checkouts",
 }
 """Each has a module of its name, with `add_arguments` and `run`. Only the one in use is loaded."""
 
@@ -42,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             module = importlib.import_module(f"{__name__}.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
-        if name in ("diff", "history"):
+        if name in ("diff", "history", "prune"):
             command.add_argument(
                 "--storage",
                 "--benchmark-storage",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pytest_clperf.model.records import Record
@@ -11,6 +12,7 @@ from pytest_clperf.model.runs import Commit
 
 @dataclass(frozen=True, slots=True)
 class SavedRun:
+    path: Path
     number: str
     """As in its file's name, after what tells its folder from the others if there are several."""
     when: str

@@ -78,7 +78,7 @@ def left_out_note(history: History) -> str:
     return f"Left out: {runs} off this branch, saved on {names}. --branch chooses another."
 
 
-def _trend(track: Track) -> Trend:
+def trend_of(track: Track) -> Trend:
     values = track.values
     if track.is_exact or (min(values) <= 0 and len(set(values)) == 1):
         return changepoints.exact_trend(values)
@@ -88,7 +88,7 @@ def _trend(track: Track) -> Trend:
 
 
 def _row(track: Track, device: str) -> TrackRow:
-    record, trend, values = track.record, _trend(track), track.values
+    record, trend, values = track.record, trend_of(track), track.values
     steps = tuple(place_step(track, step) for step in trend.steps)
     status, deciding = _status(track, trend, steps)
     step, where = None, ""

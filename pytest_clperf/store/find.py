@@ -161,7 +161,7 @@ class Finder:
                 f"the baseline {reference!r} is a folder. For the runs in it, use "
                 f"--benchmark-storage={reference} (--storage in clperf), and the baseline last."
             )
-        newest = ", ".join(_short(path.stem) for path in self._saved[-5:])
+        newest = ", ".join(short_name(path.stem) for path in self._saved[-5:])
         raise StoreError(
             f"the baseline {reference!r} does not exist: it is no file, no git revision, and no "
             f"run in {self._storage}. " + (f"Runs saved there: {newest}." if newest else _SAVE)
@@ -219,6 +219,11 @@ class Finder:
         )
 
 
+def sources_of_last(listed: list[Listing]) -> list[Listing]:
+    """The runs that `last` would read, if these were all the runs."""
+    return [source.listing for pair in _choose([listed], _Match(listed, [])) for source in pair]
+
+
 def _choose(groups: list[list[Listing]], match: _Match) -> list[tuple[_Source, _Source]]:
     """Each measurement's latest value, and its value when first saved or last accepted.
 
@@ -258,9 +263,9 @@ def _warning(error: StoreError) -> str:
 
 
 def _origin(run: Run) -> str:
-    return f"run {_short(run.name)} ({'commit ' if run.commit.id else ''}{run.commit})"
+    return f"run {short_name(run.name)} ({'commit ' if run.commit.id else ''}{run.commit})"
 
 
-def _short(name: str) -> str:
+def short_name(name: str) -> str:
     """An autosaved run goes by its number."""
     return re.sub(r"_([0-9a-f]{40}|unversioned)_\d{8}_\d{6}.*", "", name)

@@ -44,7 +44,7 @@ def load_history(
     wanted: list[Record] = []
     for listing, number in zip(line.listed, _numbers(line.listed), strict=True):
         run = listing.run
-        point = SavedRun(number, run.when, run.commit, line.depths.get(run.commit.id))
+        point = SavedRun(listing.path, number, run.when, run.commit, line.depths.get(run.commit.id))
         try:
             records = runs.read_run(listing.path, check=False).records
             chosen = [r for r in records if test.casefold() in r.label.casefold()]

@@ -69,7 +69,9 @@ TIMES = st.floats(1e-4, 1e-2) | st.sampled_from([1e-3, 1.01e-3, 2e-3])
 @given(st.lists(TIMES, min_size=1, max_size=30), st.lists(st.floats(1.15, 9), min_size=1))
 def test_runs_slower_than_all_before_them_never_get_a_good_badge(earlier, factors):
     values = [*earlier, *(factor * max(earlier) for factor in factors)]
-    points = [Point(SavedRun(str(at), "", Commit()), value) for at, value in enumerate(values)]
+    points = [
+        Point(SavedRun(None, str(at), "", Commit()), value) for at, value in enumerate(values)
+    ]
     track = Track(made_up.record(), "device_time", points, is_exact=False)
     (row,) = track_rows(History("", (), (track,), {}, ()))
     assert row.status not in ("steady", "faster", "recovered", "too few runs")
