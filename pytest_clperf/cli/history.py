@@ -21,41 +21,13 @@ from pytest_clperf.store.runs import saved_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-k",
-        dest="keyword",
-        default="",
-        metavar="TEXT",
-        help="only measurements whose test id or name holds TEXT",
-    )
-    parser.add_argument(
-        "--device",
-        default="",
-        metavar="TEXT",
-        help="only devices whose name, platform, slug or kind holds TEXT",
-    )
-    parser.add_argument(
-        "--metric",
-        metavar="NAME",
-        help="a time, count, counter or kernel:NAME (default: each measurement's headline)",
-    )
-    parser.add_argument(
-        "--branch",
-        metavar="NAME",
-        help="the branch to follow, by first parents (default: the one that is checked out)",
-    )
-    parser.add_argument(
-        "--report",
-        "--html",
-        type=Path,
-        metavar="PATH.html",
-        help="also write the history, with a plot of each measurement, as one HTML file",
-    )
-    parser.add_argument(
-        "--has-baseline",
-        action="store_true",
-        help="print nothing, and exit 1 unless a saved measurement can serve as the baseline last",
-    )
+    add = parser.add_argument
+    add("-k", dest="keyword", default="", metavar="TEXT", help="only ids and names that hold TEXT")
+    add("--device", default="", metavar="TEXT", help="part of a name, platform, slug or kind")
+    add("--metric", metavar="NAME", help="a time, count, counter or kernel:NAME; else the headline")
+    add("--branch", metavar="NAME", help="the branch to follow (default: the current one)")
+    add("--report", "--html", type=Path, metavar="PATH.html", help="also write a page with plots")
+    add("--has-baseline", action="store_true", help="only exit 1 if no run can serve as last")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -105,7 +105,8 @@ def _decode(path: Path, kind: type[_Document[Saved]]) -> _Document[Saved]:
             )
     try:
         return msgspec.convert(document, _Document[Saved])
-    except (msgspec.ValidationError, ValueError, OverflowError) as error:
+    # msgspec 0.18 raises a SystemError for an integer that no float can hold.
+    except (msgspec.ValidationError, ValueError, OverflowError, SystemError) as error:
         problem = re.sub(r" - at `\$\.(.*?clperf\.)?", " at `", str(error))
         raise damaged(path, problem[:1].lower() + problem[1:200]) from error
 
