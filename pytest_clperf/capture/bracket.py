@@ -84,7 +84,7 @@ class BracketRecorder:
                 Command("bracket", "bracket", number, 0, 0, first.profile.end, last.profile.start)
                 for number, (first, last) in enumerate(() if untimed else self._stamps.values())
             ]
-            self._finished.append(Activity(brackets, {}, untimed, seen.error))
+            self._finished.append(Activity(brackets, {}, untimed, seen.error, unseen=self.unseen))
 
 
 def _stamp(queue: cl.CommandQueue, opening: bool) -> cl.Event:

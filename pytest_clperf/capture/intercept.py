@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import re
 import sys
@@ -18,23 +19,26 @@ from pytest_clperf.capture.rebinding import Constructor, Rebinder, Swap, replace
 from pytest_clperf.model.metrics import COUNTS
 
 Function = Callable[..., Any]
-Logged = tuple[Any, Any, tuple[int, ...] | None, tuple[int, ...] | None]
-"""A command's event, its kernel or the transfer's name, and a kernel's global and local size."""
+Logged = tuple[Any, Any, tuple[int, ...] | None, tuple[int, ...] | None, int | None]
+"""A command's event, and its kernel or the transfer's name. For a kernel, its global and local size
+and its local memory follow."""
 
 BYTES = ("bytes_to_device", "bytes_from_device", "bytes_on_device")
 _NOT_WORK = (cl.command_type.MARKER, cl.command_type.BARRIER, cl.command_type.USER)
+_LOCAL_MEMORY = cl.kernel_work_group_info.LOCAL_MEM_SIZE
+_SEEN = dict.fromkeys((name for name in COUNTS if name != "unreleased_bytes"), 0)
 _adopt_event = _cl.Event.from_int_ptr
 
 
 class Log:
     """One call."""
 
-    __slots__ = ("commands", "counts", "native_queues", "own_queue", "queues")
+    __slots__ = ("commands", "counts", "device", "native_queues", "own_queue", "queues")
 
-    def __init__(self, own_queue: cl.CommandQueue) -> None:
-        self.own_queue = own_queue
+    def __init__(self, own_queue: cl.CommandQueue, device: cl.Device) -> None:
+        self.own_queue, self.device = own_queue, device
         self.commands: list[Logged] = []
-        self.counts: dict[str, int] = dict.fromkeys(COUNTS, 0)
+        self.counts: dict[str, int] = _SEEN.copy()
         self.queues: list[cl.CommandQueue] = []
         """The others that it used, with repeats."""
         self.native_queues: list[cl.CommandQueue] = []
@@ -70,6 +74,10 @@ def _counting(function: Function, **amounts: int) -> Function:
 
 
 def _launching(enqueue: Function) -> Function:
+    # pyopencl's own method would repeat its first answer.
+    names = inspect.getclosurevars(_KERNEL[0].get_work_group_info)
+    ask_driver = {**names.globals, **names.nonlocals}["kernel_old_get_work_group_info"]
+
     def launch(
         queue: Any,
         kernel: Any,
@@ -86,11 +94,18 @@ def _launching(enqueue: Function) -> Function:
         )
         log = current.log
         # With `allow_empty_ndrange`, pyopencl turns an empty launch into a marker.
-        if log is not None and not (allow_empty_ndrange and event.command_type in _NOT_WORK):
+        if log is not None and allow_empty_ndrange and event.command_type in _NOT_WORK:
+            log.add(markers=1)
+        elif log is not None:
             local = None if local is None else tuple(local)
             if g_times_l and local:
                 size = map(math.prod, zip((*size, 1, 1), local, strict=False))
-            log.commands.append((event, kernel, tuple(size), local))
+            device = log.device if queue is log.own_queue else queue.device
+            try:  # it depends on the arguments, which the next launch may change
+                local_memory = ask_driver(kernel, _LOCAL_MEMORY, device)
+            except cl.Error:
+                local_memory = None
+            log.commands.append((event, kernel, tuple(size), local, local_memory))
             if queue is not log.own_queue:
                 log.queues.append(queue)
         return event
@@ -106,16 +121,25 @@ def _transferring(enqueue: Function, name: str) -> Function:
         if (log := current.log) is not None:
             event = result[1] if type(result) is tuple else result
             # A plain event, since dropping the caller's must still wait for a copy to the host.
-            log.commands.append((_adopt_event(event.int_ptr), name, None, None))
+            log.commands.append((_adopt_event(event.int_ptr), name, None, None, None))
             log.queues.append(event.command_queue)
-            if "unmap" not in name and "migrate" not in name:
-                given = dict(zip(parameters, args, strict=False)) | kwargs
+            given = dict(zip(parameters, args, strict=False)) | kwargs
+            if "migrate" in name:
+                _count_migration(log, given)
+            elif "unmap" not in name and not name.endswith("gl_objects"):
                 blocks = "is_blocking" in parameters and bool(given.get("is_blocking", True))
                 log.add(transfers=1, waits=blocks)
                 _count_bytes(log, name, given, result)
         return result
 
     return transfer
+
+
+def _count_migration(log: Log, given: Mapping[str, Any]) -> None:
+    flags, moved = given.get("flags", 0), given.get("mem_objects") or given.get("svms") or ()
+    if not flags & cl.mem_migration_flags.CONTENT_UNDEFINED:
+        way = "bytes_from_device" if flags & cl.mem_migration_flags.HOST else "bytes_to_device"
+        log.add(transfers=1, **{way: sum(each.size for each in moved)})
 
 
 def _count_bytes(log: Log, name: str, given: Mapping[str, Any], result: Any) -> None:
@@ -134,9 +158,10 @@ def _count_bytes(log: Log, name: str, given: Mapping[str, Any], result: Any) -> 
         size = given.get("size", given.get("byte_count"))
         if size is None or size < 0:
             size = min(each.size for each in memories or [given.get("svm") or given["dst"]])
-    flags, size = given.get("flags", 0), int(size)
-    to_device = name.startswith("write") or bool(flags & ~cl.map_flags.READ)
-    from_device = name.startswith("read") or bool(flags & cl.map_flags.READ)
+    flags, size = given.get("flags") if "map" in name else None, int(size)
+    to_device = name.startswith("write") or flags not in (None, cl.map_flags.READ)
+    invalidates = cl.map_flags.WRITE_INVALIDATE_REGION  # any other map needs the contents
+    from_device = name.startswith("read") or flags not in (None, invalidates)
     shares = to_device, from_device, not (to_device or from_device)
     log.add(**{each: size * share for each, share in zip(BYTES, shares, strict=True)})
 
@@ -181,9 +206,12 @@ def rebinder() -> Rebinder:
         short = re.fullmatch(r"_?enqueue_(?!nd_range|marker|barrier|wait_for)(\w+)", name)
         if short:
             swaps.append(Swap(function, _transferring(function, short[1])))
+        elif re.fullmatch(r"_?enqueue_(marker|barrier|wait_for)\w*", name):
+            swaps.append(Swap(function, _counting(function, markers=1)))
     swaps.append(Swap(_cl.wait_for_events, _counting(_cl.wait_for_events, waits=1)))
     swaps.append(Swap(_cl.Kernel, Constructor(_cl.Kernel, lambda _: _count(kernels_created=1))))
-    swaps += (Swap(k, Constructor(k, _count_memory)) for k in (_cl.Buffer, _cl.SVMAllocation))
+    memories = filter(None, (_cl.Buffer, getattr(_cl, "SVMAllocation", None)))  # from OpenCL 2.0
+    swaps += (Swap(kind, Constructor(kind, _count_memory)) for kind in memories)
     return Rebinder(swaps)
 
 
@@ -209,10 +237,12 @@ def _methods() -> list[tuple[type, str, object]]:
         "MemoryPool.allocate": _pooling,
         "SVMPool.__call__": _pooling,
     }
-    found = ((getattr(_cl, n.split(".")[0]), n.split(".")[1], w) for n, w in wrappers.items())
-    return [
-        (kind, name, wrap(vars(kind)[name])) for kind, name, wrap in found if name in vars(kind)
-    ]
+    found = []
+    for path, wrap in wrappers.items():
+        owner, name = path.split(".")
+        if (kind := getattr(_cl, owner, None)) and name in vars(kind):
+            found.append((kind, name, wrap(vars(kind)[name])))
+    return found
 
 
 def install(undo: ExitStack) -> None:

@@ -16,12 +16,14 @@ from pytest_clperf.opencl import devices, kernels
 _COMPLETE = cl.command_execution_status.COMPLETE
 _STAMPS = [getattr(cl.profiling_info, name) for name in ("QUEUED", "SUBMIT", "START", "END")]
 _SVM_COPY = "the pyopencl recorder cannot tell the direction of an SVM copy"
+_RELEASES = {"unreleased_bytes": "the pyopencl recorder cannot see memory being released"}
+_MOST_NAMESAKES = 64
 
 
 class PyopenclRecorder:
     name: RecorderName = "pyopencl"
     capture: Capture = "events"
-    unseen: Mapping[str, str] = dict.fromkeys(intercept.BYTES, _SVM_COPY)
+    unseen: Mapping[str, str] = dict.fromkeys(intercept.BYTES, _SVM_COPY) | _RELEASES
 
     def __init__(self, queue: cl.CommandQueue) -> None:
         self.queue = queue
@@ -29,10 +31,11 @@ class PyopenclRecorder:
         """Those that the last call used through pyopencl."""
         self.native_queues: dict[cl.CommandQueue, None] = {}
         """Those that any call has handed to a native library, or got an event of."""
-        self._finish = queue.finish
+        self._finish, self._device = queue.finish, queue.device
         self._logs: list[Log] = []
         self._markers: list[cl.Event] = []
-        self._launched: dict[str, Logged] = {}
+        self._launched: dict[str, list[Logged]] = {}
+        """By name, the first launch of each kernel object, with the most local memory of any."""
         self._undo = ExitStack()
 
     def __enter__(self) -> None:
@@ -44,7 +47,7 @@ class PyopenclRecorder:
 
     def begin(self, inspect: bool = False) -> None:
         self._markers = []
-        self._logs.append(Log(self.queue))
+        self._logs.append(Log(self.queue, self._device))
         intercept.current.log = self._logs[-1]
 
     def end(self) -> None:
@@ -75,10 +78,15 @@ class PyopenclRecorder:
         return [self._activity(log) for log in logs]
 
     def kernels(self, quick: bool = False) -> Mapping[str, KernelFacts]:
-        return {
-            name: kernels.describe(kernel, self.queue.device, size, local, quick)
-            for name, (_, kernel, size, local) in self._launched.items()
-        }
+        def facts(launches: list[Logged]) -> KernelFacts:
+            most = max(launches, key=lambda each: each[4] or 0)
+            chosen = [*launches[:_MOST_NAMESAKES], most][: len(launches)]
+            described = (
+                kernels.describe(k, self._device, s, z, m, quick) for _, k, s, z, m in chosen
+            )
+            return kernels.combined([*described])
+
+        return {name: facts(launches) for name, launches in self._launched.items()}
 
     @property
     def was_exposed(self) -> bool:
@@ -96,12 +104,14 @@ class PyopenclRecorder:
         untimed = next(filter(None, map(self._why_untimed, (*self.used_queues, *queues[1:]))), None)
         commands: list[Command] = []
         error = None
-        first: dict[str, Logged] = {}
+        first: dict[str, dict[cl.Kernel, Logged]] = {}
         for each, owner in zip(logged, owners, strict=True):
-            event, what, size, local = each
+            event, what, size, _, memory = each
             name = what if size is None else what.function_name
             if size is not None:
-                first.setdefault(name, (None, what, size, local))
+                known = first.setdefault(name, {}).setdefault(what, (None, *each[1:]))
+                if (memory or 0) > (known[4] or 0):
+                    first[name][what] = (*known[:4], memory)
                 error = error or (problems.empty_launch(name, size) if 0 in size else None)
             if event.command_execution_status > _COMPLETE:  # another thread's, made at the end
                 event.wait()
@@ -110,9 +120,10 @@ class PyopenclRecorder:
             kind: Any = "transfer" if size is None else "kernel"
             number = queues.index(owner) if owner in queues else len(queues)
             commands.append(Command(kind, name, number, *_stamps(event)))
-        self._launched |= first
+        self._launched |= {name: [*each.values()] for name, each in first.items()}
         launches = sum(command.kind == "kernel" for command in commands)
-        return Activity(commands, log.counts | {"launches": launches}, untimed, error)
+        counts = log.counts | {"launches": launches}
+        return Activity(commands, counts, untimed, error, unseen=self.unseen)
 
     def _why_untimed(self, queue: cl.CommandQueue) -> str | None:
         if not devices.is_part_of(queue.device, self.queue.device):

@@ -1,84 +1,62 @@
-"""Swap functions and classes for stand-ins wherever they are bound, and swap them back."""
+"""Swap functions and classes for stand-ins in every module, and swap them back."""
 
 from __future__ import annotations
 
-import gc
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import partial
-from types import CellType
+from types import ModuleType
 from typing import Any
-
-Binding = Callable[[object], None]
-"""Binds one name to its argument."""
 
 
 class Swap:
     __slots__ = ("original", "stand_in")
 
-    def __init__(self, original: object, stand_in: object) -> None:
+    def __init__(self, original: Any, stand_in: object) -> None:
         self.original, self.stand_in = original, stand_in
 
 
 class Rebinder:
-    """Finds aliases through the garbage collector, again only when there may be new ones."""
-
     def __init__(self, swaps: Sequence[Swap]) -> None:
         self._swaps = {id(swap.original): swap for swap in swaps}
-        cells = (getattr(swap.stand_in, "__closure__", None) or () for swap in swaps)
-        self._own = {id(cell) for each in cells for cell in each} | set(map(id, swaps))
         self._state: object = None
-        self._holders: list[object] = []
-        self._bound = 0
+        self._names: list[tuple[dict[str, Any], str, Swap]] = []
         self.missed: list[str] = []
-        """The functions that have an alias which cannot be rebound, as in a tuple."""
+        """The functions that have an alias outside a module's own names, as in a closure."""
 
     def swap(self, undo: ExitStack) -> None:
-        bindings = [each for holder in self._holders for each in self._bindings(holder)]
-        if self._fingerprint() != self._state or len(bindings) != self._bound:
-            self._search()
-            bindings = [each for holder in self._holders for each in self._bindings(holder)]
-            self._state, self._bound = self._fingerprint(), len(bindings)
-        for bind, swap in bindings:
-            bind(swap.stand_in)
-            undo.callback(bind, swap.original)
+        """Searches the modules again only when there may be new aliases."""
+        state = len(sys.modules), self._references()
+        if state != self._state or any(n.get(k) is not s.original for n, k, s in self._names):
+            modules = {id(m): m for m in [*sys.modules.values()] if type(m) is ModuleType}
+            self._state, self._names = (
+                state,
+                [
+                    (names, name, self._swaps[id(value)])
+                    for names in map(vars, modules.values())
+                    for name, value in [*names.items()]
+                    if id(value) in self._swaps
+                ],
+            )
+        for names, name, swap in self._names:
+            names[name] = swap.stand_in
+        undo.callback(self._restore)
+        self.missed = [name for name, count in self._references() if count > 0]
 
-    def _fingerprint(self) -> object:
-        functions = (s for s in self._swaps.values() if not isinstance(s.original, type))
-        return len(sys.modules), [sys.getrefcount(swap.original) for swap in functions]
+    def _restore(self) -> None:
+        for names, name, swap in self._names:
+            if names.get(name) is swap.stand_in:
+                names[name] = swap.original
 
-    def _search(self) -> None:
-        self._holders, self.missed = [], []
-        originals = tuple(swap.original for swap in self._swaps.values())
-        for holder in gc.get_referrers(*originals):
-            if holder is originals or id(holder) in self._own:
-                continue
-            if any(self._bindings(holder)):
-                self._holders.append(holder)
-            else:
-                held = (each for each in gc.get_referents(holder) if id(each) in self._swaps)
-                self.missed += (each.__name__ for each in held if not isinstance(each, type))
-
-    def _bindings(self, holder: Any) -> Iterator[tuple[Binding, Swap]]:
-        """A class is swapped only in modules: elsewhere its identity may matter."""
-        names = holder if type(holder) is dict else getattr(holder, "__dict__", None)
-        found: list[tuple[Binding, object]] = []
-        if type(holder) is CellType:
-            found = [(partial(setattr, holder, "cell_contents"), holder.cell_contents)]
-        elif type(holder) is partial:
-            found = [(partial(_retarget, holder), holder.func)]
-        elif type(names) is dict and "__module__" not in names:
-            ours = (item for item in list(names.items()) if id(item[1]) in self._swaps)
-            found = [(partial(names.__setitem__, name), value) for name, value in ours]
-        for bind, value in found:
-            in_module = type(holder) is dict and "__spec__" in holder
-            if id(value) in self._swaps and (in_module or not isinstance(value, type)):
-                yield bind, self._swaps[id(value)]
-
-
-def _retarget(call: Any, function: object) -> None:
-    call.__setstate__((function, call.args, call.keywords, call.__dict__))
+    def _references(self) -> list[tuple[str, int]]:
+        """Of each function, beyond its swap's and its stand-in's."""
+        unbound = Swap(object(), None)
+        own = sys.getrefcount(unbound.original) + 1
+        return [
+            (swap.original.__name__, sys.getrefcount(swap.original) - own)
+            for swap in self._swaps.values()
+            if not isinstance(swap.original, type)
+        ]
 
 
 class Constructor:

@@ -30,6 +30,8 @@ _COUNTS_OF = {
         "allocations": "allocations",
         "allocated_bytes": "allocated",
         "waits": "waits",
+        "markers": "markers and barriers",
+        "unreleased_bytes": "made and not released",
         "launches": "launches",
     },
 }

@@ -90,6 +90,11 @@ class KernelFacts:
     code: str | None = None
     """A digest of the compiled code."""
     build_options: str | None = None
+    arguments: str | None = None
+    """A digest of the plain arguments of the first launch: scalars, vectors and structures."""
+    source: str | None = None
+    """A digest of the program's source, headers and options. It is cheap on every driver, and
+    equal digests mean equal code, but it also changes with a comment or with another kernel."""
     namesakes: tuple[KernelFacts, ...] = ()
     """Where different kernels share this name, the facts of each, in the order of their first
     launches. The other fields then cover them all."""

@@ -53,6 +53,8 @@ METRICS = {
         MetricInfo("builds", "", "count"),
         MetricInfo("kernels_created", "", "count"),
         MetricInfo("waits", "", "count"),
+        MetricInfo("markers", "", "count"),
+        MetricInfo("unreleased_bytes", "B", "count"),
         MetricInfo("private_memory", "B", "kernel", "max_private_memory"),
         MetricInfo("local_memory", "B", "kernel", "max_local_memory"),
         MetricInfo("registers", "", "kernel", "max_registers"),

@@ -12,6 +12,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+running: set[int] = set()
+"""The ids of the plugin's own children, whose work is no part of any measured call."""
+
 
 @contextlib.contextmanager
 def child(command: Sequence[str] | str, **options: Any) -> Iterator[subprocess.Popen[Any]]:
@@ -20,9 +23,11 @@ def child(command: Sequence[str] | str, **options: Any) -> Iterator[subprocess.P
         subprocess.Popen(command, start_new_session=True, **options) as process,
         _if_killed('kill -s KILL -- "-$1"', str(process.pid)),
     ):
+        running.add(process.pid)
         try:
             yield process
         finally:
+            running.discard(process.pid)
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 if sys.platform == "win32":
                     process.kill()

@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import re
+import shlex
 import struct
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import pyopencl as cl
 from pyopencl import _cl
@@ -21,7 +23,25 @@ from pytest_clperf.model.calls import KernelFacts
 NVIDIA, INTEL_CPU = "NVIDIA CUDA", "Intel(R) OpenCL"
 _NOT_COMPARABLE = re.compile(r'(?<!\S)(?:-I\s*(?:"[^"]*"|\S+)|-D\s*CLPERF_\S*)')
 _REGISTERS = re.compile(r"entry function '([^']+)'(?:(?!entry function).)*?Used (\d+) reg", re.S)
+_INCLUDE = re.compile(rb"^[ \t]*#[ \t]*include\b[ \t]*(?:[<\"]([^>\"\n]+)[>\"])?", re.M)
+_SHARED = re.compile(
+    rb"\.shared\s+(?:\.align \d+\s+)?(?:\.v(\d)\s*)?\.[a-z]+(\d+)\s+[^\s;[]+(?:\[(\d+)\])?"
+)
+_MOST_KERNELS_FOR_POCL = 32
 _registers: dict[tuple[cl.Device, str, str], Mapping[str, int]] = {}
+
+
+class Unit(NamedTuple):
+    """One thing that the compiler was given. A linked program has several."""
+
+    kind: str
+    """`source`, `binary`, `link` or `other`."""
+    options: str
+    folder: str
+    """The working folder at the build."""
+    text: bytes
+    """The source, or a digest of the binary."""
+    headers: tuple[tuple[str, bytes], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,26 +49,43 @@ class Code:
     """One build of a program for one device."""
 
     platform: str
-    source: str = field(default="", repr=False)
-    options: str = ""
+    units: tuple[Unit, ...] = field(default=(), repr=False)
     binary: bytes = field(default=b"", repr=False)
     registers: Mapping[str, int] = field(default_factory=dict)
-    has_variables: bool = False
-    """Whether it may keep data between launches, in variables of program scope."""
+
+    @property
+    def options(self) -> str:
+        return " ".join(dict.fromkeys(unit.options for unit in self.units if unit.options))
+
+    @property
+    def comparable_options(self) -> str:
+        return " ".join(_NOT_COMPARABLE.sub("", self.options).split())
 
     def digest(self, kernel: str) -> str | None:
         """Of the kernel's own code, where the binary's format tells it from the others'."""
         name, code = re.escape(kernel.encode()), self.binary
         if self.platform == POCL:
             # An archive of its cache: temporary names, and a variant for each local size used.
-            files = re.finditer(rb"/%b/\d+-\d+-\d+/%b\.so(....)" % (name, name), code, re.S)
+            files = re.finditer(rb"/%b/0-0-0/%b\.so(....)" % (name, name), code, re.S)
             ends = ((file.end(), int.from_bytes(file[1], "little")) for file in files)
             code = b"".join(sorted(self.binary[at : at + size] for at, size in ends))
         elif self.platform == NVIDIA:
-            code = re.sub(rb"(?ms)\.entry (?!%b\()\w+\(.*?^}" % name, b"", code)
+            code = self._ptx_of(kernel)
         elif self.platform == INTEL_CPU:  # all but the object code has the build's serial number
             code = _loaded_sections(code[code.find(b"\x7fELF", 1) :])
         return digest(code) if code else None
+
+    def _ptx_of(self, kernel: str) -> bytes:
+        return re.sub(
+            rb"(?ms)\.entry (?!%b\()\w+\(.*?^}" % re.escape(kernel.encode()), b"", self.binary
+        )
+
+    def source_digest(self) -> str | None:
+        """None where a header cannot be found, or a macro names it."""
+        texts = [_with_headers(unit) for unit in self.units]
+        if not texts or None in texts or any(unit.kind == "other" for unit in self.units):
+            return None
+        return digest(repr((texts, self.comparable_options)).encode())
 
     def facts(
         self,
@@ -57,19 +94,77 @@ class Code:
         local_size: Sequence[int] | None,
         private_memory: int | None,
         local_memory: int | None,
+        local_arguments: int = 0,
     ) -> KernelFacts:
-        options = " ".join(_NOT_COMPARABLE.sub("", self.options).split())
-        if local_memory == 0 and not tells_local_memory(self.platform):
-            local_memory = None
+        from_source = self.units and all(unit.kind in ("source", "link") for unit in self.units)
         return KernelFacts(
             global_size=tuple(map(int, global_size)),
             local_size=None if local_size is None else tuple(map(int, local_size)),
             private_memory=None if self.platform == POCL else private_memory,  # PoCL's is constant
-            local_memory=local_memory,
+            local_memory=self._local_memory(name, local_memory, local_arguments),
             registers=self.registers.get(name),
             code=self.digest(name),
-            build_options=options if self.source else None,  # a binary has lost its own
+            # A binary has lost the options that it was compiled with.
+            build_options=self.comparable_options if from_source else None,
         )
+
+    def _local_memory(self, kernel: str, told: int | None, arguments: int) -> int | None:
+        if told == 0 and not tells_local_memory(self.platform):
+            return None
+        if self.platform != NVIDIA or told is None:
+            return told
+        # NVIDIA's driver adds a byte of its own, and pads it to the alignment of what follows.
+        arrays = _SHARED.findall(self._ptx_of(kernel))
+        declared = sum(int(v or 1) * int(bits) // 8 * int(n or 1) for v, bits, n in arrays)
+        return declared + arguments if 0 < told - declared - arguments <= 4 else told
+
+
+def _with_headers(unit: Unit) -> list[bytes] | None:
+    """The unit's text and that of every header that it can reach."""
+    try:
+        words = shlex.split(unit.options)
+    except ValueError:
+        return None
+    options = zip(words, [*words[1:], ""], strict=False)
+    given = [word[2:] or following for word, following in options if word.startswith("-I")]
+    folders = [Path(unit.folder, each) for each in (".", *given)]
+    named, seen = dict(unit.headers), set[Path]()
+    texts = [(text, folders[0]) for text in (unit.text, *named.values())]
+    for text, home in texts:  # the list grows
+        for name in (each.decode(errors="replace") for each in _INCLUDE.findall(text)):
+            try:
+                # Drivers search in different orders, so each header of that name counts.
+                paths = [p.resolve() for f in (home, *folders) if (p := f / name).is_file()]
+                new = [path for path in dict.fromkeys(paths) if path not in seen]
+                texts += ((path.read_bytes(), path.parent) for path in new)
+            except (OSError, ValueError):
+                return None
+            if not paths and name not in named:
+                return None
+            seen.update(new)
+    return [text for text, _ in texts]
+
+
+def combined(launched: Sequence[KernelFacts]) -> KernelFacts:
+    """The facts of one name, from those of each build that has a kernel of that name."""
+    alike: dict[object, list[KernelFacts]] = {}
+    for each in launched:
+        alike.setdefault((each.code or each.source, each.build_options), []).append(each)
+    distinct = tuple(map(_merged, alike.values()))
+    return replace(_merged(distinct), namesakes=distinct if len(distinct) > 1 else ())
+
+
+def _merged(every: Sequence[KernelFacts]) -> KernelFacts:
+    """The first's geometry, a digest of all their code, and the most of each resource."""
+
+    def one_digest(digests: list[str]) -> str:
+        return digest(" ".join(sorted({*digests})).encode()) if len({*digests}) > 1 else digests[0]
+
+    ways: dict[str, Callable[[Any], Any]] = {"code": one_digest, "source": one_digest}
+    ways |= dict.fromkeys(("private_memory", "local_memory", "registers"), max)
+    columns = {name: [getattr(each, name) for each in every] for name in ways}
+    merged = {name: None if None in each else ways[name](each) for name, each in columns.items()}
+    return replace(every[0], **merged)  # type: ignore[arg-type]
 
 
 @cache
@@ -84,36 +179,33 @@ def describe(
     device: cl.Device,
     global_size: Sequence[int] | None,
     local_size: Sequence[int] | None,
+    local_memory: int | None,
     quick: bool = False,
 ) -> KernelFacts:
     """`quick` leaves out what takes a second build: registers, and on PoCL the code's digest."""
-    query = cl.kernel_work_group_info
-    private, local = (
-        _ask(kernel.get_work_group_info, name, device)
-        for name in (query.PRIVATE_MEM_SIZE, query.LOCAL_MEM_SIZE)
-    )
-    program = _ask(kernel.get_info, cl.kernel_info.PROGRAM)  # Intel forgets a released one
-    code = code_of(program, device, quick) if program else Code(device.platform.name)
-    return code.facts(kernel.function_name, global_size or (), local_size, private, local)
+    private = _ask(kernel.get_work_group_info, cl.kernel_work_group_info.PRIVATE_MEM_SIZE, device)
+    code = Code(device.platform.name)
+    if program := _ask(kernel.get_info, cl.kernel_info.PROGRAM):  # Intel forgets a released one
+        options = _ask(program.get_build_info, device, cl.program_build_info.OPTIONS) or ""
+        source = (_ask(program.get_info, cl.program_info.SOURCE) or "").encode()
+        unit = Unit("source" if source else "other", options, ".", source)
+        binary = b"" if quick and code.platform == POCL else binary_of(program, device)
+        code = Code(code.platform, (unit,), binary)
+        if not quick:
+            code = add_registers(code, device, _ask(program.get_info, cl.program_info.CONTEXT))
+    facts = code.facts(kernel.function_name, global_size or (), local_size, private, local_memory)
+    return replace(facts, source=code.source_digest())
 
 
-def code_of(
-    program: Any, device: cl.Device, quick: bool = False, with_registers: bool = True
-) -> Code:
-    platform, query = device.platform.name, cl.program_build_info
-    options = _ask(program.get_build_info, device, query.OPTIONS) or ""
-    source = _ask(program.get_info, cl.program_info.SOURCE) or ""
-    binary, variables = b"", 0
-    if not (quick and platform == POCL):  # it compiles every kernel again to make a binary
-        devices = _ask(program.get_info, cl.program_info.DEVICES) or ()
-        binaries = _ask(program.get_info, cl.program_info.BINARIES) or ()
-        binary = dict(zip(devices, binaries, strict=False)).get(device, b"")
-    if re.search(r"-cl-std=CL(?!1)", options):
-        variables = _ask(program.get_build_info, device, query.GLOBAL_VARIABLE_TOTAL_SIZE)
-    code = Code(platform, source, options, binary, has_variables=variables != 0)
-    if quick or not with_registers:
-        return code
-    return add_registers(code, device, _ask(program.get_info, cl.program_info.CONTEXT))
+def binary_of(program: Any, device: cl.Device) -> bytes:
+    """To make a binary, PoCL compiles each of the program's kernels once more."""
+    count = _ask(program.get_info, cl.program_info.NUM_KERNELS)
+    if device.platform.name == POCL and (count or 0) > _MOST_KERNELS_FOR_POCL:
+        return b""
+    devices = _ask(program.get_info, cl.program_info.DEVICES) or ()
+    binaries = _ask(program.get_info, cl.program_info.BINARIES) or [b""]
+    binary: bytes = dict(zip(devices, binaries, strict=False)).get(device, binaries[0])
+    return binary
 
 
 def digest(data: bytes) -> str:
@@ -131,8 +223,9 @@ def add_registers(code: Code, device: cl.Device, context: cl.Context | None = No
         with contextlib.suppress(cl.Error):
             context = context or cl.Context([device])
             program: Any
-            if code.source:
-                program = _cl._Program(context, f"{code.source}\nkernel void {new}() {{}}\n")
+            if [(unit.kind, unit.headers) for unit in code.units] == [("source", ())]:
+                source = code.units[0].text.decode(errors="replace")
+                program = _cl._Program(context, f"{source}\nkernel void {new}() {{}}\n")
             else:  # the binary is PTX, which is text
                 text = code.binary.rstrip(b"\0") + f"\n.entry {new}() {{ ret; }}\n\0".encode()
                 program = _cl._Program(context, [device], [text])

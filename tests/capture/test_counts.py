@@ -1,6 +1,7 @@
 """Both recorders, on calls of known truth."""
 
 import functools
+import sys
 import types
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyopencl as cl
 import pytest
 from pyopencl import tools
 
+from pytest_clperf.capture import intercept
 from pytest_clperf.capture.native import NativeRecorder
 from pytest_clperf.capture.pyopencl import PyopenclRecorder
 from pytest_clperf.opencl import kernels
@@ -51,6 +53,11 @@ def fill(b):
     cl.enqueue_fill_buffer(b.queue, b.x, np.int32(1), 64, 128)
 
 
+def migrate(b, flags):
+    b.needs("1.2", "rusticl")
+    cl.enqueue_migrate_mem_objects(b.queue, [b.x, b.y], flags)
+
+
 def pool(b):
     allocate = tools.MemoryPool(tools.DeferredAllocator(b.context))
     for _ in range(3):
@@ -89,7 +96,17 @@ CALLS = {
         lambda b: mapping(b, cl.map_flags.READ),
         DOWN | WAIT | {"bytes_from_device": 64},
     ),
-    "map to write": (lambda b: mapping(b, cl.map_flags.WRITE), UP | WAIT | {"bytes_to_device": 64}),
+    "map to write": (
+        lambda b: mapping(b, cl.map_flags.WRITE),
+        UP | WAIT | {"bytes_to_device": 64, "bytes_from_device": 64},
+    ),
+    "map to overwrite": (
+        lambda b: mapping(b, cl.map_flags.WRITE_INVALIDATE_REGION),
+        UP | WAIT | {"bytes_to_device": 64},
+    ),
+    "migration": (lambda b: migrate(b, 0), UP | {"bytes_to_device": 512}),
+    "migration to the host": (lambda b: migrate(b, 1), DOWN | {"bytes_from_device": 512}),
+    "migration without contents": (lambda b: migrate(b, 2), {}),
     "buffer": (lambda b: cl.Buffer(b.context, RW, 256), MADE),
     "copied buffer": (lambda b: b.buffer(), MADE | UP),
     "sub-buffer": (lambda b: b.x.get_sub_region(0, 16), {}),
@@ -103,7 +120,8 @@ CALLS = {
     "build": (lambda b: b.built(SOURCE), {"builds": 1, "kernels_created": 1}),
     "kernel": (lambda b: cl.Kernel(b.program, "add"), {"kernels_created": 1}),
     "waits": (lambda b: (b.add().wait(), b.queue.finish()), {"launches": 1, "waits": 2}),
-    "marker": (lambda b: cl.enqueue_marker(b.queue).wait(), WAIT),
+    "marker": (lambda b: cl.enqueue_marker(b.queue).wait(), WAIT | {"markers": 1}),
+    "barrier": (lambda b: cl.enqueue_barrier(b.queue), {"markers": 1}),
 }
 
 
@@ -142,25 +160,56 @@ def test_a_command_has_its_own_events_times(bench, kind):
     assert (activity.untimed, activity.error) == (None, None)
 
 
+def test_memory_that_a_call_made_is_unreleased_until_its_last_holder_lets_go(bench):
+    kept = [bench.buffer()]
+
+    def call():
+        kept.clear()  # an earlier call's is no part of this one
+        cl.Buffer(bench.context, RW, 1).release()
+        kept.append(cl.Buffer(bench.context, RW, 10))
+        kept.append(cl.Buffer.from_int_ptr((made := cl.Buffer(bench.context, RW, 100)).int_ptr))
+        made.release()
+        kept.append(cl.Buffer(bench.context, RW, 1000).get_sub_region(0, 16))
+        cl.Buffer(bench.context, RW, 10000).get_sub_region(0, 16).release()
+
+    assert bench.record(call).counts["unreleased_bytes"] == 1110
+    unseen = bench.record(call, PyopenclRecorder)
+    assert "unreleased_bytes" not in unseen.counts
+    assert "released" in unseen.unseen["unreleased_bytes"]
+
+
+def test_the_pyopencl_recorder_works_where_pyopencl_has_no_svm(bench, monkeypatch):
+    for name in "SVMAllocation", "SVMAllocator", "SVMPool":
+        monkeypatch.delattr(cl._cl, name)
+    for name in "rebinder", "_methods":
+        monkeypatch.setattr(intercept, name, getattr(intercept, name).__wrapped__)
+    assert counted(bench.record(bench.add, PyopenclRecorder)) == {"launches": 1}
+
+
 @both_recorders
 @pytest.mark.parametrize("holder", ["module", "partial", "closure"])
-def test_a_launch_through_an_earlier_alias_is_counted(bench, kind, holder):
-    module, enqueue = types.ModuleType("library"), cl.enqueue_nd_range_kernel
+def test_a_launch_through_an_earlier_alias_is_counted_or_named(bench, kind, holder, monkeypatch):
+    module = types.ModuleType("library")
+    monkeypatch.setitem(sys.modules, "library", module)
     module.start = {
-        "module": enqueue,
-        "partial": functools.partial(enqueue),
-        "closure": lambda *arguments: enqueue(*arguments),
-    }[holder]
+        "module": lambda enqueue: enqueue,
+        "partial": functools.partial,
+        "closure": lambda enqueue: lambda *arguments: enqueue(*arguments),
+    }[holder](cl.enqueue_nd_range_kernel)
     bench.add()
     activity = bench.record(lambda: module.start(bench.queue, bench.kernel, (8,), (8,)), kind)
-    assert counted(activity) == {"launches": 1}
+    del module.start
+    is_seen = kind is NativeRecorder or holder == "module"
+    assert activity.counts["launches"] == is_seen
+    if kind is PyopenclRecorder:
+        assert intercept.rebinder().missed == ([] if is_seen else ["enqueue_nd_range_kernel"])
 
 
 @both_recorders
-def test_a_launch_that_pyopencl_makes_a_marker_is_not_counted(bench, kind):
+def test_a_launch_that_pyopencl_makes_a_marker_is_counted_as_one(bench, kind):
     empty = {"g_times_l": True, "allow_empty_ndrange": True}
     activity = bench.record(lambda: (bench.add(), bench.add(size=0, **empty)), kind)
-    assert (counted(activity), activity.error) == ({"launches": 1}, None)
+    assert (counted(activity), activity.error) == ({"launches": 1, "markers": 1}, None)
 
 
 @both_recorders

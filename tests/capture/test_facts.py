@@ -1,6 +1,8 @@
 """What is known of each kernel, and the digests of a call's work."""
 
+import functools
 import uuid
+from dataclasses import replace
 
 import numpy as np
 import pyopencl as cl
@@ -21,7 +23,7 @@ def test_both_recorders_give_the_same_facts(bench):
     for kind in NativeRecorder, PyopenclRecorder:
         bench.record(lambda: (bench.add(kernel=kernel), bench.add(kernel=kernel, local=16)), kind)
         facts.append(bench.recorder.kernels()["add"])
-    assert facts[0] == facts[1]
+    assert replace(facts[0], arguments=None) == facts[1]
     assert (facts[0].global_size, facts[0].local_size) == ((64,), (8,))
     assert facts[0].build_options == "-DA=1"
     assert facts[0].code
@@ -42,6 +44,53 @@ def test_the_codes_digest_follows_the_code_alone(bench):
 
     source = SOURCE.replace("+=", "^=")
     assert code(source, 2) == code(source, 4) != code(source.replace("^=", "*="), 2)
+
+
+@both_recorders
+def test_one_source_built_twice_is_one_kernel_and_two_sources_keep_their_facts(bench, kind):
+    def facts(*options):
+        built = [bench.built(SOURCE.replace("+= n", "+= n * A"), each) for each in options]
+        bench.record(lambda: [bench.add(kernel=each) for each in built], kind)
+        return bench.recorder.kernels()["add"]
+
+    programs, build = [], bench.built
+    bench.built = lambda *given: (build(*given), programs.append(bench.program))[0]
+    once, other, both = facts("-DA=3"), facts("-DA=5"), facts("-DA=3", "-DA=5", "-DA=3")
+    assert facts("-DA=3", "-DA=3") == once
+    assert (once.namesakes, both.namesakes) == ((), (once, other))
+    assert len({once.code, other.code, both.code} - {None}) == 3
+
+
+@both_recorders
+def test_local_memory_is_the_most_that_any_launch_took(bench, kind):
+    source = "kernel void add(global int *x, local int *t) { t[0] = x[0]; barrier(1); x[1] = *t; }"
+    kernel = bench.built(source)
+
+    def told(*sizes):
+        launch = functools.partial(kernel, bench.queue, (1,), (1,), bench.x)
+        bench.record(lambda: [launch(cl.LocalMemory(size)) for size in sizes], kind)
+        return bench.recorder.kernels(quick=True)["add"].local_memory
+
+    if told(8192) is None:
+        pytest.skip("the driver does not tell")
+    assert told(64, 8192, 64) == told(8192) >= 8192 > told(64)
+    bench.record(bench.add, kind)
+    assert bench.recorder.kernels(quick=True)["add"].local_memory == 0
+
+
+def test_the_digests_of_source_and_arguments_need_no_binary(bench, tmp_path):
+    def facts(step, n=1):
+        (tmp_path / "step.h").write_text(f"#define STEP {step}\n")
+        kernel = bench.built(f'#include "step.h"\n{SOURCE}', f"-I {tmp_path}")
+        bench.record(lambda: bench.add(kernel=kernel, x=bench.buffer(), n=n))
+        found = bench.recorder.kernels(quick=True)["add"]
+        return found.source, found.arguments
+
+    source, arguments = facts(1)
+    assert None not in (source, arguments)
+    assert facts(1) == (source, arguments)
+    assert [a == b for a, b in zip(facts(2), facts(1), strict=True)] == [False, True]
+    assert [a == b for a, b in zip(facts(1, n=2), facts(1), strict=True)] == [True, False]
 
 
 def test_identical_work_has_identical_digests(bench):

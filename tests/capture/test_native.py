@@ -122,7 +122,7 @@ def test_calls_are_kept_apart_across_chunks_of_the_log(bench):
             bench.add()  # outside any call
     activities = recorder.read()
     assert [len(named(each)) for each in activities] == lengths
-    assert all(table["end"].all() for each in activities for table in each.commands.arrays())
+    assert all(command.end for each in activities for command in each.commands)
 
 
 def test_a_stuck_call_can_be_polled_after_exit_while_others_are_recorded(bench):

@@ -1,5 +1,6 @@
 """The C library under the sanitizers, and the plugin without it."""
 
+import graphlib
 import os
 import shutil
 import subprocess
@@ -49,6 +50,24 @@ def test_the_recorders_tests_pass_under_the_sanitizers(tmp_path):
     names = "counts", "facts", "native", "native_program"
     tests = [f"tests/capture/test_{name}.py" for name in names]
     assert " passed" in python(script, built, *tests, env=os.environ | variables)
+
+
+def test_no_c_files_depend_on_each_other_in_a_circle(tmp_path):
+    if not (shutil.which("cc") and shutil.which("nm")):
+        pytest.skip("needs a C compiler")
+    sources = (ROOT / "pytest_clperf/capture/native/src").glob("*.c")
+    subprocess.run(["cc", "-c", *sources], cwd=tmp_path, check=True)
+    homes, needs = {}, {}
+    for file in tmp_path.glob("*.o"):
+        for line in subprocess.check_output(["nm", "-gP", file], text=True).splitlines():
+            symbol, kind, *_ = line.split()
+            if kind == "U":
+                needs.setdefault(file.stem, []).append(symbol)
+            else:
+                homes[symbol] = file.stem
+    uses = {file: {homes[s] for s in symbols if s in homes} for file, symbols in needs.items()}
+    assert "objects" in uses["commands"]
+    graphlib.TopologicalSorter(uses).prepare()  # it raises an error that names a circle
 
 
 @pytest.mark.parametrize(("content", "reason"), [(None, "C compiler"), (b"no", "cannot be loaded")])

@@ -1,5 +1,6 @@
 """Whole programs under the native recorder, on every device."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -45,11 +46,15 @@ def test_a_program_is_counted_and_sees_only_the_device(worker, device):
         "launches": 5,
         "transfers": 2,
         "bytes_on_device": 0,
+        "markers": 0,
+        "unreleased_bytes": 4,
     }
     facts = run.kernels["bump"]
     assert (facts.global_size, facts.local_size, facts.build_options) == ((1,), (1,), "-DSTEP=1")
     assert facts.code
     assert bool(facts.registers) == (device.platform.name == "NVIDIA CUDA")
+    assert os.path.realpath(worker) in run.binaries
+    assert any("libOpenCL" in path for path in run.binaries)
     assert run.cpu > 0 < run.done - run.begin
 
 
@@ -72,7 +77,7 @@ def test_threads_and_a_log_of_several_chunks(worker, device):
     run = record_program([worker, str(launches), "threads"], device=device)
     assert (run.result.stdout, run.incomplete) == (f"{launches}\n", None)
     assert len(kernels_of(run)) == run.activity.counts["launches"] == 4 * launches
-    assert all(table["end"].all() for table in run.activity.commands.arrays())
+    assert all(command.end for command in run.activity.commands)
 
 
 def test_a_python_program_gets_its_input_folder_and_variables(device, tmp_path, monkeypatch):

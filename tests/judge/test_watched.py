@@ -178,7 +178,7 @@ def test_a_count_that_one_side_lacks_is_named():
     assert judge(lacking, call(), counts=0).causes[0].endswith(": the baseline has no such count")
     found = judge(call(), call(recorder="native"), counts=0)
     assert found.reason == "the baseline has none of the watched counts"
-    assert "waits not compared: the baseline used the pyopencl recorder" in found.causes[-1]
+    assert "bytes not compared: the baseline used the pyopencl recorder" in found.causes[-1]
     assert judge(call(), call(recorder="native"), waits=0).verdict == "incomparable"
 
 

@@ -35,6 +35,22 @@ def test_a_ptx_kernels_digest_ignores_its_neighbours_but_not_shared_functions():
 
 
 @pytest.mark.parametrize(
+    ("declared", "arguments", "told", "expected"),
+    [
+        ("", 0, 1, 0),
+        ("", 64, 68, 64),
+        (".shared .align 4 .b8 k_$_tile[1024];", 0, 1028, 1024),
+        (".shared .align 4 .f32 k_$_sum;", 0, 8, 4),
+        ("", 0, 512, 512),
+    ],
+)
+def test_nvidias_own_byte_is_no_local_memory_of_the_kernel(declared, arguments, told, expected):
+    ptx = f".entry k(\n)\n{{\n{declared}\n}}\n.entry b(\n)\n{{\n.shared .b8 other[2];\n}}\n"
+    code = kernels.Code(kernels.NVIDIA, binary=ptx.encode())
+    assert code.facts("k", (8,), None, 0, told, arguments).local_memory == expected
+
+
+@pytest.mark.parametrize(
     ("version", "told", "expected"), [("3.1", 0, 0), ("5.0", 0, None), ("5.0", 64, 64)]
 )
 def test_a_newer_pocls_zero_is_no_size_of_local_memory(monkeypatch, version, told, expected):

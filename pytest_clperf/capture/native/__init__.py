@@ -7,12 +7,14 @@ from pytest_clperf.capture.native.hooks import (
     prepare,
     way_in,
 )
+from pytest_clperf.capture.native.launches import keep_sources
 from pytest_clperf.capture.native.recorder import NativeRecorder
 
 __all__ = [
     "NativeRecorder",
     "force_profiling",
     "install_everywhere",
+    "keep_sources",
     "obstacle",
     "prepare",
     "way_in",

@@ -1,10 +1,13 @@
-"""Read the logs and notes that the processes of a program leave. src/files.c writes them."""
+"""Read the logs and notes that the processes of a program leave. src/call.c writes them."""
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import io
+import os
 import tempfile
+import time
 import weakref
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,13 +15,17 @@ from pathlib import Path
 import numpy as np
 import pyopencl as cl
 
-from pytest_clperf.capture.native import library, records
-from pytest_clperf.capture.native.library import Call, Flag, Launched
+from pytest_clperf.capture.native import library, notes, records
+from pytest_clperf.capture.native.library import Call, Flag
+from pytest_clperf.capture.native.notes import Kernel, Notes
 from pytest_clperf.capture.native.records import RECORD, Commands
 from pytest_clperf.model.calls import Activity, KernelFacts
 from pytest_clperf.opencl import kernels
 
-_FIELDS = {b"device": 2, b"kernel": 7}
+DAMAGED = (
+    "the record of one of its processes is damaged. Make room in the temporary folder, and check "
+    "that the program writes neither to that folder nor past the end of its own arrays"
+)
 
 
 class _Spool:
@@ -35,37 +42,68 @@ class _Spool:
             yield self.file.read(self.step)
 
 
+def writers(folder: Path) -> dict[int, int]:
+    """By process id, when it began its record, on the monotonic clock."""
+    stems = (path.stem.partition("-") for path in folder.glob("*.log"))
+    return {int(pid): int(began) for began, _, pid in stems if (began + pid).isdecimal()}
+
+
+def recorders_time(folder: Path) -> float:
+    """The seconds that the recorder has spent on inspecting the program so far."""
+    total = 0
+    for path in folder.glob("*.log"):
+        with contextlib.suppress(OSError), path.open("rb") as log:
+            log.readinto(call := Call())
+            total += call.own_time + (call.own_since and time.monotonic_ns() - call.own_since)
+    return total / 1e9
+
+
 class ProgramRecord:
     """All of a program's processes as one call, in the order in which they began to use OpenCL."""
 
-    def __init__(self, folder: Path, known: Sequence[cl.Device]) -> None:
+    def __init__(self, folder: Path) -> None:
         self.devices: dict[tuple[str, str], None] = {}
-        self._known = {(each.platform.name.strip(), each.name.strip()): each for each in known}
+        self.binaries: dict[str, None] = {}
         self._total = Call(flags=Flag.NO_SEQUENCE)
-        self._launched: dict[str, list[tuple[Launched, kernels.Code]]] = {}
-        self._whats: dict[str, int] = {}
+        self._launched: dict[str, list[Kernel]] = {}
+        self._kernel_whats: dict[str, int] = {}
         self._spool = _Spool()
         self._failed: tuple[int, int] | None = None
-        self._unfinished = 0
+        self._unfinished, self._is_damaged = 0, False
         try:
-            for log in sorted(folder.glob("*.log")):
+            written = (*folder.glob("*.log"), *folder.glob("*.notes"))
+            for log in sorted({path.with_suffix(".log") for path in written}):
                 self._add_log(log, self._add_notes(log.with_suffix(".notes")))
+        except (FileNotFoundError, *notes.DAMAGE):
+            self._is_damaged = True
         except OSError:
             self._total.flags |= Flag.LOG_FULL
 
+    @property
+    def was_refused_a_device(self) -> bool:
+        """Whether it asked for a type of device that its one device is not."""
+        return bool(self._total.flags & Flag.REFUSED_DEVICE_TYPE)
+
     def activity(self) -> Activity:
-        commands = Commands([*library.transfer_names(), *self._whats], self._spool.blocks)
-        return records.activity_of(self._total, commands, self._failed)
+        commands = Commands([*library.fixed_names(), *self._kernel_whats], self._spool.blocks)
+        missed = DAMAGED if self._is_damaged else None
+        return records.activity_of(self._total, commands, self._failed, missed)
 
-    def kernels(self) -> dict[str, KernelFacts]:
-        return {name: records.facts_of(name, each) for name, each in self._launched.items()}
+    def kernels(self, known: Sequence[cl.Device] = ()) -> dict[str, KernelFacts]:
+        """The registers are asked for on the devices in `known`."""
+        devices = {(each.platform.name.strip(), each.name.strip()): each for each in known}
 
-    def unseen(self) -> dict[str, str]:
-        return records.unseen_counts(self._total.flags)
+        def code_of(kernel: Kernel) -> kernels.Code:
+            device = devices.get((kernel.platform, kernel.device))
+            return kernels.add_registers(kernel.code, device) if device else kernel.code
+
+        return notes.facts_of(self._launched, code_of)
 
     def incomplete(self) -> str | None:
         if self._total.flags & Flag.LOG_FULL:
             return records.LOG_FULL
+        if self._is_damaged:
+            return DAMAGED
         if self._total.flags & Flag.UNSEEN_COMMAND:
             return records.UNSEEN_COMMAND
         if self._unfinished:
@@ -77,22 +115,15 @@ class ProgramRecord:
 
     def _add_notes(self, path: Path) -> list[int]:
         """Gives, for each `what` of this process, that of the whole program."""
-        whats = [*range(len(library.transfer_names()))]
-        codes: dict[int, kernels.Code] = {}
-        for fields in _notes(path):
-            device, platform = (_text(each).strip() for each in fields[:2])
-            self.devices[platform, device] = None
-            if len(fields) == _FIELDS[b"device"]:
-                continue
-            name, slot = _text(fields[2]), Launched.from_buffer_copy(fields[3])
-            if slot.build not in codes:
-                code = kernels.Code(platform, _text(fields[5]), _text(fields[4]), fields[6])
-                if known := self._known.get((platform, device)):
-                    code = kernels.add_registers(code, known)
-                codes[slot.build] = code
-            self._launched.setdefault(name, []).append((slot, codes[slot.build]))
-            next_what = len(library.transfer_names()) + len(self._whats)
-            whats.append(self._whats.setdefault(name, next_what))
+        seen = Notes(path.read_bytes() if path.exists() else b"")
+        self.devices |= dict.fromkeys(seen.devices.values())
+        self.binaries |= seen.binaries
+        whats = [*range(fixed := len(library.fixed_names()))]
+        for kernel in seen.kernels():
+            self._launched.setdefault(kernel.name, []).append(kernel)
+            whats.append(
+                self._kernel_whats.setdefault(kernel.name, fixed + len(self._kernel_whats))
+            )
         return whats
 
     def _add_log(self, path: Path, whats: list[int]) -> None:
@@ -100,10 +131,16 @@ class ProgramRecord:
         with path.open("rb") as log:
             call = Call()
             if log.readinto(call) < ctypes.sizeof(call):
-                call.flags = Flag.LOG_FULL
+                call = Call(flags=Flag.LOG_FULL)
+            total.flags |= call.flags
+            room = os.fstat(log.fileno()).st_size // RECORD.itemsize - step
+            if call.commands > max(room, 0) or call.queues > call.commands + 1:
+                raise ValueError("the log is shorter than it says")
             log.seek(step * RECORD.itemsize)
             for start in range(0, call.commands, step):
                 table = np.fromfile(log, RECORD, min(step, call.commands - start))
+                if (table["queue"] >= call.queues).any():
+                    raise ValueError("a record names a queue that there was not")
                 table["what"] = renamed[table["what"]]
                 table["queue"] += total.queues
                 if (status := table["status"]).any():
@@ -113,26 +150,5 @@ class ProgramRecord:
                     table = table[status == 0]
                 self._spool.file.write(table.data)
         path.unlink()
-        total.flags |= call.flags
         total.queues += call.queues
         total.counts[:] = [a + b for a, b in zip(total.counts, call.counts, strict=True)]
-
-
-def _notes(path: Path) -> Iterator[list[bytes]]:
-    """The fields of each note. A crash may have cut the last one short."""
-    fields = _fields(io.BytesIO(path.read_bytes() if path.exists() else b""))
-    for kind in fields:
-        note = [each for _, each in zip(range(_FIELDS[kind]), fields, strict=False)]
-        if len(note) == _FIELDS[kind]:
-            yield note
-
-
-def _fields(notes: io.BytesIO) -> Iterator[bytes]:
-    length = ctypes.c_uint64()
-    while notes.readinto(length) == ctypes.sizeof(length):
-        if len(field := notes.read(length.value)) == length.value:
-            yield field
-
-
-def _text(field: bytes) -> str:
-    return field.rstrip(b"\0").decode(errors="replace")

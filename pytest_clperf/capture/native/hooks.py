@@ -11,7 +11,7 @@ from functools import cache
 
 import pyopencl as cl
 
-from pytest_clperf.capture.native import library
+from pytest_clperf.capture.native import child_work, library
 from pytest_clperf.model.errors import MeasurementError
 
 _IN_PROGRAM = "this process is itself being recorded as a program"
@@ -42,8 +42,14 @@ class _Process:
                 if loader.clGetPlatformIDs(len(found), found, byref(length)) == 0:
                     self.platforms.update(filter(None, found[: length.value]))
                 self.loaders[path] = loader
+        for path, loader in self.loaders.items():
+            if look_up := getattr(loader, "clGetExtensionFunctionAddress", None):
+                self.library.clperf_watch_look_ups(os.fsencode(path), look_up)
         self.loads = self.library.clperf_loads()
-        return max((self.library.clperf_install(p, p) for p in self.platforms), default=0) > 0
+        patched = max((self.library.clperf_install(p, p) for p in self.platforms), default=0) > 0
+        if patched:
+            child_work.watch(path for path, index in map(locate, self.platforms) if index >= 0)
+        return patched
 
     def obstacle(self, device: cl.Device, context: cl.Context | None) -> str | None:
         self.hook()
@@ -86,6 +92,13 @@ def platforms() -> list[cl.Platform]:
         return [*dict.fromkeys(cl.get_platforms())]
     except cl.Error:
         return []
+
+
+def locate(platform: int) -> tuple[str, int]:
+    """The library of a hooked platform's driver, and the platform's index in it, or -1."""
+    path = ctypes.c_char_p()
+    index = library.load().clperf_locate(platform, byref(path))
+    return os.path.abspath(os.fsdecode(path.value or b"")), index  # noqa: PTH100 - keeps links
 
 
 def all_devices() -> list[cl.Device]:

@@ -14,6 +14,8 @@ from pytest_clperf.model.errors import MeasurementError
 from pytest_clperf.model.metrics import COUNTS
 
 PATH = Path(__file__).with_name("_recorder.abi3.so")
+COMMAND_BUFFER = "(command buffer)"
+"""It is timed as if it were one kernel of this name."""
 
 
 class Flag(enum.IntEnum):
@@ -23,6 +25,9 @@ class Flag(enum.IntEnum):
     UNSEEN_COMMAND = 8
     UNKNOWN_DIRECTION = 16
     LOG_FULL = 32
+    UNSEEN_MEMORY = 64
+    USED_COMMAND_BUFFER = 128
+    REFUSED_DEVICE_TYPE = 256
 
 
 class Call(ctypes.Structure):
@@ -34,6 +39,8 @@ class Call(ctypes.Structure):
         ("empty", c_uint64),
         ("empty_dimensions", c_uint64),
         ("empty_size", c_uint64 * 3),
+        ("own_time", c_uint64),
+        ("own_since", c_uint64),
     )
 
 
@@ -44,30 +51,35 @@ class Launched(ctypes.Structure):
         ("dimensions", c_uint64),
         ("private_memory", c_int64),
         ("local_memory", c_int64),
-        *((name, c_uint64) for name in ("program", "build", "device", "call", "name", "identity")),
-        ("private", c_uint64 * 2),
+        *((name, c_uint64) for name in ("local_arguments", "arguments", "build", "device")),
+        *((name, c_uint64) for name in ("compute_units", "call", "slot")),
     )
 
 
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {  # the result, then the parameters
     "begin": (None, c_int),
-    "build_of": (c_uint64, c_void_p),
     "chunk": (c_void_p, c_size_t),
-    "device": (c_void_p, c_size_t),
     "digest_with": (None, c_void_p, c_void_p, c_void_p, c_size_t),
     "enter": (None, c_void_p),
     "exit": (None,),
     "force_profiling": (None, c_int),
+    "forked_commands": (c_uint64,),
     "has_loaders_table": (c_int, c_void_p),
     "install": (c_int, c_void_p, c_void_p),
+    "is_build": (c_int, c_void_p, c_uint64),
     "is_done": (c_int,),
     "is_in_program": (c_int,),
-    "launched": (POINTER(Launched), c_size_t),
+    "keep": (None, c_char_p),
+    "keep_sources": (None, c_char_p),
+    "kernel_name": (c_char_p, c_size_t),
     "loader": (c_char_p, c_size_t),
     "loads": (c_uint64,),
     "locate": (c_int, c_void_p, POINTER(c_char_p)),
+    "notes": (c_size_t, c_int, POINTER(c_void_p)),
     "read": (c_size_t, POINTER(POINTER(Call)), POINTER(c_size_t)),
+    "take_program": (c_void_p, c_uint64),
     "wait": (None,),
+    "watch_look_ups": (None, c_char_p, c_void_p),
 }
 
 
@@ -95,8 +107,12 @@ def load() -> ctypes.CDLL:
 
 @cache
 def transfer_names() -> tuple[str, ...]:
-    """A record's `what` is an index into these, followed by the names of the kernels' slots."""
     return tuple((c_char_p.in_dll(load(), "clperf_transfer_names").value or b"").decode().split())
+
+
+def fixed_names() -> list[str]:
+    """A record's `what` is an index into these, followed by the names of the kernels' slots."""
+    return [*transfer_names(), COMMAND_BUFFER]
 
 
 @cache

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import pyopencl as cl
 
-from pytest_clperf.capture.native import hooks, library
-from pytest_clperf.capture.native.files import ProgramRecord
+from pytest_clperf.capture.native import files, hooks, launches, library, running
 from pytest_clperf.model.calls import Activity, KernelFacts
 from pytest_clperf.model.errors import MeasurementError
+from pytest_clperf.model.launches import Launch, LostLaunch
 from pytest_clperf.opencl import devices
-from pytest_clperf.opencl.children import child, scratch_folder
-from pytest_clperf.opencl.clock import now_ns
+from pytest_clperf.opencl.children import scratch_folder
+
+_CHOOSE_A_DEVICE = ("PYOPENCL_CTX", "PYOPENCL_TEST")
+_need_a_stand_in: set[tuple[tuple[str, ...], cl.Device | None]] = set()
+"""The commands that do nothing unless the device also answers for another type of device."""
 
 
 class ProgramRun(NamedTuple):
@@ -29,13 +31,16 @@ class ProgramRun(NamedTuple):
     timed_out: bool
     activity: Activity
     kernels: Mapping[str, KernelFacts]
-    """The code's digest and the registers are there only after an inspected run."""
+    """The registers, and on PoCL the code's digest, are there only after an inspected run."""
     devices: list[tuple[str, str]]
     """The platform's and the device's name, for each device that got commands."""
     incomplete: str | None
     """Why commands are missing from the activity, if any are."""
-    unseen: Mapping[str, str] = {}
-    """For each count that was left out, why."""
+    binaries: Sequence[str] = ()
+    """The real paths of the executable and the libraries of each process that enqueued commands."""
+    warnings: Sequence[str] = ()
+    launches: Sequence[Launch | LostLaunch] = ()
+    """Only after a run that kept them."""
 
 
 def record_program(
@@ -44,21 +49,38 @@ def record_program(
     device: cl.Device | None,
     cwd: str | os.PathLike[str] | None = None,
     env: Mapping[str, str] | None = None,
-    input: str | bytes | None = None,
+    input: str | bytes | os.PathLike[str] | None = None,
     timeout: float | None = None,
     inspect: bool = False,
+    keep_launches: Path | None = None,
 ) -> ProgramRun:
-    """`cwd`, `env` and `input` are as for `subprocess.run`. An inspected run is no sample."""
+    """`cwd`, `env` and `input` are as for `subprocess.run`, and `input` may also be a file's path.
+    A run is no sample if it is inspected, or keeps its launches' data in a folder.
+
+    A program that finds no device of the type that it wants, and so fails or does nothing, is run
+    again with `device` standing in for that type.
+    """
     try:
         hooks.hook()
     except MeasurementError as error:
         raise MeasurementError(f"a program cannot be timed: {error}.") from None
-    with scratch_folder() as folder:
-        variables = {**(os.environ if env is None else env), **_variables(folder, device, inspect)}
-        variables.pop("OCL_ICD_FILENAMES", None)
-        cpu, begin = _children_cpu(), now_ns()
+    stands_in = (key := (tuple(command), device)) in _need_a_stand_in
+    kept = keep_launches and launches.new_folder(keep_launches)
+    with scratch_folder() as folder, _opened(input, folder) as stdin:
+        variables = _variables(os.environ if env is None else env, folder, device)
+        wanted = {"INSPECT": inspect, "STAND_IN": stands_in, "KEEP": kept}
+        variables |= {f"CLPERF_RECORD_{name}": str(on) for name, on in wanted.items() if on}
+        cpu = _children_cpu()
         try:
-            result, timed_out, done = _run(command, cwd, variables, input, timeout)
+            ended = running.run(
+                command,
+                timeout,
+                lambda: files.recorders_time(folder),
+                lambda: files.writers(folder),
+                cwd=cwd,
+                env=variables,
+                stdin=stdin,
+            )
         except OSError as error:
             raise MeasurementError(
                 f"cannot start {command[0]}: {error}. Check that it is built (on the other side, "
@@ -66,33 +88,56 @@ def record_program(
                 f"that its path is right from {Path(cwd or '.').resolve()}."
             ) from None
         cpu = _children_cpu() - cpu
-        seen = ProgramRecord(folder, hooks.all_devices() if device is None else [device])
+        writers = files.writers(folder)
+        seen = files.ProgramRecord(folder)
+    failed = ended.result.returncode != 0 or not seen.devices
+    if failed and seen.was_refused_a_device and not (stands_in or ended.timed_out):
+        _need_a_stand_in.add(key)
+        return record_program(
+            command,
+            device=device,
+            cwd=cwd,
+            env=env,
+            input=input,
+            timeout=timeout,
+            inspect=inspect,
+            keep_launches=keep_launches,
+        )
+    activity, (unfinished, warnings) = seen.activity(), _left_behind(ended, writers)
+    known = hooks.all_devices() if device is None else [device]
     return ProgramRun(
-        *(begin, done, cpu, result, timed_out),
-        *(seen.activity(), seen.kernels(), [*seen.devices], seen.incomplete(), seen.unseen()),
+        *(ended.begin, ended.done, cpu, ended.result, ended.timed_out, activity),
+        kernels=seen.kernels(known if inspect else ()),
+        devices=[*seen.devices],
+        incomplete=unfinished or seen.incomplete(),
+        binaries=[*seen.binaries],
+        warnings=warnings,
+        launches=launches.read(kept, activity) if kept else (),
     )
 
 
-def _run(
-    command: Sequence[str],
-    cwd: str | os.PathLike[str] | None,
-    env: Mapping[str, str],
-    input: str | bytes | None,
-    timeout: float | None,
-) -> tuple[subprocess.CompletedProcess[str], bool, int]:
-    pipe, timed_out = subprocess.PIPE, False
-    stdin = subprocess.DEVNULL if input is None else pipe
-    outputs: tuple[bytes | None, bytes | None]
-    with child(command, cwd=cwd, env=env, stdin=stdin, stdout=pipe, stderr=pipe) as process:
-        try:
-            outputs = process.communicate(
-                input.encode() if isinstance(input, str) else input, timeout
-            )
-        except subprocess.TimeoutExpired as expired:
-            outputs, timed_out = (expired.stdout, expired.stderr), True
-        done = now_ns()
-    stdout, stderr = ((each or b"").decode(errors="replace") for each in outputs)
-    return subprocess.CompletedProcess(command, process.returncode, stdout, stderr), timed_out, done
+def _left_behind(ended: running.Ended, writers: Mapping[int, int]) -> tuple[str | None, list[str]]:
+    """Why the record is not whole, or else a warning of what might have been part of it."""
+    names = ", ".join(dict.fromkeys(ended.left_behind.values()))
+    if any(pid in ended.left_behind or began > ended.done for pid, began in writers.items()):
+        return (
+            f"ended while a process that it had started ({names or 'unknown'}) was using OpenCL, "
+            "so that work is not recorded. Make the program wait for it"
+        ), []
+    warning = f"the program ended before {names}, which it had started. Later work is not recorded"
+    return None, [warning] if names else []
+
+
+def _opened(input: str | bytes | os.PathLike[str] | None, folder: Path) -> BinaryIO:
+    if isinstance(input, (str, bytes)):
+        (folder / "input").write_bytes(input.encode() if isinstance(input, str) else input)
+        input = folder / "input"
+    try:
+        return Path(input or os.devnull).open("rb")
+    except OSError as error:
+        raise MeasurementError(
+            f"cannot read the program's input from {input}: {error.strerror}. Check the path."
+        ) from None
 
 
 def _children_cpu() -> int:
@@ -102,14 +147,17 @@ def _children_cpu() -> int:
     return round((usage.ru_utime + usage.ru_stime) * 1e9)
 
 
-def _variables(folder: Path, device: cl.Device | None, inspect: bool) -> dict[str, str]:
-    """For the loader, and for src/icd.c."""
+def _variables(given: Mapping[str, str], folder: Path, device: cl.Device | None) -> dict[str, str]:
+    """The program's environment, with what its loader and src/icd.c need."""
     (folder / "clperf.icd").write_bytes(os.fsencode(library.PATH) + b"\n")
-    variables = {"OCL_ICD_VENDORS": f"{folder}/", "CLPERF_RECORD_FOLDER": str(folder)}
+    variables = {name: value for name, value in given.items() if name != "OCL_ICD_FILENAMES"}
+    variables |= {"OCL_ICD_VENDORS": f"{folder}/", "CLPERF_RECORD_FOLDER": str(folder)}
+    variables |= launches.variables()
     if device is None:
-        drivers = [path for path, index in map(_locate, hooks.platforms()) if index >= 0]
+        located = (hooks.locate(each.int_ptr) for each in hooks.platforms())
+        drivers = [path for path, index in located if index >= 0]
     else:
-        path, index = _locate(device.platform)
+        path, index = hooks.locate(device.platform.int_ptr)
         if index < 0:
             raise MeasurementError(
                 f"a program cannot be timed on {device.name.strip()}: its driver is not an "
@@ -117,11 +165,5 @@ def _variables(folder: Path, device: cl.Device | None, inspect: bool) -> dict[st
             )
         wholes = [devices.is_part_of(device, each) for each in device.platform.get_devices()]
         drivers, variables["CLPERF_RECORD_DEVICE"] = [path], f"{index} {wholes.index(True)}"
-    variables["CLPERF_RECORD_DRIVERS"] = "\n".join(dict.fromkeys(drivers))
-    return variables | ({"CLPERF_RECORD_INSPECT": "1"} if inspect else {})
-
-
-def _locate(platform: cl.Platform) -> tuple[str, int]:
-    path = ctypes.c_char_p()
-    index = library.load().clperf_locate(platform.int_ptr, ctypes.byref(path))
-    return os.path.abspath(os.fsdecode(path.value or b"")), index  # noqa: PTH100 - keeps links
+        variables |= {name: "0:0" for name in _CHOOSE_A_DEVICE if name in variables}  # the only one
+    return variables | {"CLPERF_RECORD_DRIVERS": "\n".join(dict.fromkeys(drivers))}

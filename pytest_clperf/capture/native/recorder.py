@@ -4,22 +4,27 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping
-from ctypes import POINTER, byref, c_size_t
-from typing import NamedTuple
+from collections.abc import Mapping
+from ctypes import POINTER, byref, c_size_t, c_void_p
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
 from pyopencl import _cl
 
 from pytest_clperf.capture import problems
-from pytest_clperf.capture.native import hooks, library, records
-from pytest_clperf.capture.native.library import Call, Flag, Launched
+from pytest_clperf.capture.native import child_work, hooks, launches, library, records
+from pytest_clperf.capture.native.library import Call, Flag
+from pytest_clperf.capture.native.notes import Kernel, Notes, facts_of
 from pytest_clperf.capture.native.records import RECORD, Commands
 from pytest_clperf.model.calls import Activity, Capture, KernelFacts, RecorderName
 from pytest_clperf.model.errors import MeasurementError
-from pytest_clperf.opencl.kernels import Code, code_of, digest
+from pytest_clperf.model.launches import Launch, LostLaunch
+from pytest_clperf.opencl import kernels
+from pytest_clperf.opencl.kernels import Code, Unit
 from pytest_clperf.opencl.probes import Digester
 
 _COMPLETE = cl.command_execution_status.COMPLETE
@@ -27,12 +32,6 @@ _UNFINISHED = "a command never ran, since it waits for a user event that was not
 _INPUT_LIMIT, _GPU_INPUT_LIMIT = 512 << 20, 128 << 20
 """The most to read back. On a GPU, more takes longer than the measuring that a proof saves."""
 _entered = threading.Lock()
-
-
-class _Kernel(NamedTuple):
-    slot: Launched
-    program: _cl._Program | None
-    device: cl.Device
 
 
 class NativeRecorder:
@@ -55,7 +54,13 @@ class NativeRecorder:
         self._marker: cl.Event | None = None
         self._unfinished: list[cl.Event] = []
         self._devices: dict[cl.Device, None] = {}
-        self._kernels: dict[str, list[_Kernel]] = {}
+        self._kernels: dict[str, list[Kernel]] = {}
+        self._binaries: dict[tuple[int, tuple[Unit, ...]], bytes] = {}
+        """By device and recipe, for a program that each call builds and releases."""
+        self._programs: dict[int, _cl._Program] = {}
+        """By build, those whose binaries can still be read after the measurement."""
+        self._keep_in: Path | None = None
+        self._kept: tuple[Path, Activity | None] | None = None
 
     def __enter__(self) -> None:
         hooks.hook()
@@ -69,12 +74,13 @@ class NativeRecorder:
             kernel, out = self._digester
             context = out.context.int_ptr
             self._library.clperf_digest_with(context, kernel.int_ptr, out.int_ptr, out.size)
-        self._is_entered = True
+        self._is_entered, self._child_work = True, child_work.so_far()
 
     def __exit__(self, *exception: object) -> None:
         try:
             self._collect()
             self._look()
+            self._take_programs()
         finally:
             self._is_entered = False
             self._library.clperf_digest_with(None, None, None, 0)
@@ -82,11 +88,27 @@ class NativeRecorder:
             _entered.release()
 
     def begin(self, inspect: bool = False) -> None:
-        if inspect or self._is_inspecting:  # a later call may replace its kernels
-            self._collect()
-            self._is_inspecting = inspect
         self._marker = None
+        if not (inspect or self._keep_in or self._is_inspecting):
+            return self._begin(0)  # type: ignore[no-any-return]
+        self._collect()  # such a call is read alone, before a later one replaces its kernels
         self._begin(self._input_limit if inspect else 0)
+        self._is_inspecting = bool(inspect or self._keep_in)
+        if self._keep_in:
+            self._library.clperf_keep(os.fsencode(self._keep_in))
+            self._kept, self._keep_in = (self._keep_in, None), None
+        return None
+
+    def keep_launches(self, folder: Path) -> None:
+        """Make the next call, which is then no sample, keep its launches' data in `folder`."""
+        self._keep_in = launches.new_folder(folder)
+
+    def launches(self) -> list[Launch | LostLaunch]:
+        """Those of the last call that kept them, which must have been waited for."""
+        self._collect()
+        if self._kept is None or self._kept[1] is None:
+            raise MeasurementError("no call has kept its launches.")
+        return launches.read(self._kept[0], self._kept[1])
 
     def is_done(self) -> bool:
         recorded = not self._is_entered or self._library.clperf_is_done()
@@ -110,47 +132,46 @@ class NativeRecorder:
         return [*self._devices]
 
     def kernels(self, quick: bool = False) -> Mapping[str, KernelFacts]:
-        self._look()
-        codes = self._codes(itertools.chain(*self._kernels.values()), quick, with_registers=True)
-        return {
-            name: records.facts_of(name, ((each.slot, codes[each.slot.build]) for each in group))
-            for name, group in self._kernels.items()
-        }
+        self._look(slow=not quick)
+        if quick:
+            return facts_of(self._kernels, lambda kernel: kernel.code)
+        return facts_of(self._kernels, self._whole_code)
 
-    def _slots(self) -> Iterator[tuple[str, Launched]]:
-        for slot in itertools.takewhile(
-            bool, map(self._library.clperf_launched, itertools.count())
-        ):
-            yield ctypes.string_at(slot[0].name).decode(errors="replace"), slot[0]
+    def _whole_code(self, kernel: Kernel) -> Code:
+        code, device = kernel.code, cl.Device.from_int_ptr(kernel.slot.device)
+        program = self._programs.get(kernel.slot.build)
+        # A program that has since been built again no longer has the code that ran.
+        if program and self._library.clperf_is_build(program.int_ptr, kernel.slot.build):
+            code = replace(code, binary=kernels.binary_of(program, device))
+        if code.platform == kernels.NVIDIA and self.queue and self.queue.device == device:
+            return kernels.add_registers(code, device, self.queue.context)
+        return kernels.add_registers(code, device)
 
-    def _look(self) -> None:
+    def _look(self, slow: bool = False) -> None:
         """Copy the devices, and each name's kernels in the last call that launched it."""
         if not self._is_entered:
             return
-        for device in itertools.takewhile(
-            bool, map(self._library.clperf_device, itertools.count())
-        ):
-            self._devices[cl.Device.from_int_ptr(device)] = None
-        found: dict[str, list[_Kernel]] = {}
-        for name, slot in self._slots():
-            group = found.setdefault(name, [])
-            if not group or group[0].slot.call == slot.call:
-                program = _cl._Program.from_int_ptr(slot.program) if slot.program else None
-                device = cl.Device.from_int_ptr(slot.device)
-                group.append(_Kernel(Launched.from_buffer_copy(slot), program, device))
+        data = c_void_p()
+        size = self._library.clperf_notes(slow, byref(data))
+        notes = Notes(ctypes.string_at(data, size))
+        self._devices |= dict.fromkeys(map(cl.Device.from_int_ptr, notes.devices))
+        found: dict[str, list[Kernel]] = {}
+        for kernel in notes.kernels():
+            group = found.setdefault(kernel.name, [])
+            if not group or group[0].slot.call == kernel.slot.call:
+                group.append(self._with_earlier_binary(kernel))
         self._kernels |= found
 
-    def _codes(
-        self, launched: Iterable[_Kernel], quick: bool, with_registers: bool
-    ) -> dict[int, Code]:
-        """By build. A program that has since been built again no longer has the code that ran."""
-        codes = {}
-        for build, (_, program, device) in {k.slot.build: k for k in launched}.items():
-            if program is None or self._library.clperf_build_of(program.int_ptr) != build:
-                codes[build] = Code(device.platform.name)
-            else:
-                codes[build] = code_of(program, device, quick, with_registers)
-        return codes
+    def _with_earlier_binary(self, kernel: Kernel) -> Kernel:
+        key = kernel.slot.device, kernel.build.units
+        binary = self._binaries[key] = kernel.build.binary or self._binaries.get(key, b"")
+        return kernel._replace(build=kernel.build._replace(binary=binary))
+
+    def _take_programs(self) -> None:
+        every = itertools.chain(*self._kernels.values())
+        for build in {kernel.slot.build for kernel in every if not kernel.build.binary}:
+            if handle := self._library.clperf_take_program(build):
+                self._programs[build] = _cl._Program.from_int_ptr(handle, retain=False)
 
     def _collect(self) -> None:
         """Take the calls from the library."""
@@ -160,15 +181,20 @@ class NativeRecorder:
         length = self._library.clperf_read(byref(first), byref(waited))
         calls = [first[number] for number in range(length)]
         missed = Flag.UNSEEN_COMMAND if hooks.hook() else 0
-        names = [*library.transfer_names(), *(name for name, _ in self._slots())]
+        before, self._child_work = self._child_work, child_work.so_far()
+        elsewhere = child_work.MISSED if before != self._child_work else None
+        slots = itertools.takewhile(bool, map(self._library.clperf_kernel_name, itertools.count()))
+        names = [*library.fixed_names(), *(name.decode(errors="replace") for name in slots)]
         log, start = self._log(sum(call.commands for call in calls)), 0
         all_ended = not np.frombuffer(log, RECORD)["status"].any()
         for number, call in enumerate(calls):
             block = log[start : (start := start + call.commands * RECORD.itemsize)]
             call.flags |= missed
-            activity = self._activity(call, names, block, all_ended)
+            activity = self._activity(call, names, block, all_ended, elsewhere)
             if number < waited.value:
                 self._unread.append(activity)
+                if self._is_inspecting and self._kept and self._kept[1] is None:
+                    self._kept = self._kept[0], activity
         self._is_inspecting = False
 
     def _log(self, length: int) -> memoryview:
@@ -179,16 +205,19 @@ class NativeRecorder:
             log += ctypes.string_at(chunk, min(step, size - len(log)))
         return memoryview(log)
 
-    def _activity(self, call: Call, names: list[str], block: memoryview, ended: bool) -> Activity:
+    def _activity(
+        self, call: Call, names: list[str], block: memoryview, ended: bool, missed: str | None
+    ) -> Activity:
         self.used_queues = max(self.used_queues, call.queues)
-        self.unseen |= records.unseen_counts(call.flags)
         failed, unfinished = None, []
         if not ended:
             table = np.frombuffer(block, RECORD)
             failed = next(iter(table[table["status"] < 0][["what", "status"]].tolist()), None)
             events = table[table["status"] > 0]["links"].view(np.uintp)[:, 0].tolist()
             unfinished = [cl.Event.from_int_ptr(event, retain=False) for event in events]
-        activity = records.activity_of(call, Commands(names, lambda: (block,)), failed)
+        commands = Commands(names, lambda: (block,))
+        activity = records.activity_of(call, commands, failed, missed)
+        self.unseen |= activity.unseen
         if unfinished:
             if self.queue is not None:  # a whole test may leave them behind for good
                 self._unfinished += unfinished
@@ -197,18 +226,15 @@ class NativeRecorder:
             size = call.empty_size[: call.empty_dimensions]
             return activity._replace(error=problems.empty_launch(names[call.empty], size))
         if activity.sequence is not None and not call.flags & Flag.NO_INPUTS:
-            return activity._replace(inputs=self._inputs(call, names, block))
+            return activity._replace(inputs=self._inputs(call, commands))
         return activity
 
-    def _inputs(self, call: Call, names: list[str], block: memoryview) -> str | None:
+    def _inputs(self, call: Call, commands: Commands) -> str | None:
         """For the last call."""
-        self._look()
-        used = np.unique(np.frombuffer(block, RECORD)["what"]).tolist()
-        launched = sorted({names[what] for what in used if what >= len(library.transfer_names())})
-        every = [(name, each) for name in launched for each in self._kernels[name]]
-        codes = self._codes((each for _, each in every), quick=False, with_registers=False)
-        digests = [codes[each.slot.build].digest(name) for name, each in every]
-        if None in digests or any(code.has_variables for code in codes.values()):
+        self._look(slow=True)
+        every = [each for name in sorted(commands.launches()) for each in self._kernels[name]]
+        digests = [each.code.digest(each.name) for each in every]
+        if None in digests or any(each.build.has_variables(each.platform) for each in every):
             return None
-        units = [each.device.max_compute_units for _, each in every]  # a sub-device has fewer
-        return digest(repr((call.sequence, call.inputs, digests, units)).encode())
+        rest = [(each.code.comparable_options, each.slot.compute_units) for each in every]
+        return kernels.digest(repr((call.sequence, call.inputs, digests, rest)).encode())

@@ -1,30 +1,29 @@
-"""From the C library's records to an `Activity` and `KernelFacts`."""
+"""From the C library's records to an `Activity`."""
 
 from __future__ import annotations
 
 import struct
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pyopencl as cl
 
 from pytest_clperf.capture import problems
 from pytest_clperf.capture.native import library
-from pytest_clperf.capture.native.library import Call, Flag, Launched
-from pytest_clperf.model.calls import Activity, Command, KernelFacts
+from pytest_clperf.capture.native.library import Call, Flag
+from pytest_clperf.model.calls import Activity, Command
 from pytest_clperf.model.metrics import COUNTS
-from pytest_clperf.opencl import kernels
 
 RECORD = np.dtype(
-    [("what", "u4"), ("queue", "u4"), ("status", "i4"), ("unused", "u4")]
+    [("what", "u4"), ("queue", "u4"), ("status", "i4"), ("has_children", "u4")]
     + [(name, "u8") for name in ("queued", "submit", "start", "end")]
     + [("links", "u8", 2)]
 )
 _COMMAND = struct.Struct("II8x4Q16x")
 _BYTES = ("bytes_to_device", "bytes_from_device", "bytes_on_device")
-_OF_COMMANDS = ("launches", "transfers", *_BYTES, "waits")
+_OF_COMMANDS = ("launches", "transfers", *_BYTES, "markers")
 
 NO_PROFILING = (
     "the call used a queue without profiling, which was made before the first OpenCL test or on a "
@@ -32,11 +31,28 @@ NO_PROFILING = (
     "CL_QUEUE_PROFILING_ENABLE"
 )
 UNSEEN_COMMAND = (
-    "the call may have run commands that the recorder cannot see: a native kernel, an extension's "
-    "commands (command buffers, say), or those of an OpenCL loader that it loaded itself"
+    "the call may have run commands that the recorder cannot see: a native kernel, the commands "
+    "of an extension that it does not know, or those of an OpenCL loader that the call loaded"
 )
-UNKNOWN_DIRECTION = "the direction or size of a copy is unknown, as between two host pointers"
 LOG_FULL = "the record could not be written: make room in the temporary folder"
+_BLIND_SPOTS = (
+    (
+        Flag.UNKNOWN_DIRECTION,
+        _BYTES,
+        "the direction or size of a copy is unknown, as between two host pointers",
+    ),
+    (
+        Flag.UNSEEN_MEMORY,
+        ("allocations", "allocated_bytes", "unreleased_bytes", "transfers", "bytes_to_device"),
+        "the call made memory through an extension that the recorder does not know",
+    ),
+    (
+        Flag.USED_COMMAND_BUFFER,
+        _OF_COMMANDS,
+        "the call ran a command buffer, whose commands are timed as one and are not counted",
+    ),
+    (Flag.UNSEEN_COMMAND, (*_OF_COMMANDS, "waits"), UNSEEN_COMMAND),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,22 +74,26 @@ class Commands:
     def first_kernel(self) -> int:
         return len(library.transfer_names())
 
-    def arrays(self) -> Iterator[np.ndarray[Any, np.dtype[np.void]]]:
-        """The same commands, as `RECORD` arrays of bounded size."""
-        return (np.frombuffer(block, RECORD) for block in self.blocks())
+    def launches(self) -> Counter[str]:
+        """How often each kernel was launched."""
+        found: Counter[str] = Counter()
+        for block in self.blocks():
+            whats, counts = np.unique(np.frombuffer(block, RECORD)["what"], return_counts=True)
+            for what, count in zip(whats.tolist(), counts.tolist(), strict=True):
+                if what >= self.first_kernel:
+                    found[self.names[what]] += count
+        return found
 
 
-def unseen_counts(flags: int) -> dict[str, str]:
-    if flags & Flag.UNSEEN_COMMAND:
-        return dict.fromkeys(_OF_COMMANDS, UNSEEN_COMMAND)
-    return dict.fromkeys(_BYTES, UNKNOWN_DIRECTION) if flags & Flag.UNKNOWN_DIRECTION else {}
-
-
-def activity_of(call: Call, commands: Commands, failed: tuple[int, int] | None) -> Activity:
-    """`failed` is the `what` and the status of the first command that failed."""
-    flags, untimed, error = call.flags, None, None
+def activity_of(
+    call: Call, commands: Commands, failed: tuple[int, int] | None, missed: str | None = None
+) -> Activity:
+    """`failed` is the `what` and the status of the first command that failed. `missed` says why
+    work of any kind may be missing from the record."""
+    flags, untimed, error = call.flags, missed, None
     counts = dict(zip(COUNTS, call.counts[:], strict=True))
-    for name in unseen_counts(flags):
+    unseen = dict.fromkeys(COUNTS, missed) if missed else _unseen_counts(flags)
+    for name in unseen:
         del counts[name]
     if call.other_device:
         untimed = problems.other_device(cl.Device.from_int_ptr(call.other_device).name)
@@ -87,31 +107,10 @@ def activity_of(call: Call, commands: Commands, failed: tuple[int, int] | None) 
         error = problems.failed_command(commands.names[failed[0]], failed[1])
     elif call.status:
         error = problems.failed_command("clFinish", call.status)
-    sequence = None if flags & (Flag.NO_SEQUENCE | Flag.UNSEEN_COMMAND) else call.sequence
-    return Activity(commands, counts, untimed, error, sequence)
+    is_described = not (missed or flags & (Flag.NO_SEQUENCE | Flag.UNSEEN_COMMAND))
+    sequence = call.sequence if is_described else None
+    return Activity(commands, counts, untimed, error, sequence, unseen=unseen)
 
 
-def facts_of(name: str, launches: Iterable[tuple[Launched, kernels.Code]]) -> KernelFacts:
-    """Several programs may each have a kernel of this name. The geometry is the first's, and of
-    each resource the most that any takes."""
-    every = [
-        code.facts(
-            name,
-            slot.global_size[: slot.dimensions],
-            slot.local_size[: slot.dimensions] if slot.local_size[0] else None,
-            *(None if size < 0 else size for size in (slot.private_memory, slot.local_memory)),
-        )
-        for slot, code in launches
-    ]
-    if len(every) == 1:
-        return every[0]
-
-    def combined(field: str, combine: Callable[[list[Any]], Any]) -> Any:
-        values = [getattr(each, field) for each in every]
-        return None if None in values else combine(values)
-
-    most = {
-        field: combined(field, max) for field in ("private_memory", "local_memory", "registers")
-    }
-    code = combined("code", lambda codes: kernels.digest(" ".join(sorted({*codes})).encode()))
-    return replace(every[0], code=code, **most)
+def _unseen_counts(flags: int) -> dict[str, str]:
+    return {name: reason for flag, names, reason in _BLIND_SPOTS if flags & flag for name in names}

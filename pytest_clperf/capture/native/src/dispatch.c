@@ -55,17 +55,67 @@ static int protection_at(uintptr_t address) {
     return found;
 }
 
-static bool patch(void **table, size_t entries) {
+/* Sets those of `length` places for which `values` has something, though they be read-only. */
+static bool overwrite_all(void **places, void *const *values, size_t length) {
     uintptr_t size = (uintptr_t)sysconf(_SC_PAGESIZE);
-    for (size_t i = 0; i < entries;) {
-        uintptr_t page = (uintptr_t)&table[i] & ~(size - 1);
+    for (size_t i = 0; i < length;) {
+        uintptr_t page = (uintptr_t)&places[i] & ~(size - 1);
         int protection = protection_at(page);
         if (protection < 0 || mprotect((void *)page, size, protection | PROT_WRITE)) return false;
-        for (; i < entries && (uintptr_t)&table[i] < page + size; i++)
-            if (hooks[i] && table[i]) table[i] = hooks[i];
+        for (; i < length && (uintptr_t)&places[i] < page + size; i++)
+            if (values[i]) places[i] = values[i];
         mprotect((void *)page, size, protection);
     }
     return true;
+}
+
+bool overwrite(void **place, void *value) { return overwrite_all(place, &value, 1); }
+
+/* A wrapper tells a hook which function it replaces, where the hook's arguments do not. */
+static struct {
+    AnyFunction *hook;
+    void *function;
+} wraps[256];
+static _Thread_local void *replaced;
+
+#define WRAPPER(index)                                    \
+    static intptr_t wrapper_##index(ANY_WORDS(intptr_t)) { \
+        replaced = wraps[index].function;                  \
+        return wraps[index].hook(ANY_WORDS());             \
+    }
+#define LISTED(index) wrapper_##index,
+#define SIXTEEN(X, high)                                                                       \
+    X(high##0) X(high##1) X(high##2) X(high##3) X(high##4) X(high##5) X(high##6) X(high##7)    \
+    X(high##8) X(high##9) X(high##a) X(high##b) X(high##c) X(high##d) X(high##e) X(high##f)
+#define EACH(X)                                                                                \
+    SIXTEEN(X, 0x0) SIXTEEN(X, 0x1) SIXTEEN(X, 0x2) SIXTEEN(X, 0x3) SIXTEEN(X, 0x4)            \
+    SIXTEEN(X, 0x5) SIXTEEN(X, 0x6) SIXTEEN(X, 0x7) SIXTEEN(X, 0x8) SIXTEEN(X, 0x9)            \
+    SIXTEEN(X, 0xa) SIXTEEN(X, 0xb) SIXTEEN(X, 0xc) SIXTEEN(X, 0xd) SIXTEEN(X, 0xe) SIXTEEN(X, 0xf)
+EACH(WRAPPER)
+static AnyFunction *const wrappers[LENGTH(wraps)] = {EACH(LISTED)};
+
+/* A function that calls `hook`, for which `take_wrapped` then gives `function`. NULL if all are taken. */
+void *wrapped(void *hook, void *function) {
+    for (size_t i = 0; i < LENGTH(wraps); i++) {
+        if (!wraps[i].hook) wraps[i].hook = (AnyFunction *)hook, wraps[i].function = function;
+        if (function == (void *)wrappers[i]) return function;
+        if (wraps[i].function == function && (void *)wraps[i].hook == hook) return (void *)wrappers[i];
+    }
+    return NULL;
+}
+
+void *take_wrapped(void) {
+    void *function = replaced;
+    replaced = NULL;
+    return function;
+}
+
+static bool patch(void **table, size_t entries) {
+    void *values[ENTRIES_3_0];
+    for (size_t i = 0; i < entries; i++) values[i] = table[i] ? hooks[i] : NULL;
+    size_t at = at_CreateContextFromType; /* it is given no object of the driver's */
+    if (values[at]) values[at] = wrapped(values[at], table[at]);
+    return overwrite_all(table, values, entries);
 }
 
 static bool is_patched(void **table) {
@@ -97,4 +147,28 @@ EXPORT int clperf_install(handle platform, handle object) {
     }
     unlock();
     return patched;
+}
+
+/* A query's whole answer, with a 0 after it. It is empty if the query fails. */
+Bytes answer(Query *query, handle object, cl_uint name) {
+    size_t size = 0;
+    if (query(object, name, 0, NULL, &size)) size = 0;
+    Bytes bytes = {zeroed(size + 1), size};
+    if (size && query(object, name, size, bytes.data, NULL)) bytes.size = 0, *bytes.data = 0;
+    return bytes;
+}
+
+/* A sub-device may be released at any time, and the device that it is part of never is. */
+handle root_of(handle device) {
+    for (handle parent; ASK(GetDeviceInfo, device, CL_DEVICE_PARENT_DEVICE, parent) && parent;)
+        device = parent;
+    return device;
+}
+
+bool is_pocl(handle device) {
+    handle platform;
+    char name[256];
+    return ASK(GetDeviceInfo, device, CL_DEVICE_PLATFORM, platform) &&
+           ASK(GetPlatformInfo, platform, CL_PLATFORM_NAME, name) &&
+           !strcmp(name, "Portable Computing Language");
 }

@@ -1,54 +1,112 @@
-/* Functions of extensions do not go through the dispatch table. Their commands are not recorded,
-   but a call that uses one is marked, so that its record does not pass for a whole one. */
+/* Functions of extensions do not go through the dispatch table, so each is wrapped when it is looked
+   up. One that the recorder does not know marks its call, whose record is then not taken as whole. */
 #include "recorder.h"
 
-atomic_bool untracked_arguments;
+#include <dlfcn.h>
+#include <fnmatch.h>
 
-/* Every parameter of such a function is an integer or a pointer, and a callee ignores extra ones. */
-#define WORDS(T) T a, T b, T c, T d, T e, T f, T g, T h, T i, T j, T k, T l, T m, T n
-typedef intptr_t Function(WORDS(intptr_t));
-
-static struct {
-    void *function;
-    bool enqueues;
-} watched[32];
-
-static void mark(size_t index) {
-    if (watched[index].enqueues) flag(UNSEEN_COMMAND | NO_SEQUENCE);
-    else untracked_arguments = true;
+static handle CreateCommandBuffer(cl_uint length, const handle *queues, const void *properties,
+                                  cl_int *error) {
+    handle buffer = ((__typeof__(&CreateCommandBuffer))take_wrapped())(length, queues, properties, error);
+    if (buffer && length) lock(), remember(buffer, COMMAND_BUFFER, NULL)->parent = queues[0], unlock();
+    return buffer;
 }
 
-#define WRAPPER(index)                                         \
-    static intptr_t wrapper_##index(WORDS(intptr_t)) {         \
-        mark(index);                                           \
-        return ((Function *)watched[index].function)(WORDS()); \
-    }
-#define LISTED(index) wrapper_##index,
-#define EACH(X)                                                                                \
-    X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15) X(16) \
-    X(17) X(18) X(19) X(20) X(21) X(22) X(23) X(24) X(25) X(26) X(27) X(28) X(29) X(30) X(31)
-EACH(WRAPPER)
-static Function *const wrappers[LENGTH(watched)] = {EACH(LISTED)};
-
-static bool starts_with(const char *name, const char *start) { return !strncmp(name, start, strlen(start)); }
-
-void *watch_extension(const char *name, void *function) {
-    if (!function) return NULL;
-    bool enqueues = starts_with(name, "clEnqueue");
-    if (!enqueues && !starts_with(name, "clSetKernel") && !starts_with(name, "clCreateBuffer") &&
-        !starts_with(name, "clCreateImage") && !starts_with(name, "clImportMemory"))
-        return function;
-    size_t index = 0;
+/* It is timed as one command. PoCL's event for it is only a marker after its commands. */
+static cl_int EnqueueCommandBuffer(cl_uint length, handle *queues, handle buffer, EVENTS) {
+    __typeof__(&EnqueueCommandBuffer) enqueue = take_wrapped();
     lock();
-    while (index < LENGTH(watched) && watched[index].function && watched[index].function != function)
-        index++;
-    if (index < LENGTH(watched)) {
-        watched[index].function = function;
-        watched[index].enqueues = enqueues;
-        function = (void *)wrappers[index];
-    }
+    const Object *object = find(buffer, COMMAND_BUFFER);
+    handle queue = length && queues ? queues[0] : object ? object->parent : NULL;
     unlock();
-    return function;
+    Command c = {.what = command_buffer, .opaque = true};
+    BEFORE();
+    handle device;
+    if (c.call && ASK(GetCommandQueueInfo, queue, CL_QUEUE_DEVICE, device) && is_pocl(device) &&
+        DRIVER(queue, EnqueueMarkerWithWaitList)(queue, wait_count, wait_list, &c.opening))
+        c.opening = NULL;
+    cl_int status = enqueue(length, queues, buffer, wait_count, wait_list, event);
+    if (!status) flag(queue ? USED_COMMAND_BUFFER : UNSEEN_COMMAND | NO_SEQUENCE);
+    return after(&c, status);
+}
+
+static intptr_t unknown_command(ANY_WORDS(intptr_t)) {
+    AnyFunction *function = take_wrapped();
+    flag(UNSEEN_COMMAND | NO_SEQUENCE);
+    return function(ANY_WORDS());
+}
+
+static intptr_t unknown_marker(ANY_WORDS(intptr_t)) {
+    AnyFunction *function = take_wrapped();
+    count(MARKERS, 1);
+    return function(ANY_WORDS());
+}
+
+static intptr_t unknown_allocation(ANY_WORDS(intptr_t)) {
+    AnyFunction *function = take_wrapped();
+    flag(UNSEEN_MEMORY);
+    untracked_arguments = true;
+    return function(ANY_WORDS());
+}
+
+static intptr_t unknown_argument(ANY_WORDS(intptr_t)) {
+    untracked_arguments = true;
+    return ((AnyFunction *)take_wrapped())(ANY_WORDS());
+}
+
+/* The first pattern that a name matches decides. Many have the parameters of a core function. */
+static void *hook_for(const char *name) {
+#define CORE(function) hooks[at_##function]
+    const struct {
+        const char *pattern;
+        void *hook;
+    } table[] = {
+        {"clCreateCommandQueueWithProperties[KI]*", CORE(CreateCommandQueueWithProperties)},
+        {"clCreateProgramWithILKHR", CORE(CreateProgramWithIL)},
+        {"clCreateBufferWithPropertiesINTEL", CORE(CreateBufferWithProperties)},
+        {"clCreateImageWithPropertiesINTEL", CORE(CreateImageWithProperties)},
+        {"clCreateBufferNV", CreateBufferNV},
+        {"clEnqueueMigrateMemObjectEXT", CORE(EnqueueMigrateMemObjects)},
+        {"clEnqueueAcquire*GLObjects*", CORE(EnqueueAcquireGLObjects)},
+        {"clEnqueueRelease*GLObjects*", CORE(EnqueueReleaseGLObjects)},
+        {"clHostMemAllocINTEL", HostMemAllocINTEL},
+        {"clDeviceMemAllocINTEL", DeviceMemAllocINTEL},
+        {"clSharedMemAllocINTEL", DeviceMemAllocINTEL},
+        {"clMem*FreeINTEL", MemFreeINTEL},
+        {"clSetKernelArgMemPointerINTEL", CORE(SetKernelArgSVMPointer)},
+        {"clEnqueueMemcpyINTEL", CORE(EnqueueSVMMemcpy)},
+        {"clEnqueueMemFillINTEL", CORE(EnqueueSVMMemFill)},
+        {"clEnqueueMemsetINTEL", EnqueueMemsetINTEL},
+        {"clEnqueueMigrateMemINTEL", EnqueueMigrateMemINTEL},
+        {"clEnqueueMemAdviseINTEL", unknown_marker},
+        {"clEnqueue*SemaphoresKHR", unknown_marker},
+        {"clCreateCommandBufferKHR", CreateCommandBuffer},
+        {"clEnqueueCommandBufferKHR", EnqueueCommandBuffer},
+        {"clEnqueue*", unknown_command},
+        {"clSetKernel*", unknown_argument},
+        {"clGet*", NULL},
+        {"cl*Alloc*", unknown_allocation},
+        {"clCreateBuffer*", unknown_allocation},
+        {"clCreateImage*", unknown_allocation},
+        {"clImportMemory*", unknown_allocation},
+    };
+    for (size_t i = 0; i < LENGTH(table); i++)
+        if (!fnmatch(table[i].pattern, name, 0)) return table[i].hook;
+    return NULL;
+}
+
+/* Some drivers also hand out their core functions, and some a loader's, which lead to the hooks. */
+void *watch_extension(const char *name, void *function) {
+    void *hook = function && name ? hook_for(name) : NULL;
+    Dl_info where;
+    if (!hook || (dladdr(function, &where) && where.dli_fname &&
+                  !strncmp(basename(where.dli_fname), "libOpenCL", 9)))
+        return function;
+    lock();
+    void *wrapper = wrapped(hook, function);
+    unlock();
+    if (!wrapper) flag(UNSEEN_COMMAND | NO_SEQUENCE);
+    return wrapper ?: function;
 }
 
 HOOK(void *, GetExtensionFunctionAddressForPlatform, handle platform, const char *name) {

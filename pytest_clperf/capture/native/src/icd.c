@@ -4,7 +4,10 @@
    CLPERF_RECORD_FOLDER   where to keep the record
    CLPERF_RECORD_DRIVERS  the drivers' libraries, one a line
    CLPERF_RECORD_DEVICE   optional, "platform device": by index, the only device to show
-   CLPERF_RECORD_INSPECT  optional: also save the programs' binaries */
+   CLPERF_RECORD_STAND_IN optional: that device also answers for another type of device
+   CLPERF_RECORD_INSPECT  optional: also save the binaries that are slow to get
+   CLPERF_RECORD_KEEP     optional: where to keep the launches
+   CLPERF_RECORD_SOURCES  optional: where to leave the source of each binary that is handed out */
 #include "recorder.h"
 
 #include <dlfcn.h>
@@ -39,35 +42,74 @@ EXPORT int clperf_locate(handle platform, const char **path) {
     return index;
 }
 
-/* A program that asks for a GPU gets the device too. Its own type is reported as it is. */
+static cl_flags own_type;
+static bool stands_in;
+
+/* A device that stands in does so for the first other type that is asked for, and for no more. */
+static bool answers_for(cl_flags type) {
+    static _Atomic cl_flags other_type;
+    if (type & (own_type | CL_DEVICE_TYPE_DEFAULT)) return true;
+    if (stands_in) atomic_compare_exchange_strong(&other_type, &(cl_flags){0}, type & -type);
+    else flag(REFUSED_DEVICE_TYPE);
+    return type & other_type;
+}
+
 static cl_int GetDeviceIDs(handle platform, cl_flags type, cl_uint room, handle *devices,
                            cl_uint *length) {
     if (!only_device || !(type & CL_DEVICE_TYPE_ORDINARY) || (devices ? !room : !length))
         return DRIVER(platform, GetDeviceIDs)(platform, type, room, devices, length);
-    if (devices) *devices = only_device;
-    if (length) *length = 1;
-    return CL_SUCCESS;
+    bool found = answers_for(type);
+    if (devices && found) *devices = only_device;
+    if (length) *length = found;
+    return found ? CL_SUCCESS : CL_DEVICE_NOT_FOUND;
 }
 
-static handle CreateContextFromType(const intptr_t *properties, cl_flags type, void *notify,
-                                    void *data, cl_int *error) {
-    if (only_device && type & CL_DEVICE_TYPE_ORDINARY)
-        return CreateContext(properties, 1, &only_device, notify, data, error);
-    return DRIVER(platforms[0], CreateContextFromType)(properties, type, notify, data, error);
+static handle context_on_device(const intptr_t *properties, cl_flags type, void *notify, void *data,
+                                cl_int *error) {
+    if (!only_device || !(type & CL_DEVICE_TYPE_ORDINARY))
+        return CreateContextFromType(properties, type, notify, data, error);
+    take_wrapped();
+    if (answers_for(type)) return CreateContext(properties, 1, &only_device, notify, data, error);
+    if (error) *error = CL_DEVICE_NOT_FOUND;
+    return NULL;
 }
 
 static void choose_device(cl_uint index) {
     handle devices[MOST];
     cl_uint length = 0;
-    if (!GetDeviceIDs(platforms[0], CL_DEVICE_TYPE_ALL, MOST, devices, &length) &&
-        index < length && index < MOST)
+    if (!GetDeviceIDs(platforms[0], CL_DEVICE_TYPE_ALL, MOST, devices, &length) && index < length &&
+        index < MOST && ASK(GetDeviceInfo, devices[index], CL_DEVICE_TYPE, own_type))
         only_device = devices[index];
 }
 
+static char *keep_folder;
+
+/* At the start, and in a forked child, which has a record of its own. */
+static void start_afresh(void) {
+    log_forget();
+    lock();
+    kernels_forget();
+    queues_end();
+    call_start(NULL);
+    if (keep_folder) keep_begin(keep_folder);
+    unlock();
+}
+
+static char *setting(const char *name) { return getenv(name) ? strdup(getenv(name)) : NULL; }
+
+static void start_recording(void) {
+    program_folder = setting("CLPERF_RECORD_FOLDER");
+    keep_folder = setting("CLPERF_RECORD_KEEP");
+    inspecting = getenv("CLPERF_RECORD_INSPECT") != NULL;
+    stands_in = getenv("CLPERF_RECORD_STAND_IN") != NULL;
+    clperf_keep_sources(getenv("CLPERF_RECORD_SOURCES"));
+    start_afresh();
+    pthread_atfork(NULL, NULL, start_afresh);
+}
+
 static void load_drivers(void) {
-    const char *path = getenv("CLPERF_RECORD_FOLDER"), *drivers = getenv("CLPERF_RECORD_DRIVERS");
-    const char *choice = getenv("CLPERF_RECORD_DEVICE");
-    if (!path || !drivers) return;
+    const char *drivers = getenv("CLPERF_RECORD_DRIVERS"), *choice = getenv("CLPERF_RECORD_DEVICE");
+    if (!getenv("CLPERF_RECORD_FOLDER") || !drivers) return;
     char *names = strdup(drivers), *rest;
     for (char *name = strtok_r(names, "\n", &rest); name; name = strtok_r(NULL, "\n", &rest)) {
         LookUp *look_up;
@@ -82,9 +124,9 @@ static void load_drivers(void) {
     if (chosen) {
         platforms[0] = platforms[platform], look_ups[0] = look_ups[platform], platform_count = 1;
         hooks[at_GetDeviceIDs] = (void *)GetDeviceIDs;
-        hooks[at_CreateContextFromType] = (void *)CreateContextFromType;
+        hooks[at_CreateContextFromType] = (void *)context_on_device;
     }
-    files_start(path, getenv("CLPERF_RECORD_INSPECT") != NULL);
+    start_recording();
     for (cl_uint i = 0; i < platform_count; i++)
         if (clperf_install(platforms[i], platforms[i]) < 0) flag(UNSEEN_COMMAND);
     if (chosen && DRIVER(platforms[0], GetDeviceIDs)) choose_device(device);
@@ -134,4 +176,4 @@ EXPORT void *clGetExtensionFunctionAddress(const char *name) {
     return watch_extension(name, function);
 }
 
-EXPORT int clperf_is_in_program(void) { return folder != NULL; }
+EXPORT int clperf_is_in_program(void) { return program_folder != NULL; }

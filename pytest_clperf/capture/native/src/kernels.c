@@ -1,24 +1,93 @@
-/* The kernels of a measurement. Each pair of a name and a program in one call has a slot, which
-   describes its first launch. A later call takes over the slots of the same name.
-
-   A slot holds a reference to the program, so that it can be described after its maker released
-   it. A reference to the kernel would stop the program from being built again. */
+/* The kernels and devices of a measurement. Each pair of a name and a build in one call has a slot,
+   which describes its launches. A later call takes over the slots of the same name. */
 #include "recorder.h"
 
-enum { PROGRAMS_PER_NAME = 64 };
+#include <stdio.h>
 
-static Launched *slots;
+enum { BUILDS_PER_NAME = 64 };
+
+typedef struct {
+    Launched facts;
+    Build *build;
+    char *name;
+    uint64_t name_digest, identity;
+} Slot;
+
+static Slot *slots;
 static size_t slot_count;
+static handle *devices; /* that ran commands; none is a sub-device */
+static size_t device_count;
 
-EXPORT const Launched *clperf_launched(size_t slot) { return slot < slot_count ? &slots[slot] : NULL; }
+static void put_device(Bytes *to, handle device) {
+    handle platform = NULL;
+    (void)ASK(GetDeviceInfo, device, CL_DEVICE_PLATFORM, platform);
+    Bytes note = new_note("device");
+    PUT_WORDS(&note, (uintptr_t)device);
+    put_and_free(&note, ANSWER(GetPlatformInfo, platform, CL_PLATFORM_NAME));
+    put_and_free(&note, ANSWER(GetDeviceInfo, device, CL_DEVICE_NAME));
+    put_and_free(to, note);
+}
 
-static void identify(Object *kernel) {
-    __auto_type query = DRIVER(kernel->key, GetKernelInfo);
-    size_t size = 0;
-    query(kernel->key, CL_KERNEL_FUNCTION_NAME, 0, NULL, &size);
-    kernel->kernel.name = memset(resized(NULL, size + 1), 0, size + 1);
-    query(kernel->key, CL_KERNEL_FUNCTION_NAME, size, kernel->kernel.name, NULL);
-    query(kernel->key, CL_KERNEL_PROGRAM, sizeof(handle), &kernel->kernel.program, NULL);
+static void put_kernel(Bytes *to, const Slot *slot) {
+    Bytes note = new_note("kernel");
+    put_text(&note, slot->name);
+    put(&note, &slot->facts, sizeof slot->facts);
+    put_and_free(to, note);
+}
+
+/* The files whose code is in this process. */
+static void note_binaries(void) {
+    FILE *maps = fopen("/proc/self/maps", "re");
+    if (!maps) return;
+    Bytes notes = {0}, note = new_note("binaries");
+    char *line = NULL, mode[5], *path;
+    for (size_t room = 0; getline(&line, &room, maps) > 0;)
+        if (sscanf(line, "%*s %4s", mode) == 1 && mode[2] == 'x' && (path = strchr(line, '/')))
+            put(&note, path, strcspn(path, "\n"));
+    free(line);
+    fclose(maps);
+    put_and_free(&notes, note);
+    save_notes(notes);
+}
+
+static void save_at_exit(void) {
+    if (!user_events) log_wait();
+    log_retire(SIZE_MAX);
+}
+
+static void note_binaries_at_exit(void) {
+    lock();
+    if (device_count) note_binaries();
+    unlock();
+}
+
+void use_device(handle root) {
+    for (size_t i = 0; i < device_count; i++)
+        if (devices[i] == root) return;
+    *APPEND(devices, device_count) = root;
+    if (!program_folder) return;
+    Bytes notes = {0};
+    put_device(&notes, root);
+    save_notes(notes);
+    note_binaries();
+    atexit(note_binaries_at_exit);
+    atexit(save_at_exit);
+}
+
+/* A program's build is saved with the first of its kernels, and then let go. */
+static void save_slot(const Slot *slot) {
+    Bytes notes = {0};
+    if (slot->build->slots == 1) {
+        call->own_since = monotonic_ns();
+        build_let_go(slot->build);
+        call->own_time += monotonic_ns() - call->own_since;
+        call->own_since = 0;
+        put_build(&notes, slot->build);
+        clear(&slot->build->binary);
+    }
+    put_kernel(&notes, slot);
+    save_notes(notes);
+    atexit(save_at_exit); /* again, to come before the destructors of the driver's compiler */
 }
 
 static int64_t memory_of(handle kernel, handle device, cl_uint name) {
@@ -27,74 +96,128 @@ static int64_t memory_of(handle kernel, handle device, cl_uint name) {
                ? -1 : size;
 }
 
-static void describe(Launched *slot, const Command *c, const Object *kernel, handle device) {
-    slot->call = c->call;
-    slot->dimensions = c->dimensions;
-    for (cl_uint i = 0; i < 3; i++) {
-        slot->global[i] = c->global && i < c->dimensions ? c->global[i] : 0;
-        slot->local[i] = c->local && i < c->dimensions ? c->local[i] : 0;
-    }
-    const Argument *arguments = kernel->owned;
-    uint64_t local_arguments = 0;
-    for (size_t i = 0; i < kernel->owned_size / sizeof *arguments; i++)
-        local_arguments += arguments[i].kind == LOCAL ? arguments[i].value : 0;
-    if (slot->kernel_serial == kernel->serial && slot->local_arguments == local_arguments) return;
-    slot->kernel_serial = kernel->serial;
-    slot->local_arguments = local_arguments;
-    slot->private_memory = memory_of(c->kernel, device, CL_KERNEL_PRIVATE_MEM_SIZE);
-    slot->local_memory = memory_of(c->kernel, device, CL_KERNEL_LOCAL_MEM_SIZE);
+static void ask_for_memory(Launched *facts, const Object *kernel, handle device) {
+    facts->local_arguments = kernel->kernel.local_arguments;
+    facts->private_memory = memory_of(kernel->key, device, CL_KERNEL_PRIVATE_MEM_SIZE);
+    facts->local_memory = memory_of(kernel->key, device, CL_KERNEL_LOCAL_MEM_SIZE);
 }
 
-/* Needs the lock. The caller releases `replaced_program` once it has given the lock back. */
-uint32_t slot_of(const Command *c, handle device, handle *replaced_program) {
-    Object *kernel = find_or_remember(c->kernel, KERNEL);
-    if (kernel->call == c->call) return kernel->number;
-    if (!kernel->kernel.name) identify(kernel);
-    kernel->call = c->call;
-    handle program = kernel->kernel.program;
-    uint64_t build = find_or_remember(program, PROGRAM)->serial;
-    Launched *slot = NULL;
-    size_t programs = 0;
-    for (uint32_t i = 0; i < slot_count; i++) {
-        if (strcmp((char *)(uintptr_t)slots[i].name, kernel->kernel.name)) continue;
-        if (slots[i].call != c->call) {
-            slot = &slots[i];
-            break;
-        }
-        if (slots[i].build == build) return kernel->number = i;
-        if (++programs == PROGRAMS_PER_NAME) {
-            slots[i].build = 0; /* the name's code is not wholly known */
-            return kernel->number = i;
+static void describe(Slot *slot, const Command *c, const Object *kernel, const Object *queue) {
+    Launched *facts = &slot->facts;
+    facts->call = c->call;
+    facts->dimensions = c->dimensions;
+    for (cl_uint i = 0; i < 3; i++) {
+        facts->global[i] = c->global && i < c->dimensions ? c->global[i] : 0;
+        facts->local[i] = c->local && i < c->dimensions ? c->local[i] : 0;
+    }
+    /* In a context from before the hooks, a buffer cannot be told from a number. */
+    facts->arguments = find(queue->queue.context, CONTEXT) != NULL;
+    for (size_t i = 0; facts->arguments && i < kernel->argument_count; i++)
+        if (kernel->arguments[i].kind == VALUE)
+            facts->arguments = mix(facts->arguments, kernel->arguments[i].word);
+    if (slot->build == kernel->build) return;
+    handle device = queue->queue.device;
+    build_launched(kernel->build, kernel->key, device, queue->queue.context);
+    build_unlaunched(slot->build);
+    slot->build = kernel->build;
+    facts->build = kernel->build->serial;
+    facts->device = (uintptr_t)root_of(device);
+    cl_uint units = 0; /* a sub-device has fewer */
+    (void)ASK(GetDeviceInfo, device, CL_DEVICE_MAX_COMPUTE_UNITS, units);
+    facts->compute_units = units;
+    ask_for_memory(facts, kernel, device);
+    if (program_folder) save_slot(slot);
+}
+
+static Slot *find_slot(const Command *c, const Object *kernel, const Object *queue) {
+    uint64_t name = digest_of(kernel->owned.data, strlen(kernel->owned.data) + 1);
+    Slot *slot = NULL;
+    size_t builds = 0;
+    for (Slot *each = slots; slots && !slot && each < slots + slot_count; each++) {
+        if (each->name_digest != name) continue;
+        if (each->facts.call != c->call) {
+            slot = each;
+        } else if (each->build == kernel->build) {
+            return each;
+        } else if (++builds == BUILDS_PER_NAME) {
+            /* This slot stands for all the others, so its code is not known. */
+            Launched other, *facts = &each->facts;
+            ask_for_memory(&other, kernel, queue->queue.device);
+            if (other.private_memory > facts->private_memory) facts->private_memory = other.private_memory;
+            if (other.local_memory > facts->local_memory) facts->local_memory = other.local_memory;
+            facts->build = 0;
+            Bytes notes = {0};
+            if (program_folder) put_kernel(&notes, each), save_notes(notes);
+            return each;
         }
     }
     if (!slot) {
-        size_t size = strlen(kernel->kernel.name) + 1;
         slot = APPEND(slots, slot_count);
-        *slot = (Launched){.name = (uintptr_t)memcpy(resized(NULL, size), kernel->kernel.name, size)};
-        slot->identity = digest_of(kernel->kernel.name, size) + programs;
+        *slot = (Slot){.name = strdup(kernel->owned.data), .name_digest = name, .identity = name + builds};
+        slot->facts.slot = slot_count - 1;
     }
-    if (program && slot->program != (uintptr_t)program) {
-        /* On Intel's CPU runtime, a kernel does not keep its program's handle valid. */
-        if (!folder && DRIVER(program, RetainProgram)(program)) program = NULL;
-        *replaced_program = (handle)(uintptr_t)slot->program;
-        slot->program = (uintptr_t)program;
+    describe(slot, c, kernel, queue);
+    return slot;
+}
+
+/* `identity` tells which kernel it is: its name, and which of the call's builds with that name. */
+uint32_t slot_of(const Command *c, const Object *queue, uint64_t *identity) {
+    Object *kernel = kernel_object(c->kernel);
+    if (kernel->call != c->call) kernel->number = (uint32_t)(find_slot(c, kernel, queue) - slots);
+    kernel->call = c->call;
+    Slot *slot = &slots[kernel->number];
+    if (kernel->kernel.local_arguments > slot->facts.local_arguments) {
+        ask_for_memory(&slot->facts, kernel, queue->queue.device);
+        Bytes notes = {0};
+        if (program_folder) put_kernel(&notes, slot), save_notes(notes);
     }
-    slot->build = build;
-    slot->device = (uintptr_t)device;
-    describe(slot, c, kernel, device);
-    kernel->number = (uint32_t)(slot - slots);
-    if (folder) files_note_kernel(kernel->number);
+    *identity = slot->identity;
     return kernel->number;
 }
 
-void kernels_clear(void) {
-    for (size_t i = 0; i < slot_count; i++) {
-        handle program = (handle)(uintptr_t)slots[i].program;
-        if (program) DRIVER(program, ReleaseProgram)(program);
-    }
-    kernels_forget();
+void kernels_let_go(handle context) {
+    for (size_t i = 0; i < slot_count; i++)
+        if (slots[i].build->context == context) build_let_go(slots[i].build);
 }
 
+EXPORT const char *clperf_kernel_name(size_t slot) { return slot < slot_count ? slots[slot].name : NULL; }
+
+/* Notes of the devices, builds and kernels. They are valid until the next are asked for. */
+EXPORT size_t clperf_notes(int with_slow_binaries, const char **data) {
+    static Bytes notes;
+    lock();
+    clear(&notes);
+    for (size_t i = 0; i < device_count; i++) put_device(&notes, devices[i]);
+    for (size_t i = 0; i < slot_count; i++) {
+        size_t first = 0;
+        while (slots[first].build != slots[i].build) first++;
+        if (first == i) build_read_binary(slots[i].build, with_slow_binaries), put_build(&notes, slots[i].build);
+        put_kernel(&notes, &slots[i]);
+    }
+    unlock();
+    *data = notes.data;
+    return notes.size;
+}
+
+/* The program of a launched build, with a reference for the caller, or NULL if it was let go. */
+EXPORT handle clperf_take_program(uint64_t build) {
+    handle program = NULL;
+    lock();
+    for (size_t i = 0; i < slot_count; i++)
+        if (slots[i].build->serial == build) program = slots[i].build->held;
+    if (program) DRIVER(program, RetainProgram)(program), hold(find(program, PROGRAM));
+    unlock();
+    return program;
+}
+
+void kernels_clear(void) {
+    for (size_t i = 0; i < slot_count; i++) build_unlaunched(slots[i].build);
+    while (slot_count) free(slots[--slot_count].name);
+    device_count = 0;
+}
+
+/* After a fork, the programs are the parent's. */
 void kernels_forget(void) {
-    while (slot_count) free((char *)(uintptr_t)slots[--slot_count].name);
+    for (size_t i = 0; i < slot_count; i++) slots[i].build->held = NULL;
+    kernels_clear();
 }

@@ -2,6 +2,7 @@
 #include "recorder.h"
 
 #include <sys/mman.h>
+#include <time.h>
 
 enum { CHUNK_RECORDS = 16384, CHUNK_SIZE = CHUNK_RECORDS * sizeof(Record), RETIRE_EVERY = 1024 };
 
@@ -11,15 +12,19 @@ static Record *first_live, **last_link = &first_live;
 static atomic_size_t live, due = RETIRE_EVERY;
 static pthread_mutex_t retiring = PTHREAD_MUTEX_INITIALIZER; /* taken before the lock */
 
+#define AS_STRING(name) #name " "
+EXPORT const char *const clperf_transfer_names = TRANSFER_NAMES(AS_STRING);
 EXPORT const size_t clperf_chunk_records = CHUNK_RECORDS;
 EXPORT const Record *clperf_chunk(size_t index) { return chunks[index]; }
 
 static bool add_chunk(void) {
-    Record *chunk = folder ? files_map((chunk_count + 1) * CHUNK_SIZE, CHUNK_SIZE)
-                           : resized(NULL, CHUNK_SIZE);
+    Record *chunk = program_folder
+                        ? map_file(program_stem, "log", (chunk_count + 1) * CHUNK_SIZE, CHUNK_SIZE)
+                        : resized(NULL, CHUNK_SIZE);
     if (!chunk) return false;
     /* The file keeps the records, so the program need not have them in memory. */
-    if (folder && chunk_count > 1) madvise(chunks[chunk_count - 2], CHUNK_SIZE, MADV_DONTNEED);
+    if (program_folder && chunk_count > 1)
+        madvise(chunks[chunk_count - 2], CHUNK_SIZE, MADV_DONTNEED);
     *APPEND(chunks, chunk_count) = chunk;
     return true;
 }
@@ -50,13 +55,28 @@ bool log_has_ended(const Record *record) {
     return ended;
 }
 
+static uint64_t time_of(handle event, cl_uint name) {
+    uint64_t time;
+    return ASK(GetEventProfilingInfo, event, name, time) ? time : 0;
+}
+
 static bool retire(Record *record) {
-    handle event = record->event;
+    enum { START = 2, END };
+    handle event = record->event, opening = record->opening;
     cl_int status = status_of(event);
     if (status > CL_COMPLETE) return false;
-    for (cl_uint i = 0; i < 4 && status == CL_COMPLETE; i++)
-        if (!ASK(GetEventProfilingInfo, event, CL_PROFILING_COMMAND_QUEUED + i, record->times[i]))
-            record->times[i] = 0;
+    uint64_t *times = record->times;
+    for (cl_uint i = 0; i <= END; i++)
+        times[i] = status ? 0 : time_of(event, CL_PROFILING_COMMAND_QUEUED + i);
+    if (record->has_children && !status) { /* END leaves out what a kernel enqueued on the device */
+        uint64_t complete = time_of(event, CL_PROFILING_COMMAND_COMPLETE);
+        if (complete > times[END]) times[END] = complete;
+    }
+    if (opening) {
+        for (cl_uint i = 0; i <= START && !status; i++)
+            times[i] = time_of(opening, CL_PROFILING_COMMAND_QUEUED + (i == START ? END : i));
+        DRIVER(opening, ReleaseEvent)(opening);
+    }
     record->status = status;
     DRIVER(event, ReleaseEvent)(event);
     live--;
@@ -96,31 +116,64 @@ static void retire_some(size_t patience) {
     attach(first, *link ? end : link);
 }
 
+/* Gives up after a while: this thread may be in a callback that the retiring one waits for. */
+static bool take_turn(void) {
+    if (!pthread_mutex_trylock(&retiring)) return true;
+    struct timespec limit;
+    clock_gettime(CLOCK_REALTIME, &limit);
+    if ((limit.tv_nsec += 200000000) >= 1000000000) limit.tv_sec++, limit.tv_nsec -= 1000000000;
+    return !pthread_mutex_timedlock(&retiring, &limit);
+}
+
 /* Gives the number that are left. */
 size_t log_retire(size_t patience) {
-    if (live && !pthread_mutex_trylock(&retiring)) {
+    if (live && take_turn()) {
         retire_some(patience);
         pthread_mutex_unlock(&retiring);
     }
     return live;
 }
 
+/* A program may end at any moment after it has seen a command end, so the times are saved then. */
+void host_waited(void) {
+    if (program_folder) log_retire(RETIRE_EVERY / 8);
+}
+
 void log_postpone_retiring(void) { due = live + RETIRE_EVERY; }
 
 /* The patience is less than the commands between two turns, so the cost for each is constant. */
 void log_retire_if_due(void) {
-    if (live < due) return;
-    log_retire(RETIRE_EVERY / 8);
+    if (live < due || pthread_mutex_trylock(&retiring)) return;
+    retire_some(RETIRE_EVERY / 8);
     log_postpone_retiring();
+    pthread_mutex_unlock(&retiring);
 }
 
-void log_wait(void) {
-    pthread_mutex_lock(&retiring);
-    Record **end, *first = detach(&end);
-    for (Record *each = first; each; each = each->next)
-        DRIVER(each->event, WaitForEvents)(1, &each->event);
-    attach(first, end);
+bool log_holds(handle event) {
+    if (!live || !take_turn()) return false;
+    lock();
+    const Record *each = first_live;
+    while (each && each->event != event) each = each->next;
+    unlock();
     pthread_mutex_unlock(&retiring);
+    return each != NULL;
+}
+
+/* Waits for the commands that are in the log now, with no lock held. */
+void log_wait(void) {
+    handle *events = NULL;
+    size_t event_count = 0;
+    pthread_mutex_lock(&retiring);
+    lock();
+    for (const Record *each = first_live; each; each = each->next)
+        DRIVER(each->event, RetainEvent)(*APPEND(events, event_count) = each->event);
+    unlock();
+    pthread_mutex_unlock(&retiring);
+    for (size_t i = 0; i < event_count; i++) {
+        DRIVER(events[i], WaitForEvents)(1, &events[i]);
+        DRIVER(events[i], ReleaseEvent)(events[i]);
+    }
+    free(events);
 }
 
 /* Retires what has ended. Whoever reads the other records takes over their events. */
@@ -128,7 +181,8 @@ void log_clear(void) {
     pthread_mutex_lock(&retiring);
     retire_some(SIZE_MAX);
     Record **end;
-    detach(&end);
+    for (Record *each = detach(&end); each; each = each->next)
+        if (each->opening) DRIVER(each->opening, ReleaseEvent)(each->opening);
     lock();
     size_t needed = length / CHUNK_RECORDS + 1;
     while (chunk_count > needed) free(chunks[--chunk_count]);

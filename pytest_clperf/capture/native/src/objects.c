@@ -1,35 +1,46 @@
-/* A hash table of OpenCL objects by address. No reference is held, and releases are not watched:
-   an entry stays until a new object is made at its address. */
+/* A hash table of OpenCL objects by address. It holds no reference to them. It counts their makers'
+   references instead, so that it knows when a handle is no longer valid. */
 #include "recorder.h"
 
-#include <stdio.h>
-
-/* Never held while the driver may block or call back. */
+/* Never held while the driver may wait for a command or call back. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static Object **table;
 static size_t capacity, used;
 static uint64_t serial;
 
+typedef struct {
+    cl_int (*release)(handle);
+    handle object;
+} Release;
+static Release *releases;
+static size_t release_count;
+
 void lock(void) { pthread_mutex_lock(&mutex); }
-void unlock(void) { pthread_mutex_unlock(&mutex); }
+
+/* A release may run the program's callbacks, which may come back into a hook. */
+void release_after_unlock(cl_int (*release)(handle), handle object) {
+    *APPEND(releases, release_count) = (Release){release, object};
+}
+
+void unlock(void) {
+    Release *due = releases;
+    size_t due_count = release_count;
+    releases = NULL, release_count = 0;
+    pthread_mutex_unlock(&mutex);
+    for (size_t i = 0; i < due_count; i++) due[i].release(due[i].object);
+    if (due) free(due);
+}
 
 __attribute__((constructor)) static void survive_fork(void) { pthread_atfork(lock, unlock, unlock); }
 
-void *resized(void *memory, size_t size) {
-    if ((memory = realloc(memory, size ? size : 1))) return memory;
-    fputs("pytest-clperf: the recorder is out of memory\n", stderr);
-    abort();
-}
-
-void *grown(void *array, size_t count, size_t element_size) {
-    if (count < 64) return count || array ? array : resized(NULL, 64 * element_size);
-    return count & (count - 1) ? array : resized(array, 2 * count * element_size);
+static size_t home_of(handle key) {
+    return (size_t)((uintptr_t)key * UINT64_C(0x9E3779B97F4A7C15) >> 32) & (capacity - 1);
 }
 
 /* Open addressing with linear probing. */
 static Object **place_of(handle key) {
-    size_t i = (size_t)((uintptr_t)key * UINT64_C(0x9E3779B97F4A7C15) >> 32);
-    while (table[i &= capacity - 1] && table[i]->key != key) i++;
+    size_t i = home_of(key);
+    while (table[i] && table[i]->key != key) i = (i + 1) & (capacity - 1);
     return &table[i];
 }
 
@@ -37,47 +48,95 @@ static void grow(void) {
     Object **old = table;
     size_t old_capacity = capacity;
     capacity = capacity ? 2 * capacity : 1024;
-    table = memset(resized(NULL, capacity * sizeof *table), 0, capacity * sizeof *table);
+    table = zeroed(capacity * sizeof *table);
     for (size_t i = 0; i < old_capacity; i++)
         if (old[i]) *place_of(old[i]->key) = old[i];
     free(old);
 }
 
+Object *find_any(handle key) { return table ? *place_of(key) : NULL; }
+
 Object *find(handle key, Kind kind) {
-    Object *object = table ? *place_of(key) : NULL;
+    Object *object = find_any(key);
     return object && object->kind == kind ? object : NULL;
 }
 
-void forget(handle key) {
-    Object *object = table ? *place_of(key) : NULL;
+void forget(Object *object) {
     if (!object) return;
-    if (object->kind == KERNEL) free(object->kernel.name);
-    free(object->owned);
-    memset(object, 0, sizeof *object);
-    object->key = key;
+    size_t i = (size_t)(place_of(object->key) - table);
+    table[i] = NULL;
+    for (Object *next; (next = table[i = (i + 1) & (capacity - 1)]);) /* closes the gap */
+        table[i] = NULL, *place_of(next->key) = next;
+    used--;
+    while (object->argument_count) clear(&object->arguments[--object->argument_count].value);
+    free(object->arguments);
+    clear(&object->owned);
+    drop_build(object->build);
+    free(object);
 }
 
-Object *remember(handle key, Kind kind) {
-    if (2 * used >= capacity) grow();
-    Object **place = place_of(key);
-    if (*place) {
-        forget(key);
-    } else {
-        *place = memset(resized(NULL, sizeof(Object)), 0, sizeof(Object));
-        used++;
-    }
-    (*place)->key = key;
-    (*place)->kind = kind;
-    (*place)->serial = ++serial;
-    return *place;
+Object *remember(handle key, Kind kind, Object *parent) {
+    Object *object = zeroed(sizeof *object);
+    *object = (Object){.key = key, .kind = kind, .serial = ++serial, .holds = 1};
+    memset(&object->memory, 0, sizeof object->memory); /* the union's largest member */
+    if (parent) object->parent = parent->key, object->parent_serial = parent->serial;
+    hold(parent);
+    forget(find_any(key));
+    if (2 * ++used >= capacity) grow();
+    return *place_of(key) = object;
 }
 
-Object *find_or_remember(handle key, Kind kind) {
+Object *find_or_adopt(handle key, Kind kind) {
     Object *object = find(key, kind);
-    return object ? object : remember(key, kind);
+    if (!object) (object = remember(key, kind, NULL))->holds = UNCOUNTED;
+    return object;
+}
+
+Object *parent_of(const Object *object) {
+    Object *parent = object->parent ? find_any(object->parent) : NULL;
+    return parent && parent->serial == object->parent_serial ? parent : NULL;
 }
 
 Object *whole_buffer(handle key) {
     Object *buffer = find(key, BUFFER);
-    return buffer && buffer->buffer.parent ? find(buffer->buffer.parent, BUFFER) : buffer;
+    return buffer && buffer->parent ? parent_of(buffer) : buffer;
+}
+
+bool is_memory(const Object *object) {
+    return object->kind == BUFFER || object->kind == IMAGE || object->kind == UNKNOWN_MEMORY;
+}
+
+/* A queue that was let go comes back when a program asks one of its events for it. */
+void hold(Object *object) {
+    if (object && object->holds != UNCOUNTED && !object->holds++) hold(parent_of(object));
+}
+
+bool drop(Object *object) { return object && object->holds > 0 && !--object->holds; }
+
+/* Forgets an object at its last hold, which lets go of its parent. */
+void drop_for_good(Object *object, void (*gone)(const Object *)) {
+    while (drop(object)) {
+        Object *parent = parent_of(object);
+        if (gone) gone(object);
+        forget(object);
+        object = parent;
+    }
+}
+
+Build *new_build(Bytes recipe) {
+    Build *build = zeroed(sizeof *build);
+    *build = (Build){.references = 1, .serial = ++serial, .recipe = recipe};
+    build->digest = digest_of(recipe.data, recipe.size);
+    return build;
+}
+
+Build *share_build(Build *build) {
+    if (build) build->references++;
+    return build;
+}
+
+void drop_build(Build *build) {
+    if (!build || --build->references) return;
+    clear(&build->recipe);
+    free(build);
 }

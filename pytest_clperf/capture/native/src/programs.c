@@ -1,142 +1,126 @@
-/* Hooks for building programs, making kernels, setting their arguments and launching them. */
+/* Hooks for making, building and releasing programs. */
 #include "recorder.h"
 
-static void built(handle program) {
-    count(BUILDS, 1);
-    if (!program) return;
-    lock();
-    remember(program, PROGRAM);
-    unlock();
+static handle made(handle program, uint64_t binary) {
+    if (program) lock(), remember(program, PROGRAM, NULL)->program.binary = binary, unlock();
+    return program;
 }
 
-/* A number that changes when the program is built again. */
-EXPORT uint64_t clperf_build_of(handle program) {
+HOOK(handle, CreateProgramWithSource, handle context, cl_uint length, const char **texts,
+     const size_t *sizes, cl_int *error) {
+    return made(DRIVER(context, CreateProgramWithSource)(context, length, texts, sizes, error), 0);
+}
+
+HOOK(handle, CreateProgramWithBinary, handle context, cl_uint length, const handle *devices,
+     const size_t *sizes, const void **binaries, cl_int *statuses, cl_int *error) {
+    __auto_type create = DRIVER(context, CreateProgramWithBinary);
+    handle program = create(context, length, devices, sizes, binaries, statuses, error);
+    return made(program, program ? digest_of(binaries[0], sizes[0]) : 0);
+}
+
+HOOK(handle, CreateProgramWithIL, handle context, const void *code, size_t size, cl_int *error) {
+    handle program = REPLACED(context, CreateProgramWithIL)(context, code, size, error);
+    return made(program, program ? digest_of(code, size) : 0);
+}
+
+HOOK(handle, CreateProgramWithBuiltInKernels, handle context, cl_uint length, const handle *devices,
+     const char *names, cl_int *error) {
+    return made(DRIVER(context, CreateProgramWithBuiltInKernels)(context, length, devices, names, error), 0);
+}
+
+RETAIN_HOOK(RetainProgram)
+
+HOOK(cl_int, ReleaseProgram, handle program) {
     lock();
-    uint64_t build = find_or_remember(program, PROGRAM)->serial;
+    drop_for_good(find(program, PROGRAM), NULL);
     unlock();
-    return build;
+    return DRIVER(program, ReleaseProgram)(program);
+}
+
+/* Comes before the driver's build, whose callback may make kernels. Gives the earlier build. */
+static Build *building(handle program, const char *options, cl_uint header_count,
+                       const handle *headers, const char **names) {
+    count(BUILDS, 1);
+    lock();
+    Object *object = find_or_adopt(program, PROGRAM);
+    Build *earlier = object->build;
+    build_let_go(earlier);
+    object->build = new_build(recipe_of(program, options, header_count, headers, names));
+    unlock();
+    if (earlier) log_retire(SIZE_MAX); /* an event may hold a kernel, which would stop the build */
+    return earlier;
+}
+
+/* A program that could not be built again keeps its earlier build. */
+static cl_int built(handle program, Build *earlier, cl_int status) {
+    lock();
+    Object *object = find(program, PROGRAM);
+    if (status && earlier && object) drop_build(object->build), object->build = earlier;
+    else drop_build(earlier);
+    unlock();
+    return status;
+}
+
+/* False if the program has been built again since. */
+EXPORT int clperf_is_build(handle program, uint64_t serial) {
+    lock();
+    const Object *object = find(program, PROGRAM);
+    bool is_same = !object || !object->build || object->build->serial == serial;
+    unlock();
+    return is_same;
 }
 
 HOOK(cl_int, BuildProgram, handle program, cl_uint length, const handle *devices,
      const char *options, void *notify, void *data) {
-    built(program);
-    return DRIVER(program, BuildProgram)(program, length, devices, options, notify, data);
+    Build *earlier = building(program, options, 0, NULL, NULL);
+    return built(program, earlier, DRIVER(program, BuildProgram)(program, length, devices, options, notify, data));
 }
 
 HOOK(cl_int, CompileProgram, handle program, cl_uint length, const handle *devices,
      const char *options, cl_uint header_count, const handle *headers, const char **names,
      void *notify, void *data) {
-    built(program);
-    return DRIVER(program, CompileProgram)(
-        program, length, devices, options, header_count, headers, names, notify, data);
+    Build *earlier = building(program, options, header_count, headers, names);
+    return built(program, earlier, DRIVER(program, CompileProgram)(
+        program, length, devices, options, header_count, headers, names, notify, data));
 }
 
 HOOK(handle, LinkProgram, handle context, cl_uint length, const handle *devices,
      const char *options, cl_uint part_count, const handle *parts, void *notify, void *data,
      cl_int *error) {
+    count(BUILDS, 1);
     handle program = DRIVER(context, LinkProgram)(
         context, length, devices, options, part_count, parts, notify, data, error);
-    built(program);
+    if (!program) return NULL;
+    Bytes recipe = {0}, note = new_note("link");
+    lock();
+    for (cl_uint i = 0; i < part_count; i++)
+        append(&recipe, build_of(parts[i])->recipe.data, build_of(parts[i])->recipe.size);
+    put_text(&note, options), put_text(&note, ""), put_text(&note, "");
+    put_and_free(&recipe, note);
+    remember(program, PROGRAM, NULL)->build = new_build(recipe);
+    unlock();
     return program;
 }
 
-static handle made(handle kernel, handle original) {
-    if (!kernel) return NULL;
-    count(KERNELS_CREATED, 1);
+static void remember_sources(handle program, void *const *binaries, size_t length) {
+    Bytes sizes = ANSWER(GetProgramInfo, program, CL_PROGRAM_BINARY_SIZES);
+    const size_t *size = (size_t *)sizes.data;
     lock();
-    Object *object = remember(kernel, KERNEL), *from = find(original, KERNEL);
-    if (from && from->owned) {
-        object->owned = memcpy(resized(NULL, from->owned_size), from->owned, from->owned_size);
-        object->owned_size = from->owned_size;
+    for (size_t i = 0; i < length && i < sizes.size / sizeof *size; i++)
+        if (binaries[i] && size[i]) remember_source(build_of(program), binaries[i], size[i]);
+    unlock();
+    free(sizes.data);
+}
+
+HOOK(cl_int, GetProgramInfo, handle program, QUERY) {
+    cl_int status = DRIVER(program, GetProgramInfo)(program, name, size, value, size_out);
+    if (status || !value) return status;
+    if (name == CL_PROGRAM_BINARIES && keeps_sources) remember_sources(program, value, size / sizeof(void *));
+    if (name == CL_PROGRAM_REFERENCE_COUNT) {
+        lock();
+        const Object *object = find(program, PROGRAM);
+        if (object && object->build && object->build->held) --*(cl_uint *)value;
+        unlock();
     }
-    object->kernel.opaque = from && from->kernel.opaque;
-    unlock();
-    return kernel;
-}
-
-HOOK(handle, CreateKernel, handle program, const char *name, cl_int *error) {
-    return made(DRIVER(program, CreateKernel)(program, name, error), NULL);
-}
-
-HOOK(handle, CloneKernel, handle kernel, cl_int *error) {
-    return made(DRIVER(kernel, CloneKernel)(kernel, error), kernel);
-}
-
-HOOK(cl_int, CreateKernelsInProgram, handle program, cl_uint room, handle *kernels, cl_uint *length) {
-    cl_uint own_length = 0;
-    if (kernels && !length) length = &own_length;
-    cl_int status = DRIVER(program, CreateKernelsInProgram)(program, room, kernels, length);
-    for (cl_uint i = 0; !status && kernels && i < *length && i < room; i++) made(kernels[i], NULL);
     return status;
-}
-
-static Argument argument_from(size_t size, const void *value) {
-    if (!value) return (Argument){LOCAL, size};
-    if (size == sizeof(handle)) {
-        handle key;
-        memcpy(&key, value, sizeof key);
-        if (find(key, BUFFER)) return (Argument){MEMORY, (uintptr_t)key};
-        if (find(key, OPAQUE_MEMORY) || find(key, QUEUE)) return (Argument){OPAQUE, 0};
-    }
-    return (Argument){BYTES, digest_of(value, size)};
-}
-
-/* Needs the lock. */
-static void set_argument(handle kernel, cl_uint index, Argument argument) {
-    Object *object = find_or_remember(kernel, KERNEL);
-    size_t size = ((size_t)index + 1) * sizeof argument;
-    if (size > object->owned_size) {
-        object->owned = resized(object->owned, size);
-        memset((char *)object->owned + object->owned_size, 0, size - object->owned_size);
-        object->owned_size = size;
-    }
-    ((Argument *)object->owned)[index] = argument;
-}
-
-HOOK(cl_int, SetKernelArg, handle kernel, cl_uint index, size_t size, const void *value) {
-    cl_int status = DRIVER(kernel, SetKernelArg)(kernel, index, size, value);
-    if (status || folder) return status;
-    lock();
-    set_argument(kernel, index, argument_from(size, value));
-    unlock();
-    return status;
-}
-
-HOOK(cl_int, SetKernelArgSVMPointer, handle kernel, cl_uint index, const void *pointer) {
-    cl_int status = DRIVER(kernel, SetKernelArgSVMPointer)(kernel, index, pointer);
-    if (status) return status;
-    lock();
-    set_argument(kernel, index, (Argument){OPAQUE, 0});
-    unlock();
-    return status;
-}
-
-HOOK(cl_int, SetKernelExecInfo, handle kernel, cl_uint name, size_t size, const void *value) {
-    lock();
-    find_or_remember(kernel, KERNEL)->kernel.opaque = true;
-    unlock();
-    return DRIVER(kernel, SetKernelExecInfo)(kernel, name, size, value);
-}
-
-HOOK(cl_int, EnqueueNDRangeKernel, handle queue, handle kernel, cl_uint dimensions,
-     const size_t *offset, const size_t *global, const size_t *local, EVENTS) {
-    cl_uint kept = dimensions < 3 ? dimensions : 3;
-    Command c = {.what = launch, .kernel = kernel, .dimensions = kept, .global = global, .local = local};
-    if (BEFORE(c)) digest_launch(&c, offset);
-    return after(&c, DRIVER(queue, EnqueueNDRangeKernel)(
-        queue, kernel, dimensions, offset, global, local, wait_count, wait_list, event));
-}
-
-HOOK(cl_int, EnqueueTask, handle queue, handle kernel, EVENTS) {
-    static const size_t one = 1;
-    Command c = {.what = launch, .kernel = kernel, .dimensions = 1, .global = &one, .local = &one};
-    if (BEFORE(c)) digest_launch(&c, NULL);
-    return after(&c, DRIVER(queue, EnqueueTask)(queue, kernel, wait_count, wait_list, event));
-}
-
-HOOK(cl_int, EnqueueNativeKernel, handle queue, void *function, void *arguments, size_t size,
-     cl_uint length, const handle *buffers, const void **places, EVENTS) {
-    flag(UNSEEN_COMMAND | NO_SEQUENCE);
-    return DRIVER(queue, EnqueueNativeKernel)(
-        queue, function, arguments, size, length, buffers, places, wait_count, wait_list, event);
 }

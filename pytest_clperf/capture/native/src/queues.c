@@ -1,32 +1,77 @@
-/* Hooks for queues, events and waits. Queues get profiling without their maker being told. */
+/* Hooks for contexts and queues. Queues get profiling without their maker being told. */
 #include "recorder.h"
 
-atomic_long user_events;
 static atomic_bool forcing = true, ever_forced;
 
 EXPORT void clperf_force_profiling(int enabled) { forcing = enabled; }
 
-/* Also for a queue that was made before the hooks were there. Needs the lock. */
-Object *queue_object(handle queue) {
-    Object *object = find(queue, QUEUE);
-    if (object) return object;
-    object = remember(queue, QUEUE);
-    handle context = NULL;
-    (void)ASK(GetCommandQueueInfo, queue, CL_QUEUE_DEVICE, object->queue.device);
-    (void)ASK(GetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES, object->queue.properties);
-    (void)ASK(GetCommandQueueInfo, queue, CL_QUEUE_CONTEXT, context);
-    object->queue.context_is_known = find(context, CONTEXT) != NULL;
-    return object;
+/* Every object of a context that is made from now on will be known. */
+static handle made_context(handle context) {
+    if (context) lock(), remember(context, CONTEXT, NULL), unlock();
+    return context;
 }
 
-static handle made(handle queue, bool forced, const cl_flags *asked, size_t asked_size) {
+HOOK(handle, CreateContext, const intptr_t *properties, cl_uint length, const handle *devices,
+     void *notify, void *data, cl_int *error) {
+    __auto_type create = DRIVER(length && devices ? devices[0] : NULL, CreateContext);
+    return made_context(create(properties, length, devices, notify, data, error));
+}
+
+HOOK(handle, CreateContextFromType, const intptr_t *properties, cl_flags type, void *notify,
+     void *data, cl_int *error) {
+    return made_context(REPLACED(NULL, CreateContextFromType)(properties, type, notify, data, error));
+}
+
+/* Gives up the programs and the finished events that would keep a context alive. */
+static void let_go_of(handle context) {
+    log_retire(SIZE_MAX);
+    lock();
+    kernels_let_go(context);
+    unlock();
+}
+
+RETAIN_HOOK(RetainContext)
+RETAIN_HOOK(RetainCommandQueue)
+
+HOOK(cl_int, ReleaseContext, handle context) {
+    lock();
+    bool is_last = drop(find(context, CONTEXT));
+    unlock();
+    if (is_last) let_go_of(context);
+    return DRIVER(context, ReleaseContext)(context);
+}
+
+HOOK(cl_int, GetContextInfo, handle context, QUERY) {
+    if (name == CL_CONTEXT_REFERENCE_COUNT) let_go_of(context);
+    return DRIVER(context, GetContextInfo)(context, name, size, value, size_out);
+}
+
+/* A released queue stays known, since its events may still be asked for their times. */
+HOOK(cl_int, ReleaseCommandQueue, handle queue) {
+    lock();
+    Object *object = find(queue, QUEUE);
+    bool is_last = drop(object), may_be_last = is_last || (object && object->holds == UNCOUNTED);
+    bool wants_flush = may_be_last && queue_released(queue, object);
+    handle context = is_last && drop(parent_of(object)) ? object->parent : NULL;
+    unlock();
+    if (wants_flush) DRIVER(queue, Flush)(queue);
+    if (context) let_go_of(context);
+    return DRIVER(queue, ReleaseCommandQueue)(queue);
+}
+
+static handle made_queue(handle queue, handle context, bool forced, const cl_flags *asked, size_t size) {
     if (!queue) return NULL;
     lock();
-    forget(queue);
-    Object *object = queue_object(queue);
-    if ((object->queue.forced = forced)) ever_forced = true;
-    if (asked_size) object->owned = memcpy(resized(NULL, asked_size), asked, asked_size);
-    object->owned_size = asked_size;
+    Object *object = find(queue, QUEUE), *parent = find(context, CONTEXT);
+    if (!object || object->holds <= 0) { /* a driver may hand its default device queue out again */
+        remember(queue, QUEUE, parent);
+        object = queue_object(queue);
+        if ((object->queue.forced = forced)) ever_forced = true;
+        append(&object->owned, asked, size);
+    } else {
+        hold(object);
+    }
+    if (parent && object->queue.properties & CL_QUEUE_ON_DEVICE) parent->context.has_device_queue = true;
     unlock();
     return queue;
 }
@@ -40,12 +85,12 @@ HOOK(handle, CreateCommandQueue, handle context, handle device, cl_flags propert
     handle queue = NULL;
     if (should_force(properties))
         queue = create(context, device, properties | CL_QUEUE_PROFILING_ENABLE, error);
-    return made(queue ? queue : create(context, device, properties, error), queue != NULL, NULL, 0);
+    return made_queue(queue ?: create(context, device, properties, error), context, queue != NULL, NULL, 0);
 }
 
 HOOK(handle, CreateCommandQueueWithProperties, handle context, handle device, const cl_flags *asked,
      cl_int *error) {
-    __auto_type create = DRIVER(context, CreateCommandQueueWithProperties);
+    __auto_type create = REPLACED(context, CreateCommandQueueWithProperties);
     size_t length = 0;
     while (asked && asked[length]) length += 2;
     cl_flags changed[length + 3];
@@ -59,8 +104,8 @@ HOOK(handle, CreateCommandQueueWithProperties, handle context, handle device, co
         changed[at + 1] |= CL_QUEUE_PROFILING_ENABLE;
         queue = create(context, device, changed, error);
     }
-    if (queue) return made(queue, true, asked, asked ? (length + 1) * sizeof *asked : 0);
-    return made(create(context, device, asked, error), false, NULL, 0);
+    if (queue) return made_queue(queue, context, true, asked, asked ? (length + 1) * sizeof *asked : 0);
+    return made_queue(create(context, device, asked, error), context, false, NULL, 0);
 }
 
 static const Object *forced_queue(handle queue) {
@@ -73,13 +118,14 @@ static const Object *forced_queue(handle queue) {
 
 HOOK(cl_int, GetCommandQueueInfo, handle queue, QUERY) {
     __auto_type query = DRIVER(queue, GetCommandQueueInfo);
+    if (name == CL_QUEUE_REFERENCE_COUNT) log_retire(SIZE_MAX); /* an event may hold its queue */
     bool tells = name == CL_QUEUE_PROPERTIES || name == CL_QUEUE_PROPERTIES_ARRAY;
     const Object *forced = tells ? forced_queue(queue) : NULL;
     size_t ignored;
     if (forced && name == CL_QUEUE_PROPERTIES_ARRAY && !query(queue, name, 0, NULL, &ignored)) {
-        if (value && size < forced->owned_size) return CL_INVALID_VALUE;
-        if (value && forced->owned) memcpy(value, forced->owned, forced->owned_size);
-        if (size_out) *size_out = forced->owned_size;
+        if (value && size < forced->owned.size) return CL_INVALID_VALUE;
+        if (value && forced->owned.size) memcpy(value, forced->owned.data, forced->owned.size);
+        if (size_out) *size_out = forced->owned.size;
         return CL_SUCCESS;
     }
     cl_int status = query(queue, name, size, value, size_out);
@@ -91,66 +137,7 @@ HOOK(cl_int, GetEventProfilingInfo, handle event, QUERY) {
     handle queue;
     if (ever_forced && ASK(GetEventInfo, event, CL_EVENT_COMMAND_QUEUE, queue) && forced_queue(queue))
         return CL_PROFILING_INFO_NOT_AVAILABLE;
-    return DRIVER(event, GetEventProfilingInfo)(event, name, size, value, size_out);
-}
-
-/* A program may end at any moment, so its timestamps are saved after each of its waits. */
-void host_waited(void) {
-    if (folder) log_retire(16);
-}
-
-HOOK(cl_int, ReleaseCommandQueue, handle queue) {
-    queue_released(queue);
-    return DRIVER(queue, ReleaseCommandQueue)(queue);
-}
-
-HOOK(cl_int, Finish, handle queue) {
-    count(WAITS, 1);
-    cl_int status = DRIVER(queue, Finish)(queue);
-    host_waited();
+    cl_int status = DRIVER(event, GetEventProfilingInfo)(event, name, size, value, size_out);
+    if (!status && name == CL_PROFILING_COMMAND_END) host_waited();
     return status;
-}
-
-/* pyopencl waits again when it drops a transfer's event, so each transfer is waited for once. */
-static bool is_new_wait(cl_uint length, const handle *events) {
-    bool is_new = false;
-    lock();
-    for (cl_uint i = 0; i < length; i++) {
-        Object *event = find(events[i], EVENT);
-        cl_uint type = 0; /* another kind of event may have taken a transfer's address */
-        if (event) (void)ASK(GetEventInfo, events[i], CL_EVENT_COMMAND_TYPE, type);
-        is_new |= !event || event->call != recording || event->transfer.type != type ||
-                  !event->transfer.waited_for;
-        if (event) event->transfer.waited_for = true;
-    }
-    unlock();
-    return is_new;
-}
-
-HOOK(cl_int, WaitForEvents, cl_uint length, const handle *events) {
-    if (!length || !events) return CL_INVALID_VALUE;
-    if (recording && is_new_wait(length, events)) count(WAITS, 1);
-    cl_int status = DRIVER(events[0], WaitForEvents)(length, events);
-    host_waited();
-    return status;
-}
-
-HOOK(handle, CreateUserEvent, handle context, cl_int *error) {
-    handle event = DRIVER(context, CreateUserEvent)(context, error);
-    if (!event) return NULL;
-    lock();
-    remember(event, USER_EVENT);
-    user_events++;
-    unlock();
-    return event;
-}
-
-HOOK(cl_int, SetUserEventStatus, handle event, cl_int execution_status) {
-    lock();
-    if (execution_status <= CL_COMPLETE && find(event, USER_EVENT)) {
-        forget(event);
-        user_events--;
-    }
-    unlock();
-    return DRIVER(event, SetUserEventStatus)(event, execution_status);
 }

@@ -1,4 +1,5 @@
-/* What the recorder's files share. Call, Record and Launched are also declared in library.py. */
+/* What the recorder's files share. A file uses only the files that are listed before it, and the
+   files of hooks come last. Call, Record and Launched are also declared in Python. */
 #pragma once
 #define _GNU_SOURCE
 #include <pthread.h>
@@ -12,16 +13,138 @@
 #define EXPORT __attribute__((visibility("default")))
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 
+/* bytes.c: memory, digests, and notes. A field is a 64-bit length and that many bytes. A note is a
+   field that holds fields, of which the first names it. */
+
+typedef struct {
+    char *data;
+    size_t size;
+} Bytes;
+
+void *resized(void *memory, size_t size), *zeroed(size_t size);
+/* Adds an element to an array from the heap, and gives its address. */
+#define APPEND(array, count) ((array) = grown(array, count, sizeof *(array)), &(array)[(count)++])
+void *grown(void *array, size_t count, size_t element_size);
+uint64_t mix(uint64_t digest, uint64_t word), digest_of(const void *data, size_t size);
+void append(Bytes *to, const void *data, size_t size), clear(Bytes *bytes);
+void put(Bytes *to, const void *data, size_t size), put_text(Bytes *to, const char *text);
+#define PUT_WORDS(to, ...) put(to, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}))
+void put_and_free(Bytes *to, Bytes field);
+Bytes new_note(const char *kind);
+
+/* objects.c: what is known of each OpenCL object. All of it needs the lock. */
+
+typedef enum {
+    NOTHING, CONTEXT, QUEUE, BUFFER, IMAGE, UNKNOWN_MEMORY, POINTER, SAMPLER, PROGRAM, KERNEL, EVENT,
+    USER_EVENT, COMMAND_BUFFER, GROUP
+} Kind;
+
+/* One build of a program. It outlives the program for as long as something describes it. */
+typedef struct {
+    long references;
+    uint64_t serial, digest; /* the digest is the recipe's */
+    Bytes recipe;            /* a note for each thing that the compiler was given */
+    uint64_t kept_in;        /* the last call whose kept launches hold the recipe */
+    /* While it has launched kernels: */
+    long slots;
+    handle held, context; /* `held` is the program, if the recorder has a reference to it */
+    size_t device_index;
+    bool binary_is_slow;
+    int64_t variables; /* bytes of program scope, or -1 where the driver does not say */
+    Bytes binary;
+} Build;
+
+typedef struct {
+    enum { UNSET, VALUE, LOCAL, OBJECT, ADDRESS } kind;
+    uint64_t word; /* a digest of the value, the local size, the handle or the address */
+    Bytes value;
+} Argument;
+
+typedef struct {
+    handle key;
+    Kind kind;
+    uint64_t serial; /* differs between objects that had one address */
+    long holds;      /* its maker's references and its children, or UNCOUNTED */
+    handle parent;
+    uint64_t parent_serial;
+    uint64_t call;   /* the last call that used it */
+    uint32_t number; /* within that call: a queue's or buffer's number, or a kernel's slot */
+    Build *build;
+    Bytes owned; /* a kernel's name, or the properties that a queue was asked for */
+    Argument *arguments;
+    size_t argument_count;
+    union {
+        struct {
+            long user_events; /* made, and not yet set */
+            bool has_device_queue;
+        } context;
+        struct {
+            handle device, context;
+            cl_flags properties;
+            bool forced;
+        } queue;
+        struct {
+            size_t offset, size; /* `offset` is a sub-buffer's */
+            cl_flags flags;
+            bool opaque, on_host;
+            long mappings;       /* open ones, its sub-buffers' included */
+            uint64_t counted_in; /* the call whose unreleased bytes it is among */
+            uint64_t blank_in;   /* the call that made it, until a command names it */
+            uint64_t digested;   /* the last call whose digest determines the contents */
+            uint64_t copied_in, copy; /* the last call that kept its contents, and their digest */
+        } memory;
+        struct {
+            uint64_t binary; /* a digest of the binary that it was made from, or 0 */
+        } program;
+        struct {
+            uint64_t local_arguments;
+            bool opaque;
+        } kernel;
+        struct {
+            cl_uint type;
+            bool waited_for;
+        } transfer;
+        struct {
+            uint64_t launches, variants;
+            uint32_t sample;
+        } group;
+    };
+} Object;
+enum { UNCOUNTED = -1 }; /* it was made before the hooks were there */
+
+void lock(void), unlock(void);
+void release_after_unlock(cl_int (*release)(handle), handle object);
+Object *find_any(handle key), *find(handle key, Kind kind);
+Object *remember(handle key, Kind kind, Object *parent); /* with one hold */
+Object *find_or_adopt(handle key, Kind kind);
+Object *parent_of(const Object *object);
+Object *whole_buffer(handle key); /* the buffer, or a sub-buffer's parent */
+bool is_memory(const Object *object); /* a cl_mem */
+void hold(Object *object), forget(Object *object);
+bool drop(Object *object); /* true if that was the last hold */
+void drop_for_good(Object *object, void (*gone)(const Object *));
+Build *new_build(Bytes recipe), *share_build(Build *build);
+void drop_build(Build *build);
+
 /* dispatch.c: the drivers' dispatch tables. */
 
 extern void *hooks[ENTRIES_3_0];
 void *const *driver_of(handle object);
 EXPORT int clperf_install(handle platform, handle object);
+bool overwrite(void **place, void *value);
+void *wrapped(void *hook, void *function); /* needs the lock */
+void *take_wrapped(void);
+Bytes answer(Query *query, handle object, cl_uint name);
+handle root_of(handle device);
+bool is_pocl(handle device);
 
 /* The driver's own function, whether or not it is hooked. */
 #define DRIVER(object, function) ((__typeof__(&function))driver_of(object)[at_##function])
+/* The same, for a hook that also stands in for an extension's function. It must come first. */
+#define REPLACED(object, function) ((__typeof__(&function))take_wrapped() ?: DRIVER(object, function))
 #define ASK(function, object, name, value) \
     (DRIVER(object, function)(object, name, sizeof(value), &(value), NULL) == CL_SUCCESS)
+#define ANSWER(function, object, name) answer(DRIVER(object, function), object, name)
 /* Defines the function that replaces the driver's. */
 #define HOOK(type, function, ...)                                    \
     type function(__VA_ARGS__);                                      \
@@ -29,72 +152,35 @@ EXPORT int clperf_install(handle platform, handle object);
         hooks[at_##function] = (void *)function;                     \
     }                                                                \
     type function(__VA_ARGS__)
+/* Defines the hook of a function that retains an object. */
+#define RETAIN_HOOK(function)                                  \
+    HOOK(cl_int, function, handle key) {                       \
+        cl_int status = DRIVER(key, function)(key);            \
+        if (!status) lock(), hold(find_any(key)), unlock();    \
+        return status;                                         \
+    }
+/* Every parameter of an OpenCL function is an integer or a pointer, and a callee ignores extra ones. */
+#define ANY_WORDS(T) T a, T b, T c, T d, T e, T f, T g, T h, T i, T j, T k, T l, T m, T n
+typedef intptr_t AnyFunction(ANY_WORDS(intptr_t));
 
-/* objects.c: what is known of each OpenCL object. All of it needs the lock. */
+/* files.c: files of which no descriptor stays open, since a program may close any. */
 
-typedef enum {
-    NOTHING, CONTEXT, QUEUE, BUFFER, OPAQUE_MEMORY, PROGRAM, KERNEL, EVENT, USER_EVENT
-} Kind;
+char *new_stem(const char *folder);
+void *map_file(const char *stem, const char *suffix, size_t offset, size_t size);
+void unmap_file(void *mapped, size_t size);
+bool append_to_file(const char *stem, const char *suffix, Bytes bytes); /* frees the bytes */
+uint64_t monotonic_ns(void);
 
-typedef struct {
-    enum { BYTES, LOCAL, MEMORY, OPAQUE } kind;
-    uint64_t value; /* a digest of the bytes, the local size, or the handle */
-} Argument;
-
-typedef struct Object {
-    handle key;
-    Kind kind;
-    uint64_t serial; /* differs between objects that had one address, and between builds */
-    uint64_t call;   /* the last call that used it */
-    uint32_t number; /* within that call: a queue's or buffer's number, or a kernel's slot */
-    void *owned;     /* a kernel's arguments, or the properties that a queue was asked for */
-    size_t owned_size;
-    union {
-        struct {
-            handle device;
-            cl_flags properties;
-            bool forced, context_is_known;
-        } queue;
-        struct {
-            handle parent;
-            size_t offset, size;
-            cl_flags flags;
-            uint64_t digested; /* the last call whose digest determines the contents */
-            long mappings;     /* open ones, its sub-buffers' included */
-        } buffer;
-        struct {
-            handle program;
-            char *name;
-            bool opaque;
-        } kernel;
-        struct {
-            cl_uint type;
-            bool waited_for;
-        } transfer;
-    };
-} Object;
-
-void lock(void), unlock(void);
-Object *find(handle key, Kind kind);
-Object *remember(handle key, Kind kind);
-Object *find_or_remember(handle key, Kind kind);
-Object *whole_buffer(handle key); /* the buffer, or a sub-buffer's parent */
-void forget(handle key);
-void *resized(void *memory, size_t size);
-/* Adds an element to an array from the heap, and gives its address. */
-#define APPEND(array, count) ((array) = grown(array, count, sizeof *(array)), &(array)[(count)++])
-void *grown(void *array, size_t count, size_t element_size);
-
-/* call.c: the call that is being recorded. */
+/* call.c: the call that is being recorded. A recorded program is one call. */
 
 /* In the order of metrics.COUNTS. */
 enum {
     LAUNCHES, TRANSFERS, BYTES_TO_DEVICE, BYTES_FROM_DEVICE, BYTES_ON_DEVICE, ALLOCATIONS,
-    ALLOCATED_BYTES, BUILDS, KERNELS_CREATED, WAITS, COUNTS
+    ALLOCATED_BYTES, BUILDS, KERNELS_CREATED, WAITS, MARKERS, UNRELEASED_BYTES, COUNTS
 };
 enum {
     NO_SEQUENCE = 1, NO_INPUTS = 2, NO_PROFILING = 4, UNSEEN_COMMAND = 8, UNKNOWN_DIRECTION = 16,
-    LOG_FULL = 32
+    LOG_FULL = 32, UNSEEN_MEMORY = 64, USED_COMMAND_BUFFER = 128, REFUSED_DEVICE_TYPE = 256
 };
 
 typedef struct {
@@ -103,7 +189,23 @@ typedef struct {
     uint64_t other_device; /* a device that ran a command and is not the timer's */
     int64_t status;        /* the first error in waiting for it */
     uint64_t empty, empty_dimensions, empty_size[3]; /* an empty launch's `what` and geometry */
+    uint64_t own_time, own_since; /* ns that the recorder took to inspect, and since when it does */
 } Call;
+
+extern _Atomic uint64_t recording; /* the number of the call, or 0 outside one */
+extern Call *call;
+extern bool inspecting;
+extern const char *program_folder; /* NULL unless this process is a recorded program */
+extern char *program_stem;
+extern atomic_long user_events;         /* made, and not yet set */
+extern atomic_bool untracked_arguments; /* a kernel may get memory that the recorder does not know */
+void call_start(Call *fresh);
+bool enter(uint64_t number); /* takes the lock, unless the call with this number has ended */
+bool is_open(void);          /* whether there is a call; needs the lock */
+void count(int which, uint64_t amount), flag(uint64_t flags);
+void save_notes(Bytes notes); /* of a recorded program; needs the lock */
+
+/* log.c: the commands of the calls that have not been read. */
 
 #define TRANSFER_NAMES(X)                                                                     \
     X(read_buffer) X(write_buffer) X(copy_buffer) X(fill_buffer) X(read_buffer_rect)          \
@@ -112,54 +214,17 @@ typedef struct {
     X(unmap) X(migrate_mem_objects) X(svm_memcpy) X(svm_memfill) X(svm_map) X(svm_unmap)      \
     X(svm_migratemem) X(acquire_gl_objects) X(release_gl_objects)
 #define AS_CONSTANT(name) name,
-enum { TRANSFER_NAMES(AS_CONSTANT) launch };
-enum { TO_DEVICE = 1, FROM_DEVICE = 2, ON_DEVICE = 4, SOMEWHERE = 8 };
-
-/* A command on its way through a hook. */
-typedef struct {
-    uint32_t what;
-    unsigned direction; /* 0 for a command that counts as no transfer */
-    bool blocking;
-    size_t bytes;
-    const size_t *region; /* in place of `bytes`, for a rectangle or an image */
-    handle image, kernel;
-    cl_uint dimensions;
-    const size_t *global, *local;
-    /* Set by `before`: */
-    uint64_t call;
-    handle queue, own_event, *event;
-    cl_uint wait_count;
-    const handle *wait_list;
-} Command;
-
-extern _Atomic uint64_t recording; /* the number of the call, or 0 outside one */
-extern Call *call;
-extern atomic_long user_events; /* made, and not yet set */
-bool before(Command *command, handle queue, cl_uint wait_count, const handle *, handle **event);
-cl_int after(Command *command, cl_int status);
-#define BEFORE(command) before(&(command), queue, wait_count, wait_list, &event)
-void count(int which, uint64_t amount);
-void flag(uint64_t flags);
-void queue_released(handle queue);
-
-/* queues.c */
-
-Object *queue_object(handle queue);
-void host_waited(void);
-
-/* buffers.c */
-
-void count_allocation(cl_flags flags, size_t size);
-unsigned direction_of_map(cl_flags flags);
-
-/* log.c: the commands of the calls that have not been read. */
+enum { TRANSFER_NAMES(AS_CONSTANT) command_buffer, launch };
 
 typedef struct Record {
-    uint32_t what; /* a transfer, or `launch` plus the kernel's slot */
+    uint32_t what; /* a transfer, a command buffer, or `launch` plus the kernel's slot */
     uint32_t queue;
     int32_t status;
-    uint32_t unused;
-    uint64_t times[4];
+    uint32_t has_children; /* whether it may enqueue kernels on the device */
+    union {
+        uint64_t times[4];
+        handle opening; /* an event whose end is this command's start, or NULL */
+    };
     union {
         struct {
             handle event;
@@ -170,48 +235,104 @@ typedef struct Record {
 } Record;
 
 Record *log_append(Record record);
-bool log_has_ended(const Record *record);
+bool log_has_ended(const Record *record), log_holds(handle event);
 size_t log_retire(size_t patience);
-void log_retire_if_due(void), log_postpone_retiring(void);
+void log_retire_if_due(void), log_postpone_retiring(void), host_waited(void);
 void log_wait(void), log_clear(void), log_forget(void);
 
-/* kernels.c: the kernels that were launched. */
+/* memory.c: allocations. All of it needs the lock. */
+
+Object *new_memory(handle key, Kind kind, Object *parent, cl_flags flags, size_t size);
+void memory_gone(const Object *memory);
+Object *new_pointer(void *address, size_t size), *pointer_at(const void *address);
+void free_pointer(void *address);
+
+/* builds.c: what programs were built from, and their binaries. All of it needs the lock. */
+
+Bytes recipe_of(handle program, const char *options, cl_uint, const handle *headers, const char **);
+Build *build_of(handle program);
+Object *kernel_object(handle kernel); /* with its name and its build */
+extern atomic_bool keeps_sources;
+EXPORT void clperf_keep_sources(const char *folder); /* takes the lock itself */
+void remember_source(const Build *build, const void *binary, size_t size);
+void build_launched(Build *build, handle kernel, handle device, handle context);
+void build_read_binary(Build *build, bool even_if_slow), build_let_go(Build *build);
+void build_unlaunched(Build *build), put_build(Bytes *to, const Build *build);
+
+/* A command on its way through a hook. */
+
+enum { TO_DEVICE = 1, FROM_DEVICE = 2, ON_DEVICE = 4, SOMEWHERE = 8 };
+typedef struct {
+    uint32_t what;
+    unsigned direction; /* 0 for a command that counts as no transfer */
+    bool blocking;
+    size_t bytes;
+    const size_t *region; /* in place of `bytes`, for a rectangle or an image */
+    handle image, kernel, opening;
+    cl_uint dimensions;
+    const size_t *offset, *global, *local;
+    /* For the digests: */
+    bool opaque;       /* they cannot describe it */
+    handle source;     /* memory whose contents the device reads */
+    handle target;     /* other memory that it names */
+    const void *data;  /* what the host writes to the target, `words[0]` bytes into it */
+    bool host_changes; /* the host changes the target in another way */
+    const size_t *origins[2];
+    size_t words[4];
+    /* Set by `before`: */
+    uint64_t call;
+    handle queue, own_event, *event;
+    cl_uint wait_count;
+    const handle *wait_list;
+    uint32_t kept; /* the kept launch that stands for it, from 1 */
+} Command;
+
+/* kernels.c: the kernels that were launched, and their devices. All of it needs the lock. */
 
 typedef struct {
     uint64_t global[3], local[3]; /* 0 beyond the launch's dimensions, or with no local size */
     uint64_t dimensions;
     int64_t private_memory, local_memory; /* -1 where the driver does not say */
-    uint64_t program, build, device, call;
-    uint64_t name, identity;
-    uint64_t kernel_serial, local_arguments;
+    uint64_t local_arguments;             /* their share of the local memory */
+    uint64_t arguments;                   /* a digest of the plain ones, or 0 */
+    uint64_t build, device, compute_units, call, slot;
 } Launched;
 
-uint32_t slot_of(const Command *command, handle device, handle *replaced_program);
-EXPORT const Launched *clperf_launched(size_t slot);
+uint32_t slot_of(const Command *command, const Object *queue, uint64_t *identity);
+void use_device(handle root), kernels_let_go(handle context);
 void kernels_clear(void), kernels_forget(void);
 
-/* digest.c: digests of a call's commands and of their data. */
+/* digest.c: digests of a call's commands and of their data. These need the lock. */
 
-uint64_t digest_of(const void *data, size_t size);
-void digest_begin(size_t limit), digest_command(const Command *, const Object *queue);
-void digest_words(const size_t *words, size_t count);
-#define DIGEST(...) digest_words((size_t[]){__VA_ARGS__}, LENGTH(((size_t[]){__VA_ARGS__})))
-typedef enum { NAMED, READ, CHANGED_BY_HOST } Use;
-void digest_buffer(const Command *, handle buffer, Use use);
-void digest_write(const Command *, handle buffer, size_t offset, const void *host);
-void digest_kernel(uint64_t identity);
-void digest_launch(const Command *, const size_t *offset);
+void digest_begin(size_t limit);
+void digest_command(const Command *command, const Object *queue); /* may let go of it a while */
 
-/* extensions.c */
+/* keep.c: launches that are kept for a simulator. */
 
-extern atomic_bool untracked_arguments;
+extern _Atomic uint64_t keeping; /* the number of the call that keeps its launches */
+void keep_begin(const char *folder); /* for the current call; needs the lock */
+void keep_command(Command *command), keep_withdraw(const Command *command);
+
+/* commands.c: recording a command. */
+
+extern handle timer_queue, timer_device;
+Object *queue_object(handle queue); /* needs the lock */
+bool queue_released(handle queue, Object *object); /* needs the lock; true if it wants a flush */
+void queues_begin(void), queues_end(void), commands_are_ours(void);
+bool on_queues(size_t function), last_commands_ended(void), has_several_queues(void);
+void before(Command *command, handle queue, cl_uint wait_count, const handle *, handle **event);
+cl_int after(Command *command, cl_int status);
+/* The body of a command's hook. `c` describes the command, and `function` is the driver's. */
+#define BEFORE() before(&c, queue, wait_count, wait_list, &event)
+#define ENQUEUE(function, ...) \
+    (BEFORE(), after(&c, (function)(queue, __VA_ARGS__, wait_count, wait_list, event)))
+unsigned direction_of_map(cl_flags flags), direction_of_migration(cl_flags flags);
+
+/* Hooks that only an extension has, and extensions.c, which hands them out. */
+
+handle CreateBufferNV(handle, cl_flags, cl_flags, size_t, void *, cl_int *);
+void *HostMemAllocINTEL(handle, const cl_flags *, size_t, cl_uint, cl_int *);
+void *DeviceMemAllocINTEL(handle, handle, const cl_flags *, size_t, cl_uint, cl_int *);
+cl_int MemFreeINTEL(handle, void *), EnqueueMemsetINTEL(handle, void *, cl_int, size_t, EVENTS);
+cl_int EnqueueMigrateMemINTEL(handle, const void *, size_t, cl_flags, EVENTS);
 void *watch_extension(const char *name, void *function);
-
-/* files.c: where a recorded program keeps its record. */
-
-extern const char *folder; /* NULL unless this process is such a program */
-void files_start(const char *path, bool inspect);
-bool files_open(void);
-void *files_map(size_t offset, size_t size);
-void files_note_device(handle device), files_note_kernel(uint32_t slot);
-void call_forget(void);

@@ -1,104 +1,111 @@
-/* Hooks for shared virtual memory. Its allocations are kept, to tell which way a copy goes. */
+/* Hooks for shared virtual memory, which also serve Intel's unified shared memory. */
 #include "recorder.h"
 
-#include <search.h>
-
-typedef struct {
-    uintptr_t start, end;
-} Range;
-
-static void *ranges; /* a search tree, in which ranges that overlap are equal */
-
-static int compare(const void *left, const void *right) {
-    const Range *a = left, *b = right;
-    return a->end <= b->start ? -1 : b->end <= a->start;
+static void *made(void *address, size_t size, bool on_host) {
+    if (address) lock(), new_pointer(address, size)->memory.on_host = on_host, unlock();
+    return address;
 }
 
-static void remove_overlapping(Range range) {
-    for (Range **found; (found = tfind(&range, &ranges, compare));) {
-        Range *old = *found;
-        tdelete(old, &ranges, compare);
-        free(old);
-    }
+static void freed(void *address) { lock(), free_pointer(address), unlock(); }
+
+HOOK(void *, SVMAlloc, handle context, cl_flags flags, size_t size, cl_uint alignment) {
+    return made(REPLACED(context, SVMAlloc)(context, flags, size, alignment), size, false);
 }
 
-static Range byte_at(const void *pointer) { return (Range){(uintptr_t)pointer, (uintptr_t)pointer + 1}; }
+void *HostMemAllocINTEL(handle context, const cl_flags *properties, size_t size, cl_uint alignment,
+                        cl_int *error) {
+    __typeof__(&HostMemAllocINTEL) allocate = take_wrapped();
+    return made(allocate(context, properties, size, alignment, error), size, true);
+}
 
-static void freed(void *pointer) {
-    lock();
-    remove_overlapping(byte_at(pointer));
-    unlock();
+void *DeviceMemAllocINTEL(handle context, handle device, const cl_flags *properties, size_t size,
+                          cl_uint alignment, cl_int *error) {
+    __typeof__(&DeviceMemAllocINTEL) allocate = take_wrapped();
+    return made(allocate(context, device, properties, size, alignment, error), size, false);
+}
+
+HOOK(void, SVMFree, handle context, void *address) {
+    __auto_type release = REPLACED(context, SVMFree);
+    freed(address);
+    release(context, address);
+}
+
+cl_int MemFreeINTEL(handle context, void *address) {
+    __typeof__(&MemFreeINTEL) release = take_wrapped();
+    freed(address);
+    cl_int status = release(context, address);
+    host_waited(); /* its blocking form waits for the commands that use the memory */
+    return status;
+}
+
+/* With a callback, the program frees the memory itself. */
+HOOK(cl_int, EnqueueSVMFree, handle queue, cl_uint length, void **addresses, void *callback,
+     void *data, EVENTS) {
+    __auto_type release = REPLACED(queue, EnqueueSVMFree);
+    for (cl_uint i = 0; !callback && addresses && i < length; i++) freed(addresses[i]);
+    return release(queue, length, addresses, callback, data, wait_count, wait_list, event);
 }
 
 static unsigned direction_of_copy(const void *to, const void *from) {
-    Range target = byte_at(to), source = byte_at(from);
     lock();
-    bool to_svm = tfind(&target, &ranges, compare), from_svm = tfind(&source, &ranges, compare);
+    const Object *target = pointer_at(to), *source = pointer_at(from);
+    bool to_device = target && !target->memory.on_host, from_device = source && !source->memory.on_host;
     unlock();
-    return to_svm && from_svm ? ON_DEVICE : to_svm ? TO_DEVICE : from_svm ? FROM_DEVICE : SOMEWHERE;
-}
-
-HOOK(void *, SVMAlloc, handle context, cl_flags flags, size_t size, cl_uint alignment) {
-    void *pointer = DRIVER(context, SVMAlloc)(context, flags, size, alignment);
-    if (!pointer) return NULL;
-    count_allocation(0, size);
-    Range *range = resized(NULL, sizeof *range);
-    *range = (Range){(uintptr_t)pointer, (uintptr_t)pointer + size};
-    lock();
-    remove_overlapping(*range);
-    tsearch(range, &ranges, compare);
-    unlock();
-    return pointer;
-}
-
-HOOK(void, SVMFree, handle context, void *pointer) {
-    freed(pointer);
-    DRIVER(context, SVMFree)(context, pointer);
-}
-
-HOOK(cl_int, EnqueueSVMFree, handle queue, cl_uint length, void **pointers, void *callback,
-     void *data, EVENTS) {
-    for (cl_uint i = 0; pointers && i < length; i++) freed(pointers[i]);
-    return DRIVER(queue, EnqueueSVMFree)(
-        queue, length, pointers, callback, data, wait_count, wait_list, event);
+    return to_device && from_device ? ON_DEVICE : to_device ? TO_DEVICE : from_device ? FROM_DEVICE : SOMEWHERE;
 }
 
 HOOK(cl_int, EnqueueSVMMemcpy, handle queue, cl_uint blocking, void *to, const void *from,
      size_t size, EVENTS) {
-    Command c = {.what = svm_memcpy, .blocking = blocking, .bytes = size};
-    if (BEFORE(c)) flag(NO_SEQUENCE);
-    if (c.call) c.direction = direction_of_copy(to, from);
-    return after(&c, DRIVER(queue, EnqueueSVMMemcpy)(
-        queue, blocking, to, from, size, wait_count, wait_list, event));
+    __auto_type copy = REPLACED(queue, EnqueueSVMMemcpy);
+    Command c = {.what = svm_memcpy, .direction = direction_of_copy(to, from), .blocking = blocking,
+                 .bytes = size, .opaque = true};
+    return ENQUEUE(copy, blocking, to, from, size);
 }
 
-HOOK(cl_int, EnqueueSVMMemFill, handle queue, void *pointer, const void *pattern,
+HOOK(cl_int, EnqueueSVMMemFill, handle queue, void *address, const void *pattern,
      size_t pattern_size, size_t size, EVENTS) {
-    Command c = {.what = svm_memfill, .direction = ON_DEVICE, .bytes = size};
-    if (BEFORE(c)) flag(NO_SEQUENCE);
-    return after(&c, DRIVER(queue, EnqueueSVMMemFill)(
-        queue, pointer, pattern, pattern_size, size, wait_count, wait_list, event));
+    __auto_type fill = REPLACED(queue, EnqueueSVMMemFill);
+    Command c = {.what = svm_memfill, .direction = ON_DEVICE, .bytes = size, .opaque = true};
+    return ENQUEUE(fill, address, pattern, pattern_size, size);
 }
 
-HOOK(cl_int, EnqueueSVMMap, handle queue, cl_uint blocking, cl_flags flags, void *pointer,
+cl_int EnqueueMemsetINTEL(handle queue, void *address, cl_int value, size_t size, EVENTS) {
+    __typeof__(&EnqueueMemsetINTEL) fill = take_wrapped();
+    Command c = {.what = svm_memfill, .direction = ON_DEVICE, .bytes = size, .opaque = true};
+    return ENQUEUE(fill, address, value, size);
+}
+
+HOOK(cl_int, EnqueueSVMMap, handle queue, cl_uint blocking, cl_flags flags, void *address,
      size_t size, EVENTS) {
-    Command c = {
-        .what = svm_map, .direction = direction_of_map(flags), .blocking = blocking, .bytes = size};
-    if (BEFORE(c)) flag(NO_SEQUENCE);
-    return after(&c, DRIVER(queue, EnqueueSVMMap)(
-        queue, blocking, flags, pointer, size, wait_count, wait_list, event));
+    __auto_type map = REPLACED(queue, EnqueueSVMMap);
+    Command c = {.what = svm_map, .direction = direction_of_map(flags), .blocking = blocking,
+                 .bytes = size, .opaque = true};
+    return ENQUEUE(map, blocking, flags, address, size);
 }
 
-HOOK(cl_int, EnqueueSVMUnmap, handle queue, void *pointer, EVENTS) {
-    Command c = {.what = svm_unmap};
-    if (BEFORE(c)) flag(NO_SEQUENCE);
-    return after(&c, DRIVER(queue, EnqueueSVMUnmap)(queue, pointer, wait_count, wait_list, event));
+HOOK(cl_int, EnqueueSVMUnmap, handle queue, void *address, EVENTS) {
+    __auto_type end = REPLACED(queue, EnqueueSVMUnmap);
+    Command c = {.what = svm_unmap, .opaque = true};
+    return ENQUEUE(end, address);
 }
 
-HOOK(cl_int, EnqueueSVMMigrateMem, handle queue, cl_uint length, const void **pointers,
+/* A size of 0 means the whole allocation. */
+HOOK(cl_int, EnqueueSVMMigrateMem, handle queue, cl_uint length, const void **addresses,
      const size_t *sizes, cl_flags flags, EVENTS) {
-    Command c = {.what = svm_migratemem};
-    if (BEFORE(c)) flag(NO_SEQUENCE);
-    return after(&c, DRIVER(queue, EnqueueSVMMigrateMem)(
-        queue, length, pointers, sizes, flags, wait_count, wait_list, event));
+    Command c = {.what = svm_migratemem, .direction = direction_of_migration(flags), .opaque = true};
+    lock();
+    for (cl_uint i = 0; c.direction && addresses && i < length; i++) {
+        const Object *whole = pointer_at(addresses[i]);
+        if (sizes && sizes[i]) c.bytes += sizes[i];
+        else if (whole) c.bytes += whole->memory.size;
+        else c.direction = SOMEWHERE;
+    }
+    unlock();
+    return ENQUEUE(DRIVER(queue, EnqueueSVMMigrateMem), length, addresses, sizes, flags);
+}
+
+cl_int EnqueueMigrateMemINTEL(handle queue, const void *address, size_t size, cl_flags flags, EVENTS) {
+    __typeof__(&EnqueueMigrateMemINTEL) migrate = take_wrapped();
+    Command c = {.what = svm_migratemem, .direction = direction_of_migration(flags), .bytes = size, .opaque = true};
+    return ENQUEUE(migrate, address, size, flags);
 }

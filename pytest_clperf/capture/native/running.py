@@ -1,0 +1,146 @@
+"""Run a program to its end, with a time limit and with bounded memory for its output."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import selectors
+import signal
+import subprocess
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from pytest_clperf.opencl.children import child
+from pytest_clperf.opencl.clock import now_ns
+
+KEPT_OUTPUT = 8 << 20
+"""Of each output, this many bytes are kept from its start, and as many from its end."""
+_GRACE = 2.0
+"""The seconds for which a process that the program left behind is watched, while it is busy."""
+
+
+class Ended(NamedTuple):
+    result: subprocess.CompletedProcess[str]
+    timed_out: bool
+    begin: int
+    done: int
+    left_behind: dict[int, str]
+    """By id, the names of its processes that outlived it. Those of its group have been killed."""
+
+
+class _Output:
+    def __init__(self) -> None:
+        self._head, self._tail = bytearray(), deque[bytes]()
+        self._tail_size = self._left_out = 0
+
+    def add(self, data: bytes) -> None:
+        room = KEPT_OUTPUT - len(self._head)
+        self._head += data[:room]
+        if rest := data[room:]:
+            self._tail.append(rest)
+            self._tail_size += len(rest)
+        while self._tail and self._tail_size - len(self._tail[0]) >= KEPT_OUTPUT:
+            self._tail_size -= (size := len(self._tail.popleft()))
+            self._left_out += size
+
+    def __str__(self) -> str:
+        gap = f"\n[{self._left_out} bytes are left out]\n".encode() if self._left_out else b""
+        return b"".join([self._head, gap, *self._tail]).decode(errors="replace")
+
+
+def run(
+    command: Sequence[str],
+    timeout: float | None,
+    extra_time: Callable[[], float],
+    others: Callable[[], Collection[int]],
+    **options: Any,
+) -> Ended:
+    """`extra_time` gives seconds that do not count towards the timeout. `others` gives the ids of
+    processes that belong to the program, though they may have left its group."""
+    outputs, ended, expired = (_Output(), _Output()), threading.Event(), threading.Event()
+
+    def kill_when_late(pid: int) -> None:
+        while timeout is not None and not ended.is_set():
+            if (left := timeout + extra_time() - (now_ns() - begin) / 1e9) <= 0:
+                expired.set()
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(pid, signal.SIGKILL)
+                return
+            ended.wait(max(left, 0.05))
+
+    begin = now_ns()
+    with child(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options) as process:
+        pipes = dict(zip((process.stdout, process.stderr), outputs, strict=True))
+        threading.Thread(target=kill_when_late, args=(process.pid,), daemon=True).start()
+        with _drained(pipes):
+            try:
+                process.wait()
+            finally:
+                ended.set()
+            done = now_ns()
+            left_behind = {} if expired.is_set() else _left_behind(process.pid, others())
+    result = subprocess.CompletedProcess(command, process.returncode, *map(str, outputs))
+    return Ended(result, expired.is_set(), begin, done, left_behind)
+
+
+@contextlib.contextmanager
+def _drained(pipes: dict[IO[bytes] | None, _Output]) -> Iterator[None]:
+    """A thread reads the pipes. It does not wait for their end: a child may keep them open."""
+    stop, stopper = os.pipe()
+
+    def read() -> None:
+        with selectors.DefaultSelector() as selector:
+            selector.register(stop, selectors.EVENT_READ)
+            for pipe, output in pipes.items():
+                selector.register(pipe or stop, selectors.EVENT_READ, output)
+            while True:
+                ready = [key for key, _ in selector.select()]
+                for key in (each for each in ready if each.data):
+                    key.data.add(data := os.read(key.fd, 1 << 20))  # all that a pipe can hold
+                    if not data:
+                        selector.unregister(key.fileobj)
+                if any(key.fd == stop for key in ready):
+                    return
+
+    thread = threading.Thread(target=read, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        os.write(stopper, b".")
+        thread.join()
+        os.close(stop)
+        os.close(stopper)
+
+
+def _left_behind(group: int, others: Collection[int]) -> dict[int, str]:
+    """One that is still starting up gets the time to show whether it uses OpenCL."""
+    found: dict[int, str] = {}
+    began, calm = time.monotonic(), 0
+    while calm < 3 and time.monotonic() - began < _GRACE:
+        living = [*_living(group, others)]
+        found |= {pid: name for pid, name, _ in living}
+        if not living or found.keys() & others:
+            break
+        calm = 0 if any(state in "RD" for _, _, state in living) else calm + 1
+        time.sleep(0.01)
+    return found
+
+
+def _living(group: int, others: Collection[int]) -> Iterator[tuple[int, str, str]]:
+    try:
+        os.killpg(group, 0)
+        candidates = [int(each.name) for each in Path("/proc").iterdir() if each.name.isdecimal()]
+    except OSError:
+        candidates = [*others]
+    for pid in candidates:
+        with contextlib.suppress(OSError, ValueError):
+            stat = Path(f"/proc/{pid}/stat").read_text(errors="replace")
+            name, _, rest = stat.partition("(")[2].rpartition(")")
+            state, _, its_group, *_ = rest.split()
+            if state not in "ZX" and (int(its_group) == group or pid in others):
+                yield pid, name, state
