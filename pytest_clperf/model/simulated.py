@@ -1,0 +1,113 @@
+"""What the simulator says of one kernel, over all of its launches in a call.
+
+Every cost is a model's estimate in seconds, and never a measured time.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Cause = Literal[
+    "uncoalesced",
+    "bank conflicts",
+    "divergence",
+    "partial warps",
+    "occupancy",
+    "work-groups",
+    "spills",
+    "atomics",
+    "double precision",
+    "instructions",
+    "memory traffic",
+    "barriers",
+    "latency",
+    "launches",
+]
+NUMBERS = (
+    "cost",
+    "bound",
+    "instructions",
+    "memory_bytes",
+    "coalescing",
+    "bank_conflicts",
+    "active_lanes",
+    "atomics",
+    "barriers",
+    "double_instructions",
+    "occupancy",
+    "registers",
+    "spilled_bytes",
+)
+HIGHER_IS_BETTER = ("coalescing", "active_lanes", "occupancy")
+
+
+@dataclass(frozen=True, slots=True)
+class Burden:
+    """The part of a cost that has one cause, and the count behind it."""
+
+    cause: Cause
+    detail: str
+    """The kind of access, such as `load`, or what limits the occupancy. Often empty."""
+    cost: float
+    total: float
+    """Sectors, passes, lanes, bytes or instructions: what the cause is counted in."""
+    needed: float = 0
+    """How much of `total` would do the same work. Zero for a cause that is a plain count."""
+    requests: float = 0
+
+    @property
+    def level(self) -> float:
+        """Rises as the cause gets worse."""
+        return self.total / (self.needed or 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    file: str
+    """Relative to the project where it lies inside. `source` for text that no file holds."""
+    number: int
+    text: str
+    burdens: tuple[Burden, ...] = ()
+
+    @property
+    def cost(self) -> float:
+        return sum(burden.cost for burden in self.burdens)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Simulated:
+    target: str
+    model: int
+    """The version of the model. Costs compare only within one version."""
+    cost: float
+    bound: str
+    instructions: int
+    memory_bytes: int
+    coalescing: float
+    bank_conflicts: int
+    active_lanes: float
+    atomics: int
+    barriers: int
+    double_instructions: int
+    occupancy: float | None = None
+    registers: int | None = None
+    spilled_bytes: int | None = None
+    absent: dict[str, str] = field(default_factory=dict)
+    """Why a number is None."""
+    compiler: str | None = None
+    """The target's compiler and its version."""
+    cost_without_compiler: float
+    """What is compared when two runs had different compilers."""
+    sampling_error: float = 0
+    """The standard error that sampling work-groups leaves in `cost`, as a fraction."""
+    resources: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """For each part of the GPU: the time that it is busy, and its part of `cost`."""
+    burdens: tuple[Burden, ...] = ()
+    """Of the whole kernel. Their costs add up to `cost`."""
+    lines: tuple[Line, ...] = ()
+    """The costliest lines and their neighbours, in the order of the source."""
+
+    def numbers(self) -> dict[str, float | str | None]:
+        """The public `simulated` dict."""
+        return {name: getattr(self, name) for name in NUMBERS}

@@ -1,0 +1,57 @@
+"""Results on disk, by a digest of all that went into them. Any number of processes may share it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+
+import platformdirs
+
+_MOST_BYTES = 200_000_000
+
+
+def digest(*inputs: object) -> str:
+    return hashlib.sha256(ascii(inputs).encode()).hexdigest()[:32]
+
+
+def folder() -> Path:
+    return _open(platformdirs.user_cache_path("pytest-clperf") / "simulated")
+
+
+@functools.cache
+def _open(path: Path) -> Path:
+    """Drops what was used longest ago. Where there is no cache, a folder lasts for this process."""
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path).close()
+    except OSError:
+        return Path(_temporary().name)
+    size = 0
+    with contextlib.suppress(OSError):  # another process is doing the same
+        for entry in sorted(os.scandir(path), key=lambda each: -each.stat().st_mtime):
+            if (size := size + max(entry.stat().st_size, 4096)) > _MOST_BYTES:
+                Path(entry).unlink()
+    return path
+
+
+@functools.cache
+def _temporary() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="clperf-")
+
+
+def read(key: str) -> bytes | None:
+    with contextlib.suppress(OSError):
+        os.utime(folder() / key)
+        return (folder() / key).read_bytes()
+    return None
+
+
+def write(key: str, data: bytes) -> None:
+    with contextlib.suppress(OSError):
+        with tempfile.NamedTemporaryFile(dir=folder(), delete=False) as draft:
+            draft.write(data)
+        Path(draft.name).replace(folder() / key)

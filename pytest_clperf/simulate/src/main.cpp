@@ -1,0 +1,211 @@
+// Simulates one launch. The job comes on standard input as fields that end in NUL, in the order
+// in which simulate/engine.py writes them. The counts go to standard output as JSON.
+// Oclgrind has no public way to optimise a program or to drop its own checks, hence the flag
+// -fno-access-control for `m_module` and `m_plugins`.
+#include <fcntl.h>
+#include <oclgrind/Kernel.h>
+#include <oclgrind/Program.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <random>
+
+#include "warps.h"
+
+static string text() {
+  string field;
+  if (!getline(cin, field, '\0')) fail("its job is cut short");
+  return field;
+}
+static double real() { return stod(text()); }
+static size_t whole() { return stoull(text()); }
+static Size3 sizes() { return Size3{whole(), whole(), whole()}; }
+
+// The optimiser emits these, and Oclgrind 21.10 has only some of them.
+static void add_intrinsics() {
+  auto run = [](WorkItem *item, const llvm::CallInst *call, const string &name, const string &, TypedValue &result, void *) {
+    auto operand = [&](int k) { return item->getOperand((llvm::Value *)LLVMGetOperand((Ref)call, k)); };
+    for (unsigned k = 0, bits = 8 * result.size; k < result.num; k++) {
+      uint64_t a = operand(0).getUInt(k), b = starts(name, "llvm.abs") ? 0 : operand(1).getUInt(k), value;
+      int64_t signed_a = operand(0).getSInt(k);
+      if (starts(name, "llvm.fsh")) {
+        unsigned shift = operand(2).getUInt(k) % bits;
+        value = ((unsigned __int128)a << bits | b) >> (name[8] == 'l' ? bits - shift : shift);
+      } else if (starts(name, "llvm.abs")) value = signed_a < 0 ? -a : a;
+      else if (starts(name, "llvm.usub")) value = a > b ? a - b : 0;
+      else value = (name[5] == 's' ? signed_a < operand(1).getSInt(k) : a < b) == (name[7] == 'i') ? a : b;
+      result.setUInt(value, k);
+    }
+  };
+  for (auto name : {"llvm.fsh", "llvm.abs.", "llvm.usub.sat", "llvm.smin", "llvm.smax", "llvm.umin", "llvm.umax"})
+    workItemPrefixBuiltins.push_front({name, BuiltinFunction(run, nullptr)});
+}
+
+// Returns the bytes of local memory that the arguments take.
+static size_t set_arguments(Context &context, Kernel &kernel, Ref module, Warps &warps) {
+  vector<size_t> memories(whole());
+  for (size_t &address : memories) {
+    size_t size = whole();
+    string file = text();
+    int flags = MAP_PRIVATE | MAP_NORESERVE | (file.empty() ? MAP_ANONYMOUS : 0);
+    void *data = mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, open(file.c_str(), O_RDONLY), 0);
+    if (data == MAP_FAILED) throw bad_alloc();
+    address = context.getGlobalMemory()->createHostBuffer(size, data, CL_MEM_USE_HOST_PTR);
+  }
+  if (whole() != kernel.getNumArguments()) fail("it has other arguments when Oclgrind builds it");
+  size_t local = 0;
+  set<size_t> global;
+  for (unsigned k = 0; k < kernel.getNumArguments(); k++) {
+    string kind = text(), bytes;
+    size_t word = 0;
+    TypedValue value{sizeof word, 1, (unsigned char *)&word};
+    if (kind == "value") {
+      for (size_t size = whole(); size--;) bytes += char(whole());
+      if (bytes.size() < kernel.getArgumentSize(k)) fail("its arguments have other sizes when Oclgrind builds it");
+      value = {unsigned(bytes.size()), 1, (unsigned char *)bytes.data()};
+    } else if (kind == "local") value = {unsigned(whole()), 1, nullptr}, local += value.size;
+    else if (kind == "sampler") word = (size_t)LLVMConstInt(LLVMInt32TypeInContext(LLVMGetModuleContext(module)), whole(), 0);
+    else if (kind == "buffer") {
+      word = memories.at(whole()), word += whole();
+      if (kernel.getArgumentAddressQualifier(k) == CL_KERNEL_ARG_ADDRESS_GLOBAL) global.insert(word >> 48);
+    } else if (kind == "image") {
+      auto image = new Image{memories.at(whole()), {cl_uint(whole()), cl_uint(whole())}, {}};
+      auto &d = image->desc;
+      d.image_type = whole(), d.image_width = whole(), d.image_height = whole();
+      d.image_depth = whole(), d.image_array_size = whole(), word = (size_t)image;
+    }
+    kernel.setArgument(k, value);
+  }
+  for (size_t buffer = 1; buffer < context.getGlobalMemory()->m_memory.size(); buffer++)
+    if (!global.count(buffer)) warps.constants.insert(buffer);
+  return local;
+}
+
+static string json(const Place &place) {
+  string bytes;
+  for (unsigned char c : place.first) bytes += (bytes.empty() ? "" : ",") + to_string(c);
+  return "\"file\":[" + bytes + "],\"line\":" + to_string(place.second);
+}
+
+// The first and the last group stand for themselves. The others are drawn evenly from between
+// them: a few if all do the same work, and more while their mean is uncertain.
+static void sample(const KernelInvocation *launch, Warps &warps, size_t budget) {
+  Size3 shape = launch->getNumGroups();
+  size_t groups = shape.x * shape.y * shape.z, inner = groups - min<size_t>(groups, 2);
+  map<Site, Counts> sums[2];
+  map<size_t, array<double, 3>> atomics;  // turns in the edges, turns in the others, groups
+  vector<array<double, 3>> samples[2];    // work, and the longest chain's cycles and misses
+  auto run = [&](size_t index, bool is_inner) {
+    Size3 id(index, shape), size = launch->getLocalSize();
+    for (int d = 0; d < 3; d++) size[d] = min(size[d], launch->getGlobalSize()[d] - id[d] * size[d]);
+    size_t most = exchange(warps.limit, warps.steps + warps.limit);
+    Tally tally = warps.run(launch, id, size);
+    warps.limit = most;
+    double work = 0;
+    for (auto &[site, counts] : tally.sites) {
+      for (size_t k = 0; k < counts.size(); k++) sums[is_inner][site][k] += counts[k];
+      work += counts[n::slots] + 4 * (counts[n::passes] + counts[n::sectors]);
+    }
+    for (auto [line, turns] : tally.atomics) atomics[line][is_inner] += turns, atomics[line][2]++;
+    samples[is_inner].push_back({work, tally.time.cycles, tally.time.misses});
+  };
+  run(0, false);
+  if (groups > 1) run(groups - 1, false);
+  set<size_t> seen;
+  mt19937_64 random(1);
+  double sum = 0, squares = 0, error = 0;
+  for (size_t k = 0; seen.size() < inner; k++) {
+    double spot = fmod(.5 + k * .6180339887498949 + (random() >> 11) * 0x1p-53 / 16, 1);
+    size_t index = 1 + size_t(spot * inner);
+    if (!seen.insert(index).second) continue;
+    run(index, true);
+    double work = samples[1].back()[0], count = seen.size();
+    sum += work, squares += work * work;
+    double variance = count > 1 ? (squares - sum * sum / count) / (count - 1) : pow(work - samples[0][0][0], 2);
+    error = sqrt(max(0., variance) / count * (1 - count / inner)) / (sum / count);
+    if (warps.steps > 16 * budget || (error < .01 && (count >= 24 || warps.steps > budget))) break;
+  }
+  double weight = inner ? double(inner) / seen.size() : 0, hottest = 0;
+  for (auto [line, a] : atomics) hottest = max(hottest, a[0] + a[1] * (a[2] > 1 ? weight : 1));
+  cout << "\"groups\":" << groups << ",\"error\":" << error << ",\"steps\":" << warps.steps
+       << ",\"hottest\":" << hottest << ",\"chains\":[";
+  const char *comma = "";
+  for (int is_inner : {0, 1})
+    for (auto [work, cycles, misses] : samples[is_inner])
+      cout << exchange(comma, ",") << "[" << (is_inner ? weight : 1) << "," << cycles << "," << misses << "]";
+  for (auto &[site, counts] : sums[1])
+    for (size_t k = 0; k < counts.size(); k++) sums[0][site][k] += weight * counts[k];
+  cout << "],\"sites\":[", comma = "";
+  for (auto &[site, counts] : sums[0]) {
+    auto [low, high] = warps.extents[site.buffer];
+    cout << exchange(comma, ",") << "{" << json(site.place) << ",\"kind\":\"" << site.kind
+         << "\",\"buffer\":" << site.buffer << ",\"extent\":" << high - low;
+#define AS_JSON(name) cout << ",\"" #name "\":" << counts[n::name];
+    COUNTS(AS_JSON)
+    for (int k = n::reuse; k < n::end; k++) cout << (k == n::reuse ? ",\"reuse\":[" : ",") << counts[k];
+    cout << "]}";
+  }
+  cout << "]}" << endl;
+  _exit(0);
+}
+
+static void simulate() {
+  rlimit memory{whole(), RLIM_INFINITY}, no_core{};
+  memory.rlim_max = memory.rlim_cur, setrlimit(RLIMIT_DATA, &memory), setrlimit(RLIMIT_CORE, &no_core);
+  Context context;
+  context.m_plugins.clear();
+  Warps warps(&context);
+  context.registerPlugin(&warps);
+  warps.width = whole(), warps.limit = whole();
+  size_t budget = whole();
+  vector<Price> prices(whole());
+  for (Price &p : prices) {
+    regcomp(&p.pattern, text().c_str(), REG_EXTENDED | REG_NOSUB);
+    p.slots = real(), p.integer = real(), p.doubles = real(), p.special = real(), p.latency = real();
+  }
+  add_intrinsics();
+  Program program(&context, text());
+  bool is_built = false;
+  for (size_t attempts = whole(); attempts--;)
+    if (string options = text(); !is_built) is_built = program.build(Program::BUILD, options.c_str());
+  if (!is_built) fail("Oclgrind cannot build it:\n" + program.getBuildLog());
+  string name = text();
+  Ref module = program.m_module.get(), function = LLVMGetNamedFunction(module, name.c_str());
+  if (!function) fail("it is not in the program when Oclgrind builds it");
+  optimise(module, function, text());
+  Code code(function, prices);
+  warps.code = &code;
+  Kernel *kernel = program.createKernel(name);
+  if (!kernel) _exit(4);  // Oclgrind has said why
+  size_t local = set_arguments(context, *kernel, module, warps), largest = local;
+  Place declared = place_of(function);
+  for (Ref g = LLVMGetFirstGlobal(module); g; g = LLVMGetNextGlobal(g)) {
+    if (LLVMGetPointerAddressSpace(LLVMTypeOf(g)) != AddrSpaceLocal) continue;
+    size_t size = getTypeSize((llvm::Type *)LLVMTypeOf(LLVMGetInitializer(g)));
+    if (local += size; size > largest && LLVMGetDebugLocLine(g)) largest = size, declared = place_of(g);
+  }
+  size_t dimensions = whole(), required[3];
+  Size3 offset = sizes(), global = sizes(), size = sizes();
+  kernel->getRequiredWorkGroupSize(required);
+  if (required[0]) size = Size3(required[0], required[1], required[2]);
+  double length = 0;
+  for (Op &op : code.ops) length += op.price.slots + !!op.spaces;
+  warps.on_start = [&] {
+    stringstream head;
+    head << "{\"items\":" << size.x * size.y * size.z << ",\"local_memory\":" << local
+         << ",\"declared\":{" << json(declared) << "},\"length\":" << length << ",\"reads_data\":"
+         << (code.wanted & 1 << AddrSpaceGlobal ? "true," : "false,");
+    cout << setprecision(17) << head.str();
+    try { sample(context.m_kernelInvocation, warps, budget); }
+    catch (FatalError &error) { fail(string("Oclgrind cannot run it: ") + error.what()); }
+  };
+  KernelInvocation::run(&context, kernel, dimensions, offset, global, size);
+}
+
+int main() {
+  ios::sync_with_stdio(false);  // so that a failure drops what was not yet flushed
+  set_new_handler([] { fail("memory"); });
+  setenv("OCLGRIND_QUICK", "1", 1);  // or Oclgrind would list every group
+  try { simulate(); } catch (bad_alloc &) { fail("memory"); }
+  fail("it has no work-items");
+}
