@@ -120,8 +120,7 @@ def replay_pairs(half: str, same_kernels: bool, trials: int = 100) -> Results:
     for ((load, work, _), pairs), _ in itertools.product(recorded.items(), range(trials)):
         drawn = chance.choices(pairs, k=paired.LOOKS[-1])
         for count in paired.LOOKS:
-            so_far = {name: [pair[name] for pair in drawn[:count]] for name in TIMES}
-            verdict = paired.compare_pairs(so_far, question).verdict
+            verdict = paired.compare_pairs(drawn[:count], question).verdict
             if verdict != "inconclusive":
                 break
         results["heavy load" if int(load) == HEAVY else "idle"][work].append((verdict, count))

@@ -24,6 +24,7 @@ _COMMANDS = {
     "prune": "thin out old saved runs, or clear the kept checkouts",
 }
 """Each has a module of its name, with `add_arguments` and `run`. Only the one in use is loaded."""
+_GATING = (["bisect"], ["run"])
 
 
 class _Parser(argparse.ArgumentParser):
@@ -53,12 +54,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 help="where pytest-benchmark saved the runs (default: .benchmarks)",
             )
     # argparse would take what follows the dashes for arguments of ours.
-    end = words.index("--") if words[:1] in (["bisect"], ["run"]) and "--" in words else len(words)
+    end = words.index("--") if words[:1] in _GATING and "--" in words else len(words)
     args = argparse.Namespace(after_dashes=words[end + 1 :])
-    if words[:1] == ["run"]:
-        args.pytest_flags = parser.parse_known_args(words[:end], args)[1]
-    else:
-        parser.parse_args(words[:end], args)
+    inherited = module.gating.inherited_flags() if words[:1] in _GATING else []
+    parser.parse_args([*words[:1], *inherited, *words[1:end]], args)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = _PIPE_CLOSED

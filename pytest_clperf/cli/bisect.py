@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from pytest_clperf.config.quantities import parse_duration
-from pytest_clperf.model.errors import ClperfError, SettingError
+from pytest_clperf.cli import gating
+from pytest_clperf.cli.run import add_program_flags, programs_of
+from pytest_clperf.config.flags import FLAGS, flag_of
+from pytest_clperf.model.errors import SettingError
 from pytest_clperf.model.records import DeviceInfo, Record
 from pytest_clperf.model.text import printable
 from pytest_clperf.model.units import format_change, format_tally, some_of
@@ -16,7 +19,9 @@ from pytest_clperf.opencl.lock import device_lock
 from pytest_clperf.report import messages
 from pytest_clperf.rerun import bisect
 from pytest_clperf.rerun.bisect import Finding, Judged, State
-from pytest_clperf.rerun.bisect_commits import BrokenCommitError, CheckedOutCommits, Project
+from pytest_clperf.rerun.suites import PytestSuite, Suite
+from pytest_clperf.session.commits import BrokenCommitError, CheckedOutCommits, Project
+from pytest_clperf.session.options import Given, Options
 from pytest_clperf.store.git import find_commit, git, why_no_commit
 
 _FOUND, _NOT_FOUND, _INTERRUPTED = 0, 1, 2
@@ -24,18 +29,30 @@ _MOST_LISTED = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s GOOD [BAD] [--setup CMD] [-- PYTEST_ARGS...]"
+    parser.usage = (
+        "%(prog)s GOOD [BAD] [--setup CMD] [FLAG]... [-- PYTEST_ARGS... | --run -- COMMAND...]"
+    )
     parser.add_argument("good", metavar="GOOD", help="a commit from before the slowdown")
     parser.add_argument(
         "bad", metavar="BAD", nargs="?", default="HEAD", help="a slower one (default: HEAD)"
     )
     parser.add_argument(
-        "--setup", "--cl-against-setup", metavar="CMD", help="a shell command that builds a commit"
+        "--setup",
+        dest="cl_against_setup",
+        metavar="CMD",
+        help="a shell command that builds a commit",
     )
+    parser.add_argument("--run", dest="is_program", action="store_true", help="bisect a program")
+    add_program_flags(parser)
+    gating.add_flags(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    project = _project(args.setup, args.after_dashes)
+    with contextlib.ExitStack() as stack:
+        return _bisect(_project(args, stack), args)
+
+
+def _bisect(project: Project, args: argparse.Namespace) -> int:
     good, bad = _ends(project.top, args.good, args.bad)
     commits = CheckedOutCommits(project, bad, _hold, _say)
 
@@ -127,29 +144,33 @@ def _say(*lines: str) -> None:
         print(printable(line), flush=True)
 
 
-def _project(setup: str | None, arguments: list[str]) -> Project:
+def _project(args: argparse.Namespace, stack: contextlib.ExitStack) -> Project:
     folder = Path.cwd().resolve()
     try:
         top = Path(git(folder, "rev-parse", "--show-toplevel")).resolve()
     except SettingError as error:
         raise SettingError(f"bisect needs a git repository: run it in a clone ({error})") from None
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    for flag in ("against", "baseline", "against-setup", "against-budget", "timeout"):
-        parser.add_argument(f"--cl-{flag}", nargs="?")
-    given = vars(parser.parse_known_args(arguments)[0])
-    if given["cl_against"] or given["cl_baseline"]:
+    suite: Suite
+    if args.is_program:
+        suite = stack.enter_context(programs_of(args))
+        flags = suite.given.flags
+    else:
+        ours = {name: getattr(args, f"cl_{name}", None) for name in FLAGS if FLAGS[name].in_ini}
+        words = [f"{flag_of(n)}={v}" for n, text in ours.items() for v in _listed(text)]
+        words += args.after_dashes
+        suite = PytestSuite(arguments=tuple(words), import_path=(str(folder), *sys.path))
+        gating.add_flags(parser := argparse.ArgumentParser(add_help=False))
+        flags = gating.given_of(parser.parse_known_args(args.after_dashes, args)[0], {}).flags
+    if flags["against"] or flags["baseline"]:
         raise SettingError(
             "bisect chooses what to compare: leave out --cl-against and --cl-baseline."
         )
+    flags = {**flags, "against": args.good, "against_budget": flags["against_budget"] or "60s"}
+    return Project(top, folder, suite, Options(Given(flags), folder, None))
 
-    def seconds(flag: str, default: str) -> float:
-        try:
-            return parse_duration(given[flag[2:].replace("-", "_")] or default)
-        except ClperfError as error:
-            raise SettingError(f"{flag}: {error}") from None
 
-    budget, timeout = seconds("--cl-against-budget", "60s"), seconds("--cl-timeout", "60s")
-    return Project(top, folder, arguments, setup or given["cl_against_setup"], budget, 10 * timeout)
+def _listed(value: str | list[str] | None) -> list[str]:
+    return [value] if isinstance(value, str) else value or []
 
 
 def _ends(top: Path, good: str, bad: str) -> tuple[str, str]:

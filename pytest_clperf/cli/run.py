@@ -1,48 +1,77 @@
-"""`clperf run`: time a program's OpenCL work, as a pytest run with that one test."""
+"""`clperf run`: gate a program's OpenCL work."""
 
 from __future__ import annotations
 
 import argparse
-import json
+import contextlib
 import os
-import shlex
-import sys
-from typing import NoReturn
+import shutil
+import stat
+from collections.abc import Iterator
+from pathlib import Path
 
+from pytest_clperf.cli import gating
 from pytest_clperf.config import settings
+from pytest_clperf.measure.program import Program
 from pytest_clperf.model.errors import SettingError
+from pytest_clperf.opencl.children import scratch_folder
+from pytest_clperf.session.programs import Programs, ProgramTest
 
-_PYTEST = (
-    *("-qq", "-rN", "--no-header", "--noconftest", "-oaddopts=", "-pno:cacheprovider"),
-    *("-k", "", "-m", ""),  # PYTEST_ADDOPTS may hold flags of ours, but must not deselect it
-)
+_PATIENCE = 2.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "clperf run [FLAG]... -- COMMAND..."
-    parser.epilog = "Every --cl- and --benchmark- flag works too: `pytest --help` lists them."
-    parser.allow_abbrev = False
-    parser.add_argument("--name", help="the measurement's name (default: the command line)")
-    parser.add_argument("--rounds", type=int, metavar="N", help="time exactly N runs")
-    parser.add_argument("--warmup", type=int, metavar="N", help="untimed runs before those")
-    parser.add_argument(
-        "--kernels", action="append", metavar="PATTERN", help="time only these; may be repeated"
-    )
+    parser.add_argument("misplaced", nargs="*", help=argparse.SUPPRESS)
+    add_program_flags(parser)
+    gating.add_flags(parser)
 
 
-def run(args: argparse.Namespace) -> NoReturn:
-    """pytest takes this process over, so that signals and the exit code are its own."""
-    command, flags = args.after_dashes, args.pytest_flags
-    if not command:
+def add_program_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--name", help="The measurement's name (default: the command line).")
+    parser.add_argument("--rounds", type=int, metavar="N", help="Time exactly N runs.")
+    parser.add_argument("--warmup", type=int, metavar="N", help="Untimed runs before those.")
+    parser.add_argument("--kernels", action="append", metavar="PATTERN", help="Time only these.")
+
+
+def run(args: argparse.Namespace) -> int:
+    with programs_of(args) as suite:
+        return gating.gate(args, suite, is_whole=False)
+
+
+@contextlib.contextmanager
+def programs_of(args: argparse.Namespace) -> Iterator[Programs]:
+    if vars(args).get("misplaced") or not (command := args.after_dashes):
         raise SettingError("give the program after --, as in: clperf run -- ./solver --size 1024")
-    options = {name: getattr(args, name) for name in ("rounds", "warmup", "kernels")}
-    settings.parse_layer(options, settings.MEASURE_KEYWORDS, "run")
-    given = {
-        "name": args.name or shlex.join(command),
-        "command": command,
-        "options": {name: value for name, value in options.items() if value is not None},
-    }
-    words = [sys.executable, "-m", "pytest", *_PYTEST, "-ppytest_clperf.plugin.command", *flags]
-    os.execve(
-        sys.executable, words, {**os.environ, "CLPERF_RUN": json.dumps(given, ensure_ascii=False)}
-    )
+    given = {name: getattr(args, name) for name in ("rounds", "warmup", "kernels")}
+    keywords = {name: value for name, value in given.items() if value is not None}
+    settings.parse_layer(keywords, settings.MEASURE_KEYWORDS, "run")
+    root, ini = gating.find_settings()
+    with _redirected_input() as source:
+        program = ProgramTest(args.name or str(Program(command)), command, keywords | source)
+        yield Programs(gating.given_of(args, ini), str(root), [program])
+
+
+@contextlib.contextmanager
+def _redirected_input() -> Iterator[dict[str, Path]]:
+    """A copy of a file or a pipe on standard input, for every run to read."""
+    mode = 0
+    with contextlib.suppress(OSError):
+        mode = os.fstat(0).st_mode
+    if not (stat.S_ISREG(mode) or (stat.S_ISFIFO(mode) and _has_input())):
+        yield {}
+        return
+    with scratch_folder() as folder:
+        with open(0, "rb", closefd=False) as source, (folder / "input").open("wb") as copy:
+            shutil.copyfileobj(source, copy)
+        yield {"input": folder / "input"}
+
+
+def _has_input() -> bool:
+    """Some CI runners leave a pipe open that nothing ever writes to."""
+    import select
+
+    if select.select([0], [], [], _PATIENCE)[0]:
+        return True
+    print(f"clperf: nothing came on standard input in {_PATIENCE:g} s, so the program gets none")
+    return False

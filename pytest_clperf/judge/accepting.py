@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
 from typing import NamedTuple
 
-from pytest_clperf.model.records import Record
 from pytest_clperf.model.text import printable
 
 TRAILER = "Clperf-Accept"
 
+# An id's parts are its folders, file, classes, test, parameters and measurement's name.
+_PART_STARTS, _PART_ENDS = r"(?:^|(?<=[/#\[])|(?<=::))", r"(?=$|::|[/#\[\]]|\.py::)"
+
 
 class Acceptance(NamedTuple):
     pattern: str
-    """Part of a measurement's id. Empty for every measurement."""
+    """Whole parts of a measurement's id, with `*` for any text. Empty for every measurement."""
     source: str
     """The flag or the commit."""
 
@@ -21,12 +23,7 @@ class Acceptance(NamedTuple):
     def unmatched(self) -> str:
         return f"{self.pattern!r}, from {self.source}, matched no measurement: it accepted nothing"
 
-    def matches(self, record: Record, nodeid: str = "") -> bool:
-        ids = record.label, printable(record.label), nodeid + record.suffix
-        return any(self.pattern in each for each in ids)
-
-
-def accept(record: Record, acceptances: Sequence[Acceptance], nodeid: str = "") -> Record:
-    """`nodeid` is the id with the device, as pytest prints it."""
-    found = next((each for each in acceptances if each.matches(record, nodeid)), None)
-    return record.replace(accepted=True, accepted_by=found.source) if found else record
+    def matches(self, *ids: str) -> bool:
+        pieces = self.pattern.removeprefix("./").removesuffix("::").rstrip("/").split("*")
+        parts = re.compile(_PART_STARTS + ".*".join(map(re.escape, pieces)) + _PART_ENDS, re.S)
+        return not self.pattern or any(map(parts.search, (*ids, *map(printable, ids))))

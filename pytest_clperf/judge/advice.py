@@ -15,16 +15,16 @@ _SHORT_LAUNCH = 10
 """Overhead past this many times an empty kernel's host time, per launch, is not the launches'."""
 
 
-def advice_for(record: Record, empty: Record | None, untyped_scalars: int) -> Iterator[str]:
-    """`empty` is an empty kernel's measurement."""
+def advice_for(record: Record, untyped_scalars: int) -> Iterator[str]:
     if record.subject != "callable":
         return
     repeated = [n for n in _IN_EVERY_CALL if (record.count_range(n) or (0,))[0] > 0]
     if repeated:
         yield _IN_EVERY_CALL[repeated[0]]
-    elif empty and record.launches and "launch_overhead" in record.metrics:
+    elif record.floor and record.launches and "launch_overhead" in record.metrics:
         device, overhead = (record.metrics[n].median for n in ("device_time", "launch_overhead"))
-        floor, launch = (empty.metrics[n].median for n in (empty.headline, "host_time"))
+        launch = record.floor["host_time"]
+        floor = record.floor.get("device_time", launch)
         if device < 1.5 * record.launches * floor:
             yield (
                 "at the device's floor: an empty kernel takes about as long. Give it more work to "

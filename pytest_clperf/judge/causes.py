@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pytest_clperf.judge import exact
 from pytest_clperf.judge.saved import run_level
+from pytest_clperf.model.calls import KernelFacts
 from pytest_clperf.model.metrics import KERNEL_PREFIX
 from pytest_clperf.model.records import Judgement, KernelSummary, Record
 from pytest_clperf.model.units import format_duration, format_metric
@@ -43,7 +44,7 @@ Key = tuple[str, bool]
 class _Part(NamedTuple):
     name: str
     growth: float
-    changes: str
+    changes: list[str]
 
 
 def causes(old: Record, new: Record, judgement: Judgement) -> tuple[str, ...]:
@@ -51,22 +52,27 @@ def causes(old: Record, new: Record, judgement: Judgement) -> tuple[str, ...]:
     lines: list[str] = []
     if judgement.verdict == "slower":
         growth = _growth(old, new, judgement)
-        lines += _table([_Part(k[0], g, _detail(k, changes, old, new)) for k, g in growth.items()])
-        changes = {key: text for key, text in changes.items() if key not in growth}
-    lines += (f"{name}: {text}" for (name, _), text in changes.items())
+        details = {key: changes.pop(key, []) or [_unchanged(key, old, new)] for key in growth}
+        lines += _table([_Part(key[0], growth[key], details[key]) for key in growth])
+    lines += _listed(changes)
     return (*lines, *_remarks(old, new, judgement), *_surroundings(old, new))
 
 
 def differences(old: Record, new: Record) -> tuple[str, ...]:
-    """What changed in the kernels and the counts, a line for each part."""
-    return tuple(f"{name}: {text}" for (name, _), text in _changes(old, new).items())
+    """What changed in the kernels and the counts."""
+    return tuple(_listed(_changes(old, new)))
+
+
+def _listed(changes: Mapping[Key, list[str]]) -> Iterator[str]:
+    return (f"{name}: {line}" for (name, _), lines in changes.items() for line in lines)
 
 
 def _table(parts: list[_Part]) -> Iterator[str]:
-    times = [("+" if part.growth >= 0 else "") + format_duration(part.growth) for part in parts]
     width = max((len(part.name) for part in parts), default=0)
-    for part, time in zip(parts, times, strict=True):
-        yield f"{part.name:<{width}}  {time:>9}  {part.changes}".rstrip()
+    for part in parts:
+        time = ("+" if part.growth >= 0 else "") + format_duration(part.growth)
+        yield f"{part.name:<{width}}  {time:>9}  {part.changes[0]}".rstrip()
+        yield from (f"{'':<{width + 13}}{line}" for line in part.changes[1:])
 
 
 def _growth(old: Record, new: Record, judgement: Judgement) -> dict[Key, float]:
@@ -109,12 +115,13 @@ def _level(record: Record, metric: str) -> float | None:
     return run_level(positive) if (positive := [level for level in levels if level > 0]) else None
 
 
-def _changes(old: Record, new: Record) -> dict[Key, str]:
-    """For each part in which something countable changed, what did."""
+def _changes(old: Record, new: Record) -> dict[Key, list[str]]:
+    """For each part in which something countable changed, what did: a line for each count."""
     found: dict[Key, list[str]] = {}
     if old.launches is not None and new.launches is not None:
         for name in new.kernels | old.kernels:
-            found[name, True] = [*_kernel_changes(old.kernels.get(name), new.kernels.get(name))]
+            changes = "; ".join(_kernel_changes(old.kernels.get(name), new.kernels.get(name)))
+            found[name, True] = [changes] if changes else []
     changed = exact.changed_counts(old, new)
     for key, labels in _COUNTS_OF.items():
         found[key] = [
@@ -122,13 +129,9 @@ def _changes(old: Record, new: Record) -> dict[Key, str]:
             for name, label in labels.items()
             if name in changed
         ]
-    if found[_TRANSFERS]:
-        found[_TRANSFERS] += (f"({kinds})" for kinds in [_transfer_kinds(old, new)] if kinds)
-    return {
-        key: ("; " if key[1] else ", ").join(texts).replace(", (", " (")
-        for key, texts in found.items()
-        if texts
-    }
+    if found[_TRANSFERS] and (kinds := _transfer_kinds(old, new)):
+        found[_TRANSFERS][0] += f" ({kinds})"
+    return {key: lines for key, lines in found.items() if lines}
 
 
 def _transfer_kinds(old: Record, new: Record) -> str:
@@ -137,14 +140,15 @@ def _transfer_kinds(old: Record, new: Record) -> str:
     return ", ".join(grown) or ", ".join(new.transfers)
 
 
-def _detail(key: Key, changes: Mapping[Key, str], old: Record, new: Record) -> str:
-    if key in changes:
-        return changes[key]
+def _unchanged(key: Key, old: Record, new: Record) -> str:
+    """What can be said of a part that grew, though nothing countable changed in it."""
     name, is_kernel = key
     if is_kernel:
         known = all(name in side.kernels and side.kernels[name].code for side in (old, new))
         digests = {old.work_digest, new.work_digest}
         other_input = None not in digests and len(digests) == 2 and not _changes(old, new)
+        if known and None not in (given := {r.kernels[name].arguments for r in (old, new)}):
+            other_input |= len(given) == 2
         # A driver maps a buffer's pages when a kernel first uses them, within that kernel's time.
         before, after = (side.counts.get("allocations", 0) for side in (old, new))
         allocates = "allocations" in exact.changed_counts(old, new) and after > before
@@ -153,7 +157,7 @@ def _detail(key: Key, changes: Mapping[Key, str], old: Record, new: Record) -> s
             + "; other arguments or data" * other_input
             + f"; {before} → {after} allocations, and new memory is slow at first use" * allocates
         )
-    if not (old.counts and new.counts) or key not in _COUNTS_OF:
+    if old.counts.keys() != new.counts.keys() or not new.counts or key not in _COUNTS_OF:
         return ""
     return "same counts: look at the host's own code" if key == _HOST else "same number and size"
 
@@ -164,6 +168,15 @@ def _kernel_changes(old: KernelSummary | None, new: KernelSummary | None) -> Ite
         return
     if old.launches != new.launches:
         yield f"{old.launches} → {new.launches} launches"
+    before, after = (each.namesakes or (each,) for each in (old, new))
+    if len(before) != len(after):
+        yield f"{len(before)} → {len(after)} kernels of this name"
+    for place, pair in enumerate(zip(before, after, strict=False), 1):
+        which = f"kernel {place} of this name: " if len(after) > 1 else ""
+        yield from (which + change for change in _changed_facts(*pair))
+
+
+def _changed_facts(old: KernelFacts, new: KernelFacts) -> Iterator[str]:
     if old.code and new.code and old.code != new.code:
         yield "code changed"
     if (
@@ -188,10 +201,17 @@ def _remarks(old: Record, new: Record, judgement: Judgement) -> Iterator[str]:
     if judgement.verdict == "faster" and (fewer or (judgement.change or 0) < _TOO_GOOD):
         yield "this may be too good to be true: check that the call still does all its work"
     before, after = _level(old, "host_time"), _level(new, "host_time")
-    if judgement.metric != "host_time" and new.subject == "callable" and before and after:
+    if judgement.metric != "host_time" and not new.first_run and before and after:
         on_device = (_level(new, "device_time") or 0) - (_level(old, "device_time") or 0)
         if after - on_device > _MUCH_LONGER * before:
             yield f"host_time is much longer: {format_duration(before)} → {format_duration(after)}"
+    if new.subject == "test" and old.source != new.source:
+        why = (
+            "the test was edited"
+            if old.source
+            else "the baseline cannot tell if the test was edited"
+        )
+        yield f"host_time cannot fail it: {why}"
     before, after = old.build_time, new.build_time
     # With the same source, only the driver's cache can differ.
     is_same = old.build_digest is not None and old.build_digest == new.build_digest
@@ -205,7 +225,7 @@ def _remarks(old: Record, new: Record, judgement: Judgement) -> Iterator[str]:
 def _surroundings(old: Record, new: Record) -> Iterator[str]:
     for what, before, after in (
         ("the driver", old.device.driver, new.device.driver),
-        ("pyopencl", old.software.get("pyopencl"), new.software.get("pyopencl")),
+        *((n, old.software[n], v) for n, v in new.software.items() if n in old.software),
         ("the build options", "; ".join(old.build_options), "; ".join(new.build_options)),
         ("the capture mode", old.capture, new.capture),
         ("the recorder", old.recorder, new.recorder),

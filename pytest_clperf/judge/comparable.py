@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import ast
-
+from pytest_clperf.judge import exact
 from pytest_clperf.model.metrics import METRICS
 from pytest_clperf.model.records import Record
 
@@ -37,19 +36,20 @@ def obstacle(old: Record, new: Record, metric: str | None = None) -> str | None:
         return None
     if old.capture != new.capture:
         return f"the baseline's capture mode was {old.capture}, and this run's is {new.capture}"
-    if old.primed != new.primed:
-        return f"{'the baseline' if old.primed else 'this run'} alone was primed"
     return None
 
 
 def _differs(old: Record, new: Record, name: str) -> bool:
     if old.param_digests and new.param_digests:
         return old.param_digests.get(name) != new.param_digests.get(name)
-    try:  # 0.1.0 saved only the text, which tells for literals
-        before, after = (ast.literal_eval(str(side.params[name])) for side in (old, new))
-    except (ValueError, SyntaxError, TypeError):
-        return False
-    return bool(before != after)
+    values = {side.params[name] for side in (old, new)}  # text may hold an address or a path
+    return len(values) == 2 and not any(isinstance(value, str) for value in values)
+
+
+def same_clock(old: Record, new: Record) -> bool:
+    """Whether both have a `device_time`, and it means the same."""
+    both = old.headline == new.headline == "device_time"
+    return both and not obstacle(old, new, "device_time")
 
 
 def same_kernels(old: Record, new: Record) -> bool | None:
@@ -64,6 +64,14 @@ def same_kernels(old: Record, new: Record) -> bool | None:
         each[0] for each in (*before.values(), *after.values())
     )
     return before == after if known else None
+
+
+def same_commands(old: Record, new: Record) -> bool:
+    """Whether one driver got the same kernels, arguments and counts. The data may differ."""
+    before, after = ({name: k.arguments for name, k in r.kernels.items()} for r in (old, new))
+    same = before == after and None not in after.values() and old.transfers == new.transfers
+    same = same and old.device.driver == new.device.driver and not exact.changed_counts(old, new)
+    return same and bool(same_kernels(old, new))
 
 
 def same_work(old: Record, new: Record) -> bool:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from pytest_clperf.judge.reasons import reason
 from pytest_clperf.model.metrics import COUNTS
-from pytest_clperf.model.records import Judgement, Record, VerdictName
+from pytest_clperf.model.records import Judgement, Record
 from pytest_clperf.model.units import format_metric, format_percent
 
 Range = tuple[float, float, float]
@@ -14,7 +15,7 @@ def exact_range(record: Record, metric: str) -> Range | None:
     """None for a number that is measured with noise."""
     counter = record.counters.get(metric)
     if counter is None:
-        return record.count_range(metric) if metric in COUNTS else None
+        return record.count_range(metric)
     levels = {level for each in record.processes for level in each.levels.get(metric, ())}
     constant = counter.min == counter.max and len(levels) <= 1
     return (counter.min,) * 3 if constant else None
@@ -24,24 +25,24 @@ def compare_ranges(metric: str, old: Range, new: Range, limit: float) -> Judgeme
     """A rise from 0 is past any limit. Ranges that overlap decide nothing."""
     (old_least, before, old_most), (least, after, most) = old, new
     allowed = old_most + abs(old_most) * limit * (1 + 1e-9)  # exactly the limit is within it
-    what = f"the {format_percent(limit)} limit"
-    verdict: VerdictName
-    if least > allowed or (old_least == old_most and after > allowed):
-        verdict, reason = "slower", f"past {what}"
-    elif most > allowed:
-        verdict, reason = "inconclusive", f"only some calls are past {what}"
+    if most > allowed:
+        code = "past-limit" if least > allowed else "varies"
     elif most < old_least - abs(old_least) * limit and metric not in COUNTS:
-        verdict, reason = "faster", f"the fall is past {what}: refresh the baseline"
+        code = "speed-up"
     else:
-        verdict, reason = "ok", f"within {what}"
-    reason = f"{metric} went from {describe(metric, old)} to {describe(metric, new)}: {reason}"
+        code, before = "within-limit", min(max(after, before), old_most)
     change = after / before - 1 if before > 0 else None
-    return Judgement(verdict, reason, metric, change, change, change, before, after, limit)
+    varies = old_least < old_most or least < most
+    evidence = f"{describe(metric, old)} → {describe(metric, new)}" if varies else ""
+    numbers = change, change, change, before, after, limit
+    found = Judgement("ok", "", metric, *numbers, evidence=evidence)
+    return reason(code, limit=format_percent(limit)).overrule(found)
 
 
 def describe(metric: str, values: Range) -> str:
-    least, usual, most = (format_metric(metric, value) for value in values)
-    return usual if values[0] == values[2] else f"{usual} (varies from {least} to {most})"
+    """`4`, or `4–5` for a number that varies."""
+    least, _, most = (format_metric(metric, value) for value in values)
+    return least if least == most else f"{least}–{most}"
 
 
 def changed_counts(old: Record, new: Record) -> dict[str, tuple[Range, Range]]:

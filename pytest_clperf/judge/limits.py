@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pytest_clperf.config.settings import Limit
-from pytest_clperf.judge.verdict import NOISE_AT_MOST
+from pytest_clperf.judge.verdict import lasting_noise
 from pytest_clperf.model.metrics import METRICS, MetricInfo
 from pytest_clperf.model.records import Check, Record
 from pytest_clperf.model.units import format_count, format_metric, format_tally
@@ -34,7 +34,11 @@ def check(limit: Limit, record: Record) -> Check:
         return Check(limit.name, "inconclusive", f"{message}, but the GPU was throttled")
     # A CPU runtime's threads can share one core for most of a process, and in most processes.
     doubtful = of_the_work and record.device.kind == "cpu" and limit.stat == "median"
-    if doubtful and miss < NOISE_AT_MOST and not check(replace(limit, stat="min"), record).miss:
+    if (
+        doubtful
+        and miss < lasting_noise(True)
+        and not check(replace(limit, stat="min"), record).miss
+    ):
         message += ", but the quickest call is within it, and a CPU's cores are shared"
         return Check(limit.name, "inconclusive", message)
     return Check(limit.name, "broken", message, miss)
@@ -44,9 +48,10 @@ def needs_confirming(first: Check) -> bool:
     return first.state == "broken" and first.miss is not None
 
 
-def is_near_miss(check: Check) -> bool:
+def is_near_miss(check: Check, record: Record) -> bool:
     """Whether noise that lasts for several processes could have broken the limit by this much."""
-    return needs_confirming(check) and 1 <= (check.miss or 0) < NOISE_AT_MOST
+    on_cpu = record.device.kind == "cpu" or check.keyword != "max_device_time"
+    return needs_confirming(check) and 1 <= (check.miss or 0) < lasting_noise(on_cpu)
 
 
 def confirm(first: Check, again: Sequence[Check]) -> Check:

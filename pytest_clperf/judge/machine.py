@@ -25,17 +25,17 @@ class MachineChange:
     greatest: float
 
     @property
-    def excuse(self) -> float:
+    def max_slowdown(self) -> float:
         """What is taken off a slowdown before it is called `slower`."""
         return max(self.greatest - _SLIGHT, 0)
 
     @property
-    def credit(self) -> float:
+    def likely_slowdown(self) -> float:
         """What may be taken off it on the way to `ok`."""
         return min(max(self.expected - _SLIGHT, 0), _MOST_CREDIT)
 
     @property
-    def head_start(self) -> float:
+    def speedup(self) -> float:
         """What a faster machine may be hiding."""
         return max(-self.expected - _SLIGHT, 0)
 
@@ -61,6 +61,8 @@ def machine_change(
         logs = _logs(old, "compute") or [0]
         lost_before = max(sum(logs) / len(logs) - estimators.lower_quartile(logs)[0], 0)
         greatest += lost_before + (_LOST_CORES - 1) * max(compute + lost_before, 0)
+        # Work on the host runs for longer than a reference does, so it meets more of the load.
+        greatest = max(greatest, *(math.log(each.load) for each in new))
     return MachineChange(mixed(weight), greatest)
 
 

@@ -17,6 +17,7 @@ STATUSES = (
     "inconclusive",
     "incomparable",
     "new",
+    "skipped",
     "accepted",
     "faster",
     "ok",
@@ -25,6 +26,7 @@ STATUSES = (
 """Worst first."""
 
 _UNDECIDED = ("new", "incomparable", "inconclusive")
+_BROKEN = ("fails-there", "fails-again", "shared-code")
 _ENDINGS = {
     "killed": "the run was killed before it finished, so tests are missing",
     "interrupted": "the run was interrupted, so tests are missing",
@@ -40,6 +42,8 @@ class Outcome:
     """What fails the run, other than its measurements."""
     notes: tuple[str, ...] = ()
     strict: bool = False
+    warnings: tuple[str, ...] = ()
+    """What the reader must know before any verdict."""
 
     @property
     def passed(self) -> bool:
@@ -57,9 +61,16 @@ class Outcome:
 
 
 def outcome_of(
-    run: Run, strict: bool = False, problems: Sequence[str] = (), notes: Sequence[str] = ()
+    run: Run,
+    strict: bool = False,
+    problems: Sequence[str] = (),
+    notes: Sequence[str] = (),
+    warnings: Sequence[str] = (),
 ) -> Outcome:
+    """The `warnings` fail a strict run."""
     found = [_ENDINGS[run.ending]] if run.ending in _ENDINGS else []
+    if strict:
+        found, warnings = [*found, *(f"{each} (--cl-strict)" for each in warnings)], ()
     if run.unmeasured:
         tests = some_of(run.unmeasured, 20)
         found.append(f"failed before measuring, so nothing was checked: {tests}")
@@ -70,11 +81,13 @@ def outcome_of(
         if status_of(record) == "accepted":
             accepted.setdefault(record.accepted_by or "--cl-accept", []).append(record.label)
     listed = (f"accepted by {by}: {some_of(labels, 20)}" for by, labels in accepted.items())
-    return Outcome(run, (*found, *problems), (*listed, *notes), strict)
+    return Outcome(run, (*found, *problems), (*listed, *notes), strict, tuple(warnings))
 
 
 def status_of(record: Record) -> str:
     """The one word for a measurement, in every table."""
+    if record.outcome == "skipped":  # as an expected failure is reported
+        return "skipped"
     if record.verdict == "slower" and not record.accepted:
         return "slower"
     if any(check.fails for check in record.checks):
@@ -97,7 +110,7 @@ def verdict_fails(record: Record, strict: bool) -> bool:
 
 
 def fails(record: Record, strict: bool) -> bool:
-    if record.outcome == "skipped":  # as an expected failure is reported
+    if record.outcome == "skipped":
         return False
     broken = bool(failing_checks(record, strict))
     return broken or verdict_fails(record, strict) or _failed_by_itself(record)
@@ -107,16 +120,26 @@ def _failed_by_itself(record: Record) -> bool:
     return record.outcome == "failed" and not record.failed_by_limit
 
 
-def compared_nothing(records: Sequence[Record]) -> str | None:
-    """Why a comparison that was asked for has checked nothing, if it has."""
+def compared_nothing(records: Sequence[Record], may_all_be_new: bool) -> str | None:
+    """Why a comparison that was asked for has checked nothing, if that is to fail the run.
+
+    A change may add measurements. Where all are new and others have gone, it has lost the gate.
+    """
     verdicts = {record.verdict for record in records}
     if not records:
         return "no measurement was made"
+    is_excused = all(record.accepted for record in records)
+    if is_excused or (may_all_be_new and verdicts - {None} == {"new"}):
+        return None
     if verdicts == {None}:
         return "no measurement has anything that max_regression watches"
     if verdicts <= {None, "new", "incomparable"}:
         return "every measurement is " + " or ".join(sorted(filter(None, verdicts)))
     return None
+
+
+def is_set_up_broken(records: Sequence[Record]) -> bool:
+    return any(record.comparison and record.comparison.code in _BROKEN for record in records)
 
 
 def may_be_last(outcome: str, verdict: str | None, accepted: bool) -> bool:

@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_clperf.judge import cpu_time
+from pytest_clperf.judge.reasons import Reason, reason
 from pytest_clperf.judge.verdict import Estimate, Question, decide
-from pytest_clperf.model.records import Judgement, VerdictName
+from pytest_clperf.model.records import Check, Judgement, ProcessResult
 from pytest_clperf.model.units import format_tally
 from pytest_clperf.stats import estimators, intervals
 
@@ -22,6 +23,8 @@ _SUITE_TAIL = 0.005
 """The chance, at one look, that any unchanged measurement of a suite is taken to have changed."""
 _CPU_SCATTER, _GPU_SCATTER = 0.025, 0.002
 """Pairs are taken to differ by at least this much, however well a few of them happen to agree."""
+_PAIRS_TO_OVERRULE_CPU_TIME = 10
+"""A process can keep two threads on one core throughout, but not on one side of this many pairs."""
 _RATIO_TAIL = 0.002
 """Each end of `compare()`'s 99% interval. The rest allows for stopping at one of several looks."""
 
@@ -54,16 +57,50 @@ def pair_of(old: Blocks, new: Blocks) -> Pair | None:
     )
 
 
-def compare_pairs(pairs_by_metric: Mapping[str, Sequence[Pair]], question: Question) -> Judgement:
-    pairs = pairs_by_metric[question.metric]
+def unpaired(old: ProcessResult, new: ProcessResult) -> dict[str, Pair]:
+    """By metric, for two processes that did not take turns."""
+    both = old.levels.keys() & new.levels.keys()
+    found = {metric: pair_of([old.levels[metric]], [new.levels[metric]]) for metric in both}
+    return {metric: pair for metric, pair in found.items() if pair}
+
+
+def compare_pairs(played: Sequence[Mapping[str, Pair]], question: Question) -> Judgement | None:
+    looked_at = played[: max((n for n in LOOKS if n <= len(played)), default=len(played))]
+    pairs, host, cpu = (
+        [each[name] for each in looked_at if name in each]
+        for name in (question.metric, "host_time", cpu_time.CPU_TIME)
+    )
+    if not pairs:
+        return None
     evidence = f"{format_tally(len(pairs), 'pair')} of processes, in turns"
     old = estimators.median([pair.old for pair in pairs])
+    has_two_clocks = len(pairs) == len(host) == len(cpu)
+    has_two_clocks = has_two_clocks and cpu_time.applies(question, _share(pairs, host))
     found = _judge(pairs, question, old, evidence)
-    host, cpu = (pairs_by_metric.get(name, ()) for name in ("host_time", cpu_time.CPU_TIME))
-    if len(pairs) == len(host) == len(cpu) and cpu_time.applies(question, _share(pairs, host)):
-        by_cpu_time = _judge(cpu, question, old, evidence + cpu_time.EVIDENCE)
-        return cpu_time.reconcile(found, by_cpu_time, question, found.change or 0)
-    return found
+    if found.verdict == "inconclusive" and _agree(pairs, cpu if has_two_clocks else (), question):
+        early = decide(Estimate.point(_change(pairs)), question, old, "")
+        code = "identical-work" if question.identical else "same-commands"
+        return early if early.code == "timer-noise" else reason(code).overrule(early)
+    if not has_two_clocks or (
+        found.verdict == "slower" and len(pairs) >= _PAIRS_TO_OVERRULE_CPU_TIME
+    ):
+        return found
+    by_cpu_time = _judge(cpu, question, old, evidence + cpu_time.EVIDENCE)
+    return cpu_time.reconcile(found, by_cpu_time, question, _change(pairs) <= question.bound(old))
+
+
+def _change(pairs: Sequence[Pair]) -> float:
+    return estimators.median([pair.change for pair in pairs])
+
+
+def _agree(pairs: Sequence[Pair], cpu: Sequence[Pair], question: Question) -> bool:
+    """Whether the work looks unchanged, and the readings bear that out."""
+    bound = question.bound(estimators.median([pair.old for pair in pairs]))
+    if max(abs(_change(pairs)), min(pair.typical for pair in pairs)) > bound:
+        return False
+    # Without a digest of the data, a disturbed reading on the other side could hide a slowdown.
+    is_close = abs(_change(cpu or pairs)) <= bound / 2
+    return question.identical or (question.same_commands and is_close)
 
 
 def _share(pairs: Sequence[Pair], host: Sequence[Pair]) -> float:
@@ -75,16 +112,19 @@ def _share(pairs: Sequence[Pair], host: Sequence[Pair]) -> float:
 
 
 def _judge(pairs: Sequence[Pair], question: Question, old: float, evidence: str) -> Judgement:
-    change = estimators.median([pair.change for pair in pairs])
+    change = _change(pairs)
     if len(pairs) < LOOKS[0]:
-        found = decide(Estimate(change, change, change, False), question, old, evidence)
-        reason = f"only {evidence}, and a verdict takes {LOOKS[0]}"
-        return replace(found, verdict="inconclusive", reason=reason, low=None, high=None)
+        found = replace(
+            decide(Estimate.point(change), question, old, evidence), low=None, high=None
+        )
+        return reason("too-few-processes", needed=f"{LOOKS[0]} pairs").overrule(found)
     found = decide(_estimate(pairs, change, question), question, old, evidence)
-    if found.verdict in ("ok", "faster") and min(p.typical for p in pairs) > question.bound(old):
-        reason = f"the quickest calls are no slower, but the mean call is ({evidence})"
-        return replace(found, verdict="inconclusive", reason=reason)
-    return found
+    is_uneven = min(pair.typical for pair in pairs) > question.bound(old)
+    return (
+        reason("uneven").overrule(found)
+        if is_uneven and found.verdict in ("ok", "faster")
+        else found
+    )
 
 
 def _estimate(pairs: Sequence[Pair], change: float, question: Question) -> Estimate:
@@ -107,7 +147,7 @@ def compare_blocks(
     change, low, high = intervals.batch_medians(ratios, _RATIO_TAIL)
     found = decide(
         Estimate(change, low, high, has_changed=True),
-        Question(metric=metric, limit=limit),
+        Question(metric=metric, limit=limit if max_ratio is None else max_ratio - 1),
         estimators.median([estimators.median(a) for a, _ in rounds]),
         format_tally(len(ratios), "turn"),
     )
@@ -115,14 +155,16 @@ def compare_blocks(
     if math.isfinite(high):
         figures += f" ({math.exp(low):.3g} to {1 + (found.high or 0):.3g})"
     if max_ratio is None:
-        return replace(
-            found, reason=f"{figures}: {found.reason.replace(': refresh the baseline', '')}"
-        )
-    verdict: VerdictName
+        return replace(found, reason=f"{figures}: {found.reason} ({found.evidence})")
     if low > math.log(max_ratio) or high <= math.log(max_ratio):
-        verdict = "slower" if low > math.log(max_ratio) else "ok"
-        reason = f"{figures}; the limit is {max_ratio:g}"
-    else:
-        why = "too noisy" if math.isfinite(high) else "too few rounds"
-        verdict, reason = "inconclusive", f"{figures}: {why} to hold against {max_ratio:g}"
-    return replace(found, verdict=verdict, reason=reason, limit=max_ratio - 1)
+        code = "past-limit" if low > math.log(max_ratio) else "within-limit"
+        return Reason(code, f"{figures}; the limit is {max_ratio:g}").overrule(found)
+    why = "too noisy" if math.isfinite(high) else "too few rounds"
+    return Reason("noisy", f"{figures}: {why} to hold against {max_ratio:g}").overrule(found)
+
+
+def ratio_check(found: Judgement) -> Check:
+    message = f"max_ratio: {found.reason}"
+    if found.verdict == "slower":  # taking turns has already allowed for a slow machine
+        return Check("max_ratio", "broken", message, miss=0.0)
+    return Check("max_ratio", "held" if found.verdict == "ok" else "inconclusive", message)

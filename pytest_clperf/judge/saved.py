@@ -13,8 +13,9 @@ from statistics import NormalDist
 
 from pytest_clperf.judge import cpu_time
 from pytest_clperf.judge.machine import MachineChange, machine_change
-from pytest_clperf.judge.verdict import NOISE_AT_MOST, Estimate, Question, decide
-from pytest_clperf.model.records import Judgement, ProcessResult
+from pytest_clperf.judge.reasons import reason
+from pytest_clperf.judge.verdict import Estimate, Question, decide, lasting_noise
+from pytest_clperf.model.records import Judgement, ProcessResult, Record
 from pytest_clperf.model.units import format_change, format_tally
 from pytest_clperf.stats import estimators
 
@@ -25,34 +26,73 @@ _LEAST_NOISE, _SAVED_ERROR = 0.002, 0.01
 _OK_ERRORS = 0.15
 """`ok` needs this many standard errors to spare, and `slower` one."""
 _SUITE_TAIL = 0.02
+_SAME_CLOCK = 0.02
 
 
-def compare_processes(old: Processes, new: Processes, question: Question) -> Judgement:
+def compare_records(old: Record, new: Record, final: bool, question: Question) -> Judgement | None:
+    """`final`: no more processes can be had."""
+    before, after = (usable(side.processes, question.metric) for side in (old, new))
+    if not before or not after:
+        return None
+    # A card that is always at its power cap is as comparable as one that never is.
+    shift = new.throttling if after[0].throttled else 1
+    shift /= old.throttling if before[0].throttled else 1
+    if abs(shift - 1) < _SAME_CLOCK:
+        return compare_processes(before, after, question, final)
+    widened = (1 + question.limit) * max(shift, 1) - 1
+    found = compare_processes(before, after, replace(question, limit=widened), final)
+    if found.verdict == "slower":
+        return replace(found, evidence=f"{found.evidence}; the limit allows for throttling")
+    when = "now" if shift > 1 else "when the baseline was saved"
+    return reason("throttled", when=when).overrule(found)
+
+
+def usable(processes: Processes, metric: str) -> list[ProcessResult]:
+    """Those with a level above zero; of them, only the unthrottled if there are any."""
+    positive = [each for each in processes if each.quiet(metric) > 0]
+    return [each for each in positive if not each.throttled] or positive
+
+
+def compare_processes(
+    old: Processes, new: Processes, question: Question, final: bool = False
+) -> Judgement:
     """Every process must hold the metric, above zero."""
-    found = _judge(old, new, question, question.metric)
-    if all(cpu_time.applies(question, _share(side, question.metric)) for side in (old, new)):
-        by_cpu_time = _judge(old, new, question, cpu_time.CPU_TIME)
-        rise = _quartile(new, question.metric)[1] - _quartile(old, question.metric)[0]
-        return cpu_time.reconcile(found, by_cpu_time, question, math.expm1(rise))
-    return found
+    metric = question.metric
+    found = _judge(old, new, question, metric, final)
+    level = run_level([each.quiet(metric) for each in old])
+    best = math.log(min(each.quiet(metric) for each in new) / level)
+    holds = best <= question.bound(level)
+    if all(cpu_time.applies(question, _share(side, metric)) for side in (old, new)):
+        by_cpu_time = _judge(old, new, question, cpu_time.CPU_TIME, final)
+        found = cpu_time.reconcile(found, by_cpu_time, question, holds)
+    if not question.identical or found.code == "uneven":
+        return found
+    if not holds and found.verdict != "ok":
+        return reason("identical-but-slow").overrule(found)
+    if found.verdict != "ok":
+        found = decide(Estimate.point(best), question, level, found.evidence)
+    return found if found.code == "timer-noise" else reason("identical-work").overrule(found)
 
 
 def _share(side: Processes, metric: str) -> float:
-    """The metric's share of the host's time. 0 without CPU times, as in runs saved by 0.1.0."""
+    """The metric's share of the host's time. 0 without the references' CPU times."""
     if all(each.quiet(cpu_time.CPU_TIME) > 0 and "compute_cpu" in each.references for each in side):
         return max(each.quiet(metric) / each.quiet("host_time") for each in side)
     return 0
 
 
-def _judge(old: Processes, new: Processes, question: Question, clock: str) -> Judgement:
+def _judge(
+    old: Processes, new: Processes, question: Question, clock: str, final: bool
+) -> Judgement:
     """The verdict on `question.metric`, with its change read from the metric `clock`."""
     (old_level, old_next), (new_level, new_next) = _quartile(old, clock), _quartile(new, clock)
     noise = _noise(old, clock)
     error = noise * math.sqrt(1 / len(old) + 1 / len(new))
     by_cpu_time = clock != question.metric
     machine = machine_change(old, new, noise, question.on_cpu, by_cpu_time)
-    least, most = new_level - old_next - machine.excuse, new_next - old_level + machine.head_start
-    needed = _processes_to_fail(least - error, question.final)
+    least = new_level - old_next - machine.max_slowdown
+    most = new_next - old_level + machine.speedup
+    needed = _processes_to_fail(least - error > math.log(lasting_noise(question.on_cpu)), final)
     proof = _suite_errors(question.suite) * error
     estimate = Estimate(
         change=new_level - old_level,
@@ -63,18 +103,16 @@ def _judge(old: Processes, new: Processes, question: Question, clock: str) -> Ju
     level = run_level([each.quiet(question.metric) for each in old])
     evidence = _evidence(old, new, machine, by_cpu_time)
     found = decide(estimate, question, level, evidence)
-    if found.verdict == "inconclusive" and estimate.low > question.bound(level):
-        if len(new) < needed:
-            reason = f"it looks slower, but fewer than {needed} processes saw it ({evidence})"
-            found = replace(found, reason=reason)
-    elif found.verdict == "inconclusive":
-        net = decide(estimate.less(machine.credit), question, level, f"{evidence}, allowed for")
-        found = replace(net, new=found.new) if net.verdict == "ok" else found
-    uneven = _median_change(old, new, clock) - machine.credit > question.bound(level)
-    if uneven and found.verdict in ("ok", "faster"):
-        reason = f"the quickest calls are within the limit, but the median call is not ({evidence})"
-        return replace(found, verdict="inconclusive", reason=reason)
-    return found
+    if found.code == "not-significant" and len(new) < needed:
+        found = reason("too-few-processes", needed=format_tally(needed, "process")).overrule(found)
+    elif found.code == "noisy":
+        net = estimate.less(machine.likely_slowdown)
+        allowed = decide(net, question, level, f"{evidence}, allowed for")
+        found = replace(allowed, new=found.new) if allowed.verdict == "ok" else found
+    uneven = _median_change(old, new, clock) - machine.likely_slowdown > question.bound(level)
+    return (
+        reason("uneven").overrule(found) if uneven and found.verdict in ("ok", "faster") else found
+    )
 
 
 def _quartile(side: Processes, metric: str) -> tuple[float, float]:
@@ -97,8 +135,8 @@ def _suite_errors(suite: int) -> float:
     return -NormalDist().inv_cdf(_SUITE_TAIL / max(suite, 2))
 
 
-def _processes_to_fail(low: float, final: bool) -> int:
-    if low > math.log(NOISE_AT_MOST):
+def _processes_to_fail(is_beyond_noise: bool, final: bool) -> int:
+    if is_beyond_noise:
         return 1 if final else LEAST_PROCESSES
     return LEAST_PROCESSES if final else MOST_PROCESSES
 
@@ -113,7 +151,7 @@ def _evidence(old: Processes, new: Processes, machine: MachineChange, by_cpu_tim
     evidence = f"baseline: {format_tally(len(old), 'process')}; this run: {len(new)}"
     if by_cpu_time:
         evidence += cpu_time.EVIDENCE
-    if machine.credit or machine.head_start:
+    if machine.likely_slowdown or machine.speedup:
         change = format_change(math.expm1(machine.expected))
         evidence += f"; the reference kernels changed by {change}"
     return evidence
@@ -126,8 +164,8 @@ def run_level(quiet_levels: Sequence[float]) -> float:
 
 def processes_to_save(results: Processes, metric: str) -> int:
     """How many processes a saved measurement should have in all, given those so far."""
-    usable = [each for each in results if each.quiet(metric) > 0]
-    vague = bool(usable) and _noise(usable, metric) > _SAVED_ERROR * math.sqrt(len(usable))
+    kept = usable(results, metric)
+    vague = bool(kept) and _noise(kept, metric) > _SAVED_ERROR * math.sqrt(len(kept))
     return max(LEAST_PROCESSES, min(len(results) + vague, MOST_SAVED))
 
 

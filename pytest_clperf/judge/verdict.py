@@ -5,11 +5,15 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from pytest_clperf.model.records import Judgement, VerdictName
-from pytest_clperf.model.units import format_percent
+from pytest_clperf.judge.reasons import reason
+from pytest_clperf.model.records import Judgement
+from pytest_clperf.model.units import format_duration, format_percent, format_tally
 
-NOISE_AT_MOST = 2.5
-"""The factor by which noise can slow several processes in a row."""
+
+def lasting_noise(on_cpu: bool) -> float:
+    """The factor by which noise can slow several processes in a row. Threads of a shared CPU can
+    lose half of their cores for seconds; a GPU's clock wanders by a few percent."""
+    return 2.5 if on_cpu else 1.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,11 +26,14 @@ class Question:
     """The difference, in the metric's unit, that timer noise can make by itself."""
     suite: int = 1
     """How many measurements the run compares."""
-    final: bool = False
-    """No more processes can be had."""
     on_cpu: bool = False
+    """The time passes on a CPU: it is the host's, or a CPU device's."""
     same_kernels: bool | None = None
     """Both sides ran the same code, geometry and launch counts. None if unknown."""
+    same_commands: bool = False
+    """The kernels' arguments and all counts are the same too."""
+    identical: bool = False
+    """The metric is the device's work, and the digests prove that work identical."""
 
     def bound(self, old: float) -> float:
         """The logarithm of the greatest ratio that is allowed, from a level of `old`."""
@@ -43,30 +50,32 @@ class Estimate:
     has_changed: bool
     """The evidence excludes "no change", even allowing for the size of the suite."""
 
+    @classmethod
+    def point(cls, change: float) -> Estimate:
+        return cls(change, change, change, False)
+
     def less(self, amount: float) -> Estimate:
         return Estimate(self.change - amount, self.low - amount, self.high - amount, False)
 
 
 def decide(estimate: Estimate, question: Question, old: float, evidence: str) -> Judgement:
-    metric, limit, floor = question.metric, question.limit, question.floor
     bound = question.bound(old)
-    what = f"the {format_percent(limit)} limit"
-    if floor / old > limit:
-        what += f", widened to {format_percent(floor / old)} because less is timer noise"
-    verdict: VerdictName
-    if estimate.low > bound and estimate.has_changed:
-        verdict, reason = "slower", f"the whole interval is past {what}"
-    elif estimate.high < -bound and estimate.has_changed:
-        verdict, reason = "faster", f"the speed-up is past {what}: refresh the baseline"
-    elif estimate.high <= bound:
-        verdict, reason = "ok", f"no slowdown past {what}"
-    elif estimate.low > bound:
-        verdict, reason = "inconclusive", "noise could do this to one measurement of such a suite"
-    else:
-        verdict, reason = "inconclusive", f"too noisy to tell: the interval straddles {what}"
     change, low, high = (
         math.expm1(min(each, 50)) for each in (estimate.change, estimate.low, estimate.high)
     )
-    return Judgement(
-        verdict, f"{reason} ({evidence})", metric, change, low, high, old, old * (1 + change), limit
+    if estimate.low > bound:
+        code = "past-limit" if estimate.has_changed else "not-significant"
+    elif estimate.high < -bound and estimate.has_changed:
+        code = "speed-up"
+    elif estimate.high <= bound:
+        code = "timer-noise" if change > question.limit else "within-limit"
+    else:
+        code = "noisy"
+    why = reason(
+        code,
+        limit=format_percent(question.limit),
+        floor=format_duration(question.floor),
+        measurements=format_tally(question.suite, "measurement"),
     )
+    numbers = change, low, high, old, old * (1 + change), question.limit
+    return why.overrule(Judgement("ok", "", question.metric, *numbers, evidence=evidence))

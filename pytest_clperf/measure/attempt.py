@@ -1,46 +1,51 @@
-"""What the measuring of a callable, a program and a test have in common."""
+"""One attempt at one measurement: a subject's samples, and the machine's state beside them."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Literal
+import time
+from collections.abc import Callable, Sequence
 
+from pytest_clperf.config.settings import Settings
 from pytest_clperf.measure.calibration import Calibration
-from pytest_clperf.measure.requests import MeasureRequest
+from pytest_clperf.measure.job import Job, TakeTurns
 from pytest_clperf.measure.sampler import Sampler
-from pytest_clperf.measure.timing import Timing
-from pytest_clperf.model.calls import Activity, KernelFacts
-from pytest_clperf.model.errors import MeasurementError
-from pytest_clperf.model.records import Method
-from pytest_clperf.model.units import some_of
+from pytest_clperf.measure.subject import Subject
+from pytest_clperf.model.records import Method, Name
+from pytest_clperf.opencl.clock import now
+from pytest_clperf.opencl.nvml import is_throttled
 
 __tracebackhide__ = True  # an exception in the timed callable is the user's to read
 
 BLOCK = 3
 """Timed calls in one turn."""
+_COOL_DOWN = 0.5
 
 
-class Attempt(ABC):
-    """One attempt at one measurement: a body that runs once for each sample."""
-
-    subject: Literal["callable", "program", "test"]
-    sampler: Sampler
-    method: Method
-
-    def __init__(self, calibration: Calibration, request: MeasureRequest) -> None:
-        self.calibration, self.request = calibration, request
+class Attempt:
+    def __init__(
+        self, calibration: Calibration, subject: Subject, settings: Settings, job: Job, name: Name
+    ) -> None:
+        self.calibration, self.subject, self.settings = calibration, subject, settings
+        self.job, self.name = job.of(name), name
+        self.sampler = Sampler(subject, self.job.plan(subject.plan, settings), settings.kernels)
+        if subject.method.capture == "events":
+            self.sampler.series.untimed = calibration.clock_fault
         self.references: dict[str, list[float]] = {}
         self.clocks: dict[str, int] = {}
-        self.inspected: Activity | None = None
-        self.untyped_scalars = 0
 
-    @abstractmethod
-    def timing(self) -> Timing:
-        """The samples so far. Raises `MeasurementError` if the calls did no work."""
+    def run(self, take_turns: TakeTurns | None) -> None:
+        self.warm_up()
+        if take_turns:
+            take_turns(self.name, self.block)
+        self.sampler.sample(self.read_references if self.job.with_references else None)
+        self.read_references()
 
-    @abstractmethod
-    def kernels(self) -> Mapping[str, KernelFacts]: ...
+    def warm_up(self) -> None:
+        self.sampler.warm_up()
+        self.subject.choose_method(self.sampler)
+        if self.job.with_references and not self.sampler.plan.rounds:
+            self.read_references()
+            self.sampler.block(0, rewarm=3)
 
     def block(self) -> dict[str, list[float]]:
         """One turn. Its quickest call is the one that counts, so one call warms it up."""
@@ -49,21 +54,41 @@ class Attempt(ABC):
         return self.sampler.series.columns(start)
 
     def read_references(self) -> None:
-        if self.request.with_references:
-            for name, times in self.calibration.read_references(self.method.primed).items():
+        if self.job.with_references:
+            for name, times in self.calibration.read_references(self.subject.method.primed).items():
                 self.references.setdefault(name, []).extend(times)
 
     @property
     def work_digest(self) -> str | None:
         """The inspected call speaks for all only if every sample enqueued the same commands."""
-        one = self.inspected
+        one = self.subject.inspected
         return one.inputs if one and self.sampler.series.sequences == {one.sequence} else None
 
-    def check_patterns(self) -> None:
-        """Raise unless each pattern of `kernels=` matched a kernel."""
-        series = self.sampler.series
-        if unmatched := series.unmatched_patterns:
-            seen = some_of(list(series.seen_kernels), 30) or "no kernel that could be seen"
-            raise MeasurementError(
-                f"kernels={unmatched[0]!r} matches no kernel. The {self.subject} launches {seen}."
-            )
+
+def run_attempts(
+    makers: Sequence[Callable[[Method | None], Attempt]],
+    drive: Callable[[Sequence[Attempt]], None],
+) -> Sequence[Attempt]:
+    """`drive` an attempt at each, and again if one missed work or the GPU was throttled."""
+    methods: list[Method | None] = [None] * len(makers)
+    has_cooled_down = False
+    while True:
+        attempts = [make(method) for make, method in zip(makers, methods, strict=True)]
+        calibration, plan = attempts[0].calibration, attempts[0].sampler.plan
+        # A brief one takes turns with another process, at the same clocks, or is not kept.
+        is_brief = all(not each.job.effort or each.subject.first_run for each in attempts)
+        if not is_brief:
+            calibration.wake()
+        drive(attempts)
+        calibration.last_busy = now()
+        clocks = {} if is_brief else calibration.clocks.read()
+        for each in attempts:
+            each.clocks = clocks
+        if any(better := [each.subject.better_method(each.sampler) for each in attempts]):
+            methods = [new or old for new, old in zip(better, methods, strict=True)]
+        elif is_throttled(clocks) and plan.may_start_again and not has_cooled_down:
+            has_cooled_down = True
+            calibration.watchdog.feed(_COOL_DOWN)
+            time.sleep(_COOL_DOWN)
+        else:
+            return attempts

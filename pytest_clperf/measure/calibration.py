@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -50,7 +49,7 @@ class Calibration:
         self.probes = Probes(queue, info.kind)
         self.last_busy = -math.inf
         self.peaks: dict[str, float | str] = {}
-        self._primed_floor: tuple[float, Timing] | None = None
+        self._floors: dict[bool, tuple[float, Timing]] = {}
 
     def recorder(self) -> RecorderName:
         """It can change during a run, when a library brings another OpenCL loader."""
@@ -94,23 +93,15 @@ class Calibration:
         return self._attempt(lambda: self._run(launch, plan, primer))
 
     def floor_timing(self, primed: bool) -> Timing | str:
-        """A primed one changes only with the device's clock, so it is kept for a second."""
-        if primed and self._primed_floor and now() - self._primed_floor[0] < _IDLE:
-            return self._primed_floor[1]
+        """It drifts, and follows the device's other users, so it is kept for a second at most."""
+        if primed in self._floors and now() - self._floors[primed][0] < _IDLE:
+            return self._floors[primed][1]
         sampler = self.floor(primed and not self.clock_fault and not isinstance(self._busy, str))
         if isinstance(sampler, str):
             return sampler
         sampler.series.untimed = self.clock_fault
-        timing = sampler.series.finish(first_call=sampler.first_call)
-        timing = replace(timing, recorder=self.recorder(), primed=sampler.primed)
-        if sampler.primed:
-            self._primed_floor = now(), timing
-        return timing
-
-    @cached_property
-    def usual_floor(self) -> Timing | str:
-        """For whole tests, which are many, and too long for its drift to matter."""
-        return self.floor_timing(primed=False)
+        self._floors[primed] = now(), sampler.timing()
+        return self._floors[primed][1]
 
     def primer(self, enqueue_time: float) -> Launch | str:
         """Starts a busy kernel that outlasts a call's enqueueing; or why there is none."""
@@ -221,10 +212,9 @@ class Calibration:
         if not self._has_profiling:
             recorder = HostRecorder(recorder, _NO_PROFILING)
         device = self.queue.device
-        caller = Caller(launch, device, recorder, self.watchdog, _EXTRA_TIMEOUT, primer=primer)
+        caller = Caller(launch, device, recorder, self.watchdog)
+        caller.extra_timeout, caller.primer = _EXTRA_TIMEOUT, primer
         sampler = Sampler(caller, plan)
-        sampler.primed = primer is not None
-        with recorder:
-            sampler.warm_up()
-            sampler.sample()
+        sampler.warm_up()
+        sampler.sample()
         return sampler

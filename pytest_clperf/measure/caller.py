@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import inspect
-import math
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pyopencl as cl
 
 from pytest_clperf.capture.intercept import untyped_scalars
 from pytest_clperf.capture.recorder import Recorder
-from pytest_clperf.model.calls import Activity, Call, Capture
+from pytest_clperf.measure.subject import Subject, read_counters
+from pytest_clperf.model.calls import Call, KernelFacts
 from pytest_clperf.model.errors import HangError, MeasurementError
+from pytest_clperf.model.records import Method
 from pytest_clperf.model.units import format_duration
 from pytest_clperf.opencl.clock import cpu_ns, now_ns
 from pytest_clperf.opencl.errors import explain
@@ -35,36 +34,34 @@ def is_stuck(device: cl.Device | None = None) -> bool:
     return any(not each.recorder.is_done() for each in on_it)
 
 
-@dataclass
-class Caller:
-    """The `Subject` that a real device is. Calls are seen only inside `with caller.recorder:`."""
+class Caller(Subject):
+    """A function that enqueues work, and the recorder that sees the work."""
 
-    fn: Step
-    device: cl.Device
-    recorder: Recorder
-    watchdog: Watchdog
-    extra_timeout: float = 0
+    extra_timeout = 0.0
     """Seconds on top of the timeout, for the plugin's own kernels."""
     before: tuple[Step, ...] = ()
     """Run and waited for before each call."""
-    counters: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
+    counters: Mapping[str, Callable[[], Any]] = {}
     primer: Step | None = None
-    digest_inputs: bool = False
+    digest_inputs = False
     """Digest the inputs of the second call."""
-
-    result: object = None
-    inspected: Activity | None = None
-    untyped_scalars: int = 0
     never_ran: str | None = None
     """The kind of object that the callable returned in place of running its body."""
-    _calls: int = 0
-    _pending: list[tuple[int, int, int, int, dict[str, float], int] | None] = field(
-        default_factory=list
-    )
+
+    def __init__(self, fn: Step, device: cl.Device, recorder: Recorder, watchdog: Watchdog) -> None:
+        self.fn, self.device, self.recorder, self.watchdog = fn, device, recorder, watchdog
+        self._calls = 0
+        self._pending: list[tuple[int, int, int, int, dict[str, float], int] | None] = []
 
     @property
-    def capture(self) -> Capture:
-        return self.recorder.capture
+    def method(self) -> Method:
+        return Method(self.recorder.name, self.recorder.capture, self.primer is not None)
+
+    def watching(self) -> Recorder:
+        return self.recorder
+
+    def kernels(self) -> Mapping[str, KernelFacts]:
+        return self.recorder.kernels()
 
     def drain(self) -> None:
         """Wait for whatever the test left in the queue."""
@@ -99,8 +96,7 @@ class Caller:
             took = format_duration((done - begin) / 1e9)
             raise MeasurementError(f"a call took {took}, {self._past_timeout()}")
         if sample and self.counters:
-            readings = ((name, _as_number(name, read())) for name, read in self.counters.items())
-            self._untimed(lambda: values.update(readings), poll=False)
+            self._untimed(lambda: values.update(read_counters(self.counters)), poll=False)
 
     def read(self) -> list[Call]:
         pending, self._pending = self._pending, []
@@ -152,16 +148,3 @@ class Caller:
             f"past --cl-timeout={self.watchdog.timeout:g}s. Look for an endless loop in the "
             "kernel, or raise the timeout."
         )
-
-
-def _as_number(name: str, value: Any) -> float:
-    """A counter's reading: a number, or an array that holds one."""
-    try:
-        number = float(np.asarray(value).item()) if not isinstance(value, str) else math.nan
-    except (TypeError, ValueError):
-        number = math.nan
-    if not math.isfinite(number):
-        raise MeasurementError(
-            f"the counter {name!r} gave {repr(value)[:60]}: it must return one finite number."
-        )
-    return number

@@ -13,11 +13,13 @@ from pytest_clperf.measure.attempt import Attempt
 from pytest_clperf.measure.timing import Timing
 from pytest_clperf.model.calls import KernelFacts
 from pytest_clperf.model.metrics import RATES
-from pytest_clperf.model.units import format_change, format_rate
+from pytest_clperf.model.units import format_change, format_duration, format_rate
 from pytest_clperf.opencl.nvml import is_throttled
 
 SHARES = {"bytes": "bandwidth_share", "flops": "flop_share"}
 _FAR_ABOVE_PEAK = 1.3
+_INFLATED = 1.5
+"""A CPU device works on this process's threads, so its time is no more than their CPU time."""
 _DRIFT_BLOCKS, _MOST_INVERSIONS, _LEAST_DRIFT = 8, 2, 0.05
 _SUSPECTS = {
     "bytes": 'the data sat in a cache (try cache="cold"), or bytes= is wrong',
@@ -25,22 +27,22 @@ _SUSPECTS = {
 }
 
 
-def complete(attempt: Attempt, timing: Timing, floor: Timing | str) -> Timing:
+def complete(attempt: Attempt, timing: Timing, floor: Timing | str) -> None:
     """`floor` is an empty kernel's timing, taken the same way, or why there is none."""
-    described = cache(attempt.kernels)
+    described = cache(attempt.subject.kernels)
 
     def facts(name: str) -> KernelFacts:
         return described().get(name, KernelFacts())
 
     timing.warnings.extend(_warnings(attempt, timing))
     derived: dict[str, Any] = {"net_device_time": _net_device_time(timing, floor)}
-    for work, amount in attempt.request.settings.work.items():
+    for work, amount in attempt.settings.work.items():
         row = RATES[work]
         if timing.device_time is None:
             derived[row.name] = timing.absent["device_time"]
             continue
         rate = derived[row.name] = amount / timing.device_time.median
-        if work in SHARES and not attempt.request.once:
+        if work in SHARES and not attempt.job.once:
             peak = attempt.calibration.peak(work)
             derived[SHARES[work]] = peak if isinstance(peak, str) else rate / peak
             if not isinstance(peak, str) and rate > _FAR_ABOVE_PEAK * peak:
@@ -48,15 +50,13 @@ def complete(attempt: Attempt, timing: Timing, floor: Timing | str) -> Timing:
                 timing.warnings.append(
                     f"{ours} is far above the device's measured peak of {best}: {_SUSPECTS[work]}"
                 )
-    timing.absent.update({name: why for name, why in derived.items() if isinstance(why, str)})
-    return replace(
-        timing,
-        name=attempt.request.settings.name,
-        recorder=attempt.method.recorder,
-        primed=attempt.method.primed,
-        kernels={n: replace(k, describe=partial(facts, n)) for n, k in timing.kernels.items()},
-        **{name: value for name, value in derived.items() if not isinstance(value, str)},
-    )
+    for name, value in derived.items():
+        if isinstance(value, str):
+            timing.absent[name] = value
+        else:
+            setattr(timing, name, value)
+    timing.name = attempt.settings.name
+    timing.kernels = {n: replace(k, describe=partial(facts, n)) for n, k in timing.kernels.items()}
 
 
 def _net_device_time(timing: Timing, floor: Timing | str) -> float | str:
@@ -76,9 +76,21 @@ def _warnings(attempt: Attempt, timing: Timing) -> Iterator[str]:
     if is_throttled(attempt.clocks):
         now, top = attempt.clocks["sm_mhz"], attempt.clocks["max_sm_mhz"]
         yield f"the GPU was throttled, to {now} of {top} MHz"
-    if timing.device_time is None and attempt.request.settings.capture != "host":
+    if timing.device_time is None and attempt.settings.capture != "host":
         yield f"host times only: {timing.absent['device_time']}"
-    if attempt.subject != "callable":
+    device, cpu = (
+        each.median if each else 0 for each in (timing.device_time, timing.host_cpu_time)
+    )
+    if (
+        attempt.calibration.info.kind == "cpu"
+        and timing.capture == "events"
+        and 0 < _INFLATED * cpu < device
+    ):
+        yield (
+            f"load has inflated the times: the device took {format_duration(device)} "
+            f"for {format_duration(cpu)} of CPU time"
+        )
+    if attempt.subject.kind != "callable":
         return
     if varying := [
         f"{name} {exact.describe(name, (least, timing.counts[name], most))}"
@@ -86,7 +98,7 @@ def _warnings(attempt: Attempt, timing: Timing) -> Iterator[str]:
     ]:
         yield f"counts vary between calls: {', '.join(varying)}"
     commands = sum(n for name, n in timing.transfers.items() if "unmap" not in name)
-    if timing.counts.get("transfers", 0) > commands and not attempt.request.settings.kernels:
+    if timing.counts.get("transfers", 0) > commands and not attempt.settings.kernels:
         yield (
             "an upload through COPY_HOST_PTR is no command: it is in the counts and host_time, "
             "but not in transfer_time"
@@ -96,14 +108,6 @@ def _warnings(attempt: Attempt, timing: Timing) -> Iterator[str]:
             f"the times drifted by {format_change(drift)} while they were sampled. If the call "
             "needs longer to settle, raise warmup="
         )
-    explained = timing.counts.get("builds") or timing.counts.get("allocations")
-    if attempt.method.recorder == "pyopencl" and timing.launch_overhead and not explained:
-        device, enqueue = (m.median if m else 0 for m in (timing.device_time, timing.enqueue_time))
-        if enqueue - device > max(device, 500e-6 + 200e-6 * (timing.launches or 0)):
-            yield (
-                "most of the call passes on the host, with no captured command running. If a "
-                'native library works and waits in that time, use capture="bracket"'
-            )
 
 
 def _drift(times: Sequence[float]) -> float | None:

@@ -6,7 +6,7 @@ import random
 
 from pytest_clperf.judge.paired import compare_blocks
 from pytest_clperf.measure.attempt import BLOCK, Attempt
-from pytest_clperf.model.records import Check, Judgement
+from pytest_clperf.model.records import Judgement
 from pytest_clperf.opencl.clock import now
 
 __tracebackhide__ = True  # an exception in the timed callable is the user's to read
@@ -19,9 +19,9 @@ def alternate(
     candidate: Attempt, reference: Attempt, max_ratio: float | None, limit: float
 ) -> None:
     """Take turns in random order until the ratio is known well enough, or time is up."""
-    attempts, rounds = [candidate, reference], candidate.request.plan.rounds
+    attempts, rounds = [candidate, reference], candidate.sampler.plan.rounds
     shuffle, began, turns, look = random.SystemRandom().shuffle, now(), 0, _FIRST_LOOK
-    while not any(each.sampler.sees_nothing for each in attempts):
+    while not any(each.sampler.is_futile for each in attempts):
         if rounds is not None and all(each.sampler.series.count >= rounds for each in attempts):
             return
         shuffle(attempts)
@@ -43,18 +43,10 @@ def judge(
     candidate: Attempt, reference: Attempt, max_ratio: float | None, limit: float
 ) -> Judgement:
     sides = [each.sampler.series for each in (reference, candidate)]
-    alike = candidate.method == reference.method and not any(side.why_untimed for side in sides)
+    alike = candidate.subject.method == reference.subject.method
+    alike = alike and not any(side.why_untimed for side in sides)
     metric = "device_time" if alike else "host_time"
     columns = [side.column(metric) for side in sides]
     size = BLOCK if min(map(len, columns)) >= 5 * BLOCK else 1
     old, new = ([c[i : i + size] for i in range(0, len(c), size)] for c in columns)
     return compare_blocks(old, new, metric, max_ratio, limit)
-
-
-def as_check(verdict: Judgement) -> Check:
-    message = f"max_ratio: {verdict.reason}"
-    if verdict.verdict == "inconclusive":
-        return Check("max_ratio", "inconclusive", message)
-    if verdict.verdict == "slower":  # taking turns has already allowed for a slow machine
-        return Check("max_ratio", "broken", message, miss=0.0)
-    return Check("max_ratio", "held", message)

@@ -5,13 +5,18 @@ from __future__ import annotations
 import gc
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import chain
-from typing import Any, Protocol
+from typing import Any
 
 from pytest_clperf.measure import stopping
 from pytest_clperf.measure.series import Series
-from pytest_clperf.model.calls import Call, Capture
+from pytest_clperf.measure.subject import Subject
+from pytest_clperf.measure.timing import Timing
+from pytest_clperf.model.calls import Call
+from pytest_clperf.model.errors import MeasurementError
+from pytest_clperf.model.units import some_of
 
 __tracebackhide__ = True  # an exception in the timed callable is the user's to read
 
@@ -20,19 +25,6 @@ _GARBAGE = 5_000
 _INTERLUDES = 3
 _LONG_CALL = 0.1
 _COMMANDS_IN_A_BURST = 256
-
-
-class Subject(Protocol):
-    """A callable on a device: all that sampling knows of either."""
-
-    @property
-    def capture(self) -> Capture: ...
-
-    def call(self, careful: bool = False, sample: bool = False, primed: bool = False) -> None:
-        """Call it once, and wait for its commands. A careful call is slow, and interruptible."""
-
-    def read(self) -> list[Call]:
-        """The calls since the last `read`."""
 
 
 def undisturbed(work: Callable[[], object]) -> None:
@@ -60,12 +52,9 @@ def undisturbed(work: Callable[[], object]) -> None:
 class Sampler:
     """Measures one subject. It takes the time from the calls, and reads no clock itself."""
 
-    def __init__(
-        self, subject: Subject, plan: stopping.Plan, kernels: Sequence[str] = (), whole: str = ""
-    ) -> None:
-        self.subject, self.plan, self._kernels, self._whole = subject, plan, kernels, whole
-        self.primed = False
-        """Each sample is two calls: a plain one, and one behind a busy kernel."""
+    def __init__(self, subject: Subject, plan: stopping.Plan, kernels: Sequence[str] = ()) -> None:
+        self.subject, self.plan, self._kernels = subject, plan, kernels
+        self._is_spent, self._elapsed = False, 0.0
         self.first_call = 0.0
         self.warmup: list[float] = []
         self.last: Call | None = None
@@ -76,20 +65,37 @@ class Sampler:
 
     def restart(self) -> None:
         """Forget the samples."""
-        self.series = Series(self.subject.capture, self._kernels, self._whole)
+        subject = self.subject
+        whole = "" if subject.kind == "callable" else subject.kind
+        self.series = Series(subject.method.capture, self._kernels, whole)
+
+    def timing(self, unseen: Mapping[str, str] = {}) -> Timing:
+        """The samples so far. `unseen` says why a count may be missing."""
+        series = self.series
+        if unmatched := series.unmatched_patterns:
+            seen = some_of(list(series.seen_kernels), 30) or "no kernel that could be seen"
+            raise MeasurementError(
+                f"kernels={unmatched[0]!r} matches no kernel. The {self.subject.kind} launches "
+                f"{seen}."
+            )
+        timing, method = series.finish(unseen, self.first_call), self.subject.method
+        timing.recorder, timing.primed = method.recorder, method.primed
+        timing.result = self.subject.result
+        return timing
 
     def warm_up(self) -> None:
         """The first call runs under the test's tracing, so that coverage sees the callable."""
         if self.plan.warmup == 0:
             return
-        first = self._warm_up_call()
 
         def rest() -> None:
             call, since = first, first.done
             while not stopping.is_warm(self.warmup, (call.done - since) / 1e9, self.plan):
                 call = self._warm_up_call()
 
-        undisturbed(rest)
+        with self.subject.watching():
+            first = self._warm_up_call()
+            undisturbed(rest)
 
     def _warm_up_call(self) -> Call:
         self.subject.call(careful=len(self.warmup) < _CAREFUL_CALLS)
@@ -102,26 +108,33 @@ class Sampler:
 
     def sample(self, interlude: Callable[[], None] | None = None) -> None:
         """Sample until the plan is met. `interlude` runs a few times in between, untimed."""
-        undisturbed(lambda: self._sample(interlude))
+        for pause in range(1, _INTERLUDES + 1) if interlude and not self.plan.rounds else ():
+            self._watched(partial(self._sample, self.plan.budget * pause / (_INTERLUDES + 1)))
+            if interlude and not self._is_enough():
+                interlude()
+                self.block(0, rewarm=3)
+        self._watched(partial(self._sample, math.inf))
 
     def block(self, calls: int, rewarm: int) -> None:
         """A short turn on a device that something else has just used."""
-        undisturbed(lambda: self._block(calls, rewarm))
+        self._watched(partial(self._block, calls, rewarm))
 
-    def _sample(self, interlude: Callable[[], None] | None) -> None:
-        plan, elapsed, pauses = self.plan, 0.0, 0
-        if plan.rounds is not None:
-            self.take(plan.rounds - self.series.count)
-            return
-        while not self.sees_nothing:
+    def _watched(self, work: Callable[[], None]) -> None:
+        with self.subject.watching():
+            undisturbed(work) if self.subject.kind == "callable" else work()
+
+    def _is_enough(self) -> bool:
+        series = self.series
+        return self.is_futile or stopping.is_enough(
+            series.headline(), series.count, self._elapsed, self.plan
+        )
+
+    def _sample(self, until: float) -> None:
+        plan = self.plan
+        while self._elapsed < until and not self._is_enough():
             count = self.series.count
-            if stopping.is_enough(self.series.headline(), count, elapsed, plan):
-                return
-            if interlude and pauses < _INTERLUDES and elapsed > plan.budget * (pauses + 1) / 4:
-                pauses += 1
-                interlude()
-                self._rewarm(3)
-            elapsed += self.take(min(1 + count // 6, plan.most_rounds - count))
+            step = plan.rounds or min(count + 1 + count // 6, plan.most_rounds)
+            self._elapsed += self._take(step - count)
 
     def _block(self, calls: int, rewarm: int) -> None:
         if self.plan.rounds is None:
@@ -129,7 +142,7 @@ class Sampler:
             calls = calls if self._last_took < _LONG_CALL else 1
         else:
             calls = min(calls, self.plan.rounds - self.series.count)
-        self.take(calls)
+        self._take(calls)
 
     def _rewarm(self, calls: int) -> None:
         """Refill the caches. A long call does so in a small part of its own time."""
@@ -140,42 +153,46 @@ class Sampler:
 
     @property
     def _last_took(self) -> float:
+        """A whole program or test starts cold every time, as a long call does."""
+        if self.subject.kind != "callable":
+            return math.inf
         return (self.last.done - self.last.begin) / 1e9 if self.last else 0
 
-    def take(self, samples: int) -> float:
+    def _take(self, samples: int) -> float:
         """Returns the wall time that it took."""
         began = done = 0
         goal, call = self.series.count + samples, self.subject.call
-        while self.series.count < goal and not self.sees_nothing:
+        while self.series.count < goal and not self.is_futile:
             # Events are read after a burst of calls. In a longer pause between two calls, a CPU
             # runtime's threads go to sleep, and the second call would pay for waking them.
             counts = self.last.activity.counts if self.last else {}
             commands = counts.get("launches", _COMMANDS_IN_A_BURST) + counts.get("transfers", 0)
-            burst = _COMMANDS_IN_A_BURST // max(commands, 1) // (1 + self.primed)
+            burst = _COMMANDS_IN_A_BURST // max(commands, 1) // (1 + self.subject.method.primed)
             first = self.series.count
             orders = list(map(self._order, range(first, min(goal, first + max(burst, 1)))))
             for primed in chain(*orders):
                 call(sample=not primed, primed=primed)
             unread = iter(calls := self._read())
-            for order in orders:
+            self._is_spent = len(calls) < len(orders)
+            for order in orders[: len(calls)]:
                 made = {primed: next(unread) for primed in order}
                 self.series.add(made[False], made.get(True))
-            began, done = began or calls[0].begin - calls[0].lead, calls[-1].done
+            if calls:
+                began, done = began or calls[0].begin - calls[0].lead, calls[-1].done
         return (done - began) / 1e9
 
     def _order(self, sample: int) -> tuple[bool, ...]:
-        """Whether each of a sample's calls is primed. The order has no period (Thue-Morse), so
-        work that only every second or tenth call does is met by both kinds of call."""
+        """Whether each of a sample's calls is primed: behind a busy kernel. The order has no
+        period (Thue-Morse), so work that only every tenth call does is met by both kinds."""
         flipped = sample.bit_count() % 2 == 1
-        return (flipped, not flipped) if self.primed else (False,)
+        return (flipped, not flipped) if self.subject.method.primed else (False,)
 
     @property
-    def sees_nothing(self) -> bool:
-        """A call enqueued nothing that could be seen, so more samples would not help."""
+    def is_futile(self) -> bool:
+        """More calls would not help: the subject cannot run again, or one enqueued nothing."""
         series = self.series
-        if series.capture != "events" or series.untimed:
-            return False
-        return series.empty > 0
+        is_blind = series.capture != "events" or series.untimed
+        return self._is_spent or (series.empty > 0 and not is_blind)
 
     def _read(self) -> list[Call]:
         calls = self.subject.read()

@@ -24,6 +24,11 @@ class Plan:
     most_rounds: int = 1000
     warmup_budget: float = 1.0
 
+    @property
+    def may_start_again(self) -> bool:
+        """No number of calls is fixed."""
+        return self.warmup is None and self.rounds is None
+
 
 def is_warm(times: Sequence[float], elapsed: float, plan: Plan) -> bool:
     """`times` holds every call so far; the first is the cold one, and is left out of the trend."""
@@ -56,8 +61,8 @@ def is_enough(times: Sequence[float], count: int, elapsed: float, plan: Plan) ->
     if count < plan.least_rounds:  # a slow call settles for fewer
         return count >= 5 and elapsed >= 10 * plan.budget
     if elapsed >= plan.budget:
-        return True
-    if elapsed < plan.least_time or len(times) < plan.least_rounds:
+        return not (plan.budget and is_falling(times))
+    if elapsed < plan.least_time or len(times) < plan.least_rounds or not plan.precision:
         return False
     low, high = estimators.median_interval(times)
     return high - low <= plan.precision * (low + high)

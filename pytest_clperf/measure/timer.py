@@ -5,25 +5,28 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import cache, partial
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pytest_clperf.config import parsers
 from pytest_clperf.config import settings as config
-from pytest_clperf.config.settings import Settings
-from pytest_clperf.measure import assemble, derive, interleave
+from pytest_clperf.config.settings import Layer, Settings
+from pytest_clperf.judge.paired import ratio_check
+from pytest_clperf.measure import assemble, interleave
 from pytest_clperf.measure.assemble import Finished
-from pytest_clperf.measure.attempt import Attempt
+from pytest_clperf.measure.attempt import Attempt, run_attempts
 from pytest_clperf.measure.calibration import Calibration
-from pytest_clperf.measure.callable_attempt import CallableAttempt, run_attempts
+from pytest_clperf.measure.callable import UsersCallable
 from pytest_clperf.measure.caller import is_stuck
-from pytest_clperf.measure.requests import TimerOptions
+from pytest_clperf.measure.job import Identity, Job, TakeTurns
+from pytest_clperf.measure.subject import Subject
 from pytest_clperf.measure.timing import Comparison, Timing, Verdict
 from pytest_clperf.model.errors import HangError, MeasurementError, SettingError
 from pytest_clperf.model.metrics import HEADLINE
-from pytest_clperf.model.records import Check, Name
+from pytest_clperf.model.records import Method, Name
 from pytest_clperf.opencl import programs
 from pytest_clperf.opencl.clock import now
 
@@ -36,29 +39,39 @@ T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Owner:
+    """The test, or the script, that a timer measures for."""
+
+    identity: Identity
+    layers: Sequence[Layer] = ()
+    job: Job = Job()  # noqa: RUF009 - frozen
+    rename: Callable[[str], str] = str
+    """Takes what differs between checkouts out of a measurement's name."""
+    take_turns: TakeTurns | None = None
+    on_measurement: Callable[[Finished], None] = lambda finished: None
+    progress: Callable[[str], None] = lambda text: None
+    holding_device: Callable[[], AbstractContextManager[None]] = nullcontext
+
+
 class Timer:
     """Times OpenCL work on one device. The manual's timing.md describes each call."""
 
     def __init__(
-        self,
-        device: cl.Device,
-        context: cl.Context,
-        calibration: Calibration,
-        options: TimerOptions,
+        self, device: cl.Device, context: cl.Context, calibration: Calibration, owner: Owner
     ) -> None:
         self.device, self.context, self.queue = device, context, calibration.queue
         self.hang: HangError | None = None
+        self.finished: dict[Name, Finished] = {}
+        self.built_files: set[str] = set()
+        self.binaries: list[set[str]] = []
+        """For each program that was run, the files that enqueued its work."""
         self._refusal: str | None = None
-        self._calibration, self._options = calibration, options
-        self._finished: dict[Name, Finished] = {}
-        self._unnamed = 0
+        self._calibration, self._owner = calibration, owner
         self._build_options: list[str] = []
         self._build_time: float | None = None
         self._built = hashlib.sha256()
-        # Measured in each test: it drifts by a good part of a microsecond in a run.
-        self._floor = cache(calibration.floor_timing)
-        like = options.method_of(1)
-        self._primed = like.primed if like else calibration.info.kind == "gpu"
+        self._primed = calibration.info.kind == "gpu"
 
     def __call__(self, fn: Callable[..., object], /, *args: Any, **kwargs: Any) -> Timing:
         """Time `fn(*args, **kwargs)`."""
@@ -78,26 +91,7 @@ class Timer:
         """Time `fn()`, with options and limits for this measurement alone."""
         _require_callable(fn, "cl_timer.measure")
         settings = self._settings(keywords, "cl_timer.measure")
-        name = self._claim(settings.name)
-        take_turns = self._options.take_turns
-
-        def drive(attempts: Sequence[CallableAttempt]) -> None:
-            nonlocal take_turns
-            (attempt,) = attempts
-            attempt.read_references()
-            attempt.warm_up()
-            if take_turns:
-                take_turns(name, attempt.block)
-            take_turns = None
-            attempt.sample()
-            attempt.read_references()
-
-        def work() -> Timing:
-            request = self._options.request(settings, name)
-            (attempt,) = run_attempts(self._calibration, [(request, fn)], drive)
-            return self._keep(attempt, attempt.timing(), name)
-
-        return self._guarded(work)
+        return self._measure(self._callable(fn, settings))
 
     def run(
         self,
@@ -105,29 +99,26 @@ class Timer:
         *,
         cwd: PathLike | None = None,
         env: Mapping[str, str] | None = None,
-        input: str | bytes | None = None,
+        input: str | bytes | Path | None = None,
         **keywords: Any,
     ) -> Timing:
         """Time the OpenCL work of a program and its children. One run is one sample."""
-        from pytest_clperf.measure.program_attempt import ProgramAttempt, parse_program
+        from pytest_clperf.measure.program import Program, ProgramRuns
 
         settings = self._settings(keywords, "cl_timer.run")
         if self._calibration.wanted_recorder == "pyopencl":
             raise SettingError("a program needs the native recorder: drop --cl-recorder=pyopencl")
-        program = parse_program(command, cwd, env, input, settings)
-        name, options = self._claim(settings.name), self._options
-        options.on_program(program.files())
+        program = Program.parse(command, cwd, env, input)
+        runs = ProgramRuns(program, self._calibration, settings, self._owner.progress)
+        self.binaries.append(runs.binaries)
+        return self.measure_subject(runs, settings)
 
-        def work() -> Timing:
-            request = options.request(settings, name)
-            attempt = ProgramAttempt(self._calibration, request, program, options.progress)
-            attempt.sampler.warm_up()
-            if options.take_turns:
-                options.take_turns(name, attempt.block)
-            attempt.sample()
-            return self._keep(attempt, attempt.timing(), name)
-
-        return self._guarded(work)
+    def measure_subject(self, subject: Subject, settings: Settings) -> Timing:
+        """For the plugin's own use."""
+        subject.check_options(settings)
+        name = self._claim(settings.name)
+        attempt = Attempt(self._calibration, subject, settings, self._owner.job, name)
+        return self._measure(lambda method: attempt)
 
     def compare(
         self,
@@ -142,38 +133,41 @@ class Timer:
         ratio = {"max_ratio": max_ratio}
         config.parse_layer(ratio, {"max_ratio": parsers.amount}, "cl_timer.compare")
         both = self._settings(keywords, "cl_timer.compare")
-        earlier = sum(str(name).startswith("candidate") for name in self._finished)
+        earlier = sum(str(name).startswith("candidate") for name in self.finished)
         names = [
             f"{both.name}-{role}" if both.name else f"{role}-{earlier + 1}" if earlier else role
             for role in ("candidate", "reference")
         ]
         sides = replace(both, name=names[0]), replace(both, name=names[1], limits=())
-        requests = [self._options.request(side, self._claim(side.name)) for side in sides]
+        makers = [*map(self._callable, (candidate, reference), sides)]
         limit = both.max_regression.get(HEADLINE, config.DEFAULT_MAX_REGRESSION[HEADLINE])
-        take_turns = self._options.take_turns
+        take_turns = self._owner.take_turns
 
-        def drive(attempts: Sequence[CallableAttempt]) -> None:
+        def drive(attempts: Sequence[Attempt]) -> None:
             nonlocal take_turns
             for attempt in attempts:
-                attempt.read_references()
                 attempt.warm_up()
-            if attempts[0].method.primed != attempts[1].method.primed:
+            if len({attempt.subject.method.primed for attempt in attempts}) > 1:
                 for attempt in attempts:
-                    attempt.do_not_prime("only one of the two callables could be primed")
-            for name, attempt in zip(names, attempts, strict=True) if take_turns else ():
-                take_turns(name, attempt.block)  # type: ignore[misc]
+                    assert isinstance(attempt.subject, UsersCallable)
+                    attempt.subject.do_not_prime("only one of the two callables could be primed")
+                    attempt.references.clear()  # they must be timed the way that the call is
+            for attempt in attempts:
+                if take_turns:
+                    take_turns(attempt.name, attempt.block)
             take_turns = None
             interleave.alternate(attempts[0], attempts[1], max_ratio, limit)
+            for attempt in attempts:
+                attempt.read_references()
 
         def work() -> Comparison:
-            pairs = list(zip(requests, (candidate, reference), strict=True))
-            first, second = run_attempts(self._calibration, pairs, drive)
-            ours, theirs = first.timing(), second.timing()
+            first, second = run_attempts(makers, drive)
+            ours, theirs = (each.subject.timing(each.sampler) for each in (first, second))
             verdict = interleave.judge(first, second, max_ratio, limit)
-            checks = () if max_ratio is None else (interleave.as_check(verdict),)
+            checks = () if max_ratio is None else (ratio_check(verdict),)
             advice = () if checks else (f"{verdict.reason}; without max_ratio, nothing fails",)
-            ours = self._keep(first, ours, names[0], checks, advice)
-            theirs = self._keep(second, theirs, names[1])
+            self._keep(first, ours, checks=checks, advice=advice)
+            self._keep(second, theirs)
             change, low, high = (1 + (x or 0) for x in (verdict.change, verdict.low, verdict.high))
             return Comparison(change, low, high, Verdict.of(verdict), ours, theirs)
 
@@ -189,14 +183,14 @@ class Timer:
         self._build_time = (self._build_time or 0) + now() - began
         self._built.update(ascii((spelt, isinstance(source, str) and source)).encode())
         for file in files:
-            self._options.on_build(file)
+            self.built_files.add(str(file.resolve()))
             self._built.update(file.read_bytes())
         return program
 
     @property
     def floor(self) -> Timing | None:
         """An empty kernel, timed as the last measurement was. None if it cannot be built."""
-        floor = self._guarded(lambda: self._floor(self._primed))
+        floor = self._guarded(lambda: self._calibration.floor_timing(self._primed))
         return None if isinstance(floor, str) else floor
 
     @property
@@ -207,17 +201,53 @@ class Timer:
     def close(self) -> list[Finished]:
         """End the test's measuring. Returns each measurement, told how many have no name."""
         self._refusal = "cl_timer was used after its test had finished, too late to check a limit"
-        finished, self._finished = self._finished.values(), {}
-        return [each.with_record(each.record.replace(unnamed=self._unnamed)) for each in finished]
+        unnamed, finished, self.finished = self._unnamed, [*self.finished.values()], {}
+        for each in finished:
+            if each.record.unnamed != unnamed:
+                each.record = each.record.replace(unnamed=unnamed)
+        return finished
+
+    @property
+    def _unnamed(self) -> int:
+        return sum(isinstance(name, int) for name in self.finished)
+
+    def _callable(
+        self, fn: Callable[[], object], settings: Settings
+    ) -> Callable[[Method | None], Attempt]:
+        calibration, job, name = self._calibration, self._owner.job, self._claim(settings.name)
+
+        def make(better: Method | None) -> Attempt:
+            like = better or job.method(name)
+            # A bracket goes around the queues that an earlier call has shown.
+            needs_a_call = like and like.capture == "bracket" and settings.warmup == 0
+            chosen = replace(settings, warmup=1) if needs_a_call else settings
+            subject = UsersCallable(fn, calibration, chosen, job.of(name), like)
+            return Attempt(calibration, subject, chosen, job, name)
+
+        return make
+
+    def _measure(self, make: Callable[[Method | None], Attempt]) -> Timing:
+        take_turns = self._owner.take_turns
+
+        def drive(attempts: Sequence[Attempt]) -> None:
+            nonlocal take_turns
+            attempts[0].run(take_turns)
+            take_turns = None
+
+        def work() -> Timing:
+            (attempt,) = run_attempts([make], drive)
+            return self._keep(attempt, attempt.subject.timing(attempt.sampler))
+
+        return self._guarded(work)
 
     def _settings(self, keywords: Mapping[str, object], where: str) -> Settings:
         layer = config.parse_layer(keywords, config.MEASURE_KEYWORDS, where)
-        settings = config.merge([layer, *self._options.layers])
+        settings = config.merge([layer, *self._owner.layers])
         config.check_names(settings)
-        return replace(settings, name=settings.name and self._options.rename(settings.name))
+        return replace(settings, name=settings.name and self._owner.rename(settings.name))
 
     def _claim(self, name: str | None) -> Name:
-        if name in self._finished:
+        if name in self.finished:
             raise SettingError(f"this test already has a measurement named {name!r}: use another")
         return name or self._unnamed + 1
 
@@ -229,7 +259,8 @@ class Timer:
         self._refusal = "cl_timer was used inside a call that it is timing"
         watchdog = self._calibration.watchdog
         try:
-            return watchdog.guard(self._options.nodeid, work)
+            with self._owner.holding_device():
+                return watchdog.guard(self._owner.identity.test, work)
         except BaseException as error:
             self.hang = error if isinstance(error, HangError) else None
             if is_stuck(self.device):  # leaving `with queue:`, for one, would now wait for ever
@@ -238,29 +269,17 @@ class Timer:
         finally:
             self._refusal = None
 
-    def _keep(
-        self,
-        attempt: Attempt,
-        timing: Timing,
-        name: Name,
-        checks: Sequence[Check] = (),
-        advice: Sequence[str] = (),
-    ) -> Timing:
-        floor: Timing | str = "--benchmark-disable times no empty kernel"
-        self._primed = attempt.method.primed
-        if not self._options.disabled:
-            floor = self._floor(self._primed)
-        timing = derive.complete(attempt, replace(timing, build_time=self._build_time), floor)
-        finished = assemble.finish(attempt, timing, floor, self._options, name)
-        record = finished.record.replace(
+    def _keep(self, attempt: Attempt, timing: Timing, **more: Any) -> Timing:
+        self._primed, timing.build_time = timing.primed, self._build_time
+        finished = self.finished[attempt.name] = assemble.finish(
+            attempt,
+            self._owner.identity,
+            timing,
             build_options=tuple(self._build_options),
             build_digest=self._built.hexdigest()[:12] if self._build_time else None,
-            checks=(*finished.record.checks, *checks),
-            advice=(*finished.record.advice, *advice),
+            **more,
         )
-        self._finished[name] = finished.with_record(record)
-        self._unnamed += isinstance(name, int)
-        self._options.on_measurement(self._finished[name].measurement)
+        self._owner.on_measurement(finished)
         return timing
 
 

@@ -94,7 +94,7 @@ class KernelTiming:
         return self.facts.code
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@dataclass(kw_only=True, repr=False)
 class Timing:
     """One measurement. What could not be measured is `None`, and `absent` says why."""
 
@@ -134,6 +134,11 @@ class Timing:
     """Calls left out of every metric because their timestamps were impossible."""
     absent: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    describe: Callable[[], str] | None = field(default=None, compare=False)
+
+    def __str__(self) -> str:
+        """The terminal's rows for it."""
+        return self.describe() if self.describe else repr(self)
 
     def __repr__(self) -> str:
         return (
@@ -169,6 +174,7 @@ class Verdict(str):
     """A verdict's word, such as `"ok"`, with the evidence as attributes."""
 
     reason: str
+    code: str
     change: float | None
     low: float | None
     high: float | None
@@ -176,8 +182,8 @@ class Verdict(str):
     @classmethod
     def of(cls, judgement: Judgement) -> Verdict:
         verdict = cls(judgement.verdict)
-        verdict.reason, verdict.change = judgement.reason, judgement.change
-        verdict.low, verdict.high = judgement.low, judgement.high
+        verdict.reason, verdict.code = judgement.reason, judgement.code
+        verdict.change, verdict.low, verdict.high = judgement.change, judgement.low, judgement.high
         return verdict
 
 

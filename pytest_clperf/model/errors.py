@@ -21,5 +21,9 @@ class MeasurementError(ClperfError):
     """A call that cannot be timed. No number is stored for it."""
 
 
+class LimitError(ClperfError):
+    """A limit that a measurement broke, or that could not be checked, outside pytest."""
+
+
 class HangError(MeasurementError):
     """A call that outlasted `--cl-timeout` and still occupies its device."""

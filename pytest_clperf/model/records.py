@@ -17,6 +17,7 @@ FORMAT = 1
 
 Name = str | int
 """A measurement's name, or its number among its test's unnamed ones."""
+SubjectKind = Literal["callable", "program", "test"]
 TestOutcome = Literal["passed", "failed", "skipped", "unfinished"]
 VerdictName = Literal["slower", "inconclusive", "incomparable", "new", "faster", "ok"]
 WORST_FIRST: tuple[VerdictName, ...] = (
@@ -73,6 +74,8 @@ class ProcessResult:
     references: dict[str, float] = field(default_factory=dict)
     """Quiet levels of the reference kernels that ran between the samples."""
     throttled: bool = False
+    load: float = 1.0
+    """How many times its CPU time a busy thread took. Over 1, other work shared its core."""
 
     def quiet(self, metric: str) -> float:
         return self.levels.get(metric, (0.0,))[0]
@@ -122,11 +125,15 @@ class Judgement:
     """The parts of a slowdown, largest first, and whatever else differs."""
     old_samples: tuple[float, ...] = ()
     """The baseline's samples of the metric that was judged, where it kept them."""
+    code: str = ""
+    """The reason, as a fixed word: a key of `judge.reasons.REASONS`."""
+    evidence: str = ""
+    """How many processes were measured, and by which clock."""
 
 
 @dataclass(frozen=True, slots=True)
 class Method:
-    """How a measurement was taken. One that is to be compared with it is taken the same way."""
+    """How a measurement was taken. A fresh process takes it the same way."""
 
     recorder: RecorderName
     capture: Capture
@@ -145,8 +152,12 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, rename={"processes": "dr
     """How many unnamed measurements the test made."""
     params: dict[str, str | int | float] = {}
     param_digests: dict[str, str] = {}
+    source: str | None = None
+    """A digest of the test function's source."""
+    former_id: str | None = None
+    """The id that the test had in its baseline, if it was moved or renamed since."""
     device: DeviceInfo
-    subject: Literal["callable", "program", "test"] = "callable"
+    subject: SubjectKind = "callable"
     headline: Literal["device_time", "host_time"]
     capture: Capture = "events"
     recorder: RecorderName = "pyopencl"
@@ -178,11 +189,15 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, rename={"processes": "dr
     """The same for each other metric that `max_regression` watches."""
     warmup: tuple[float, ...] = ()
     """Up to 16 of the headline's warm-up calls, in order."""
+    first_run: bool = False
+    """Its one sample is the test's first run in a process, which depends on earlier tests."""
     noise: float | None = None
     """Half the headline's interquartile range, over its median."""
     dropped: int = 0
     resolution: float = 0.0
     """A difference smaller than this is timer noise."""
+    floor: dict[str, float] = {}
+    """An empty kernel's median `device_time` and `host_time`, taken beside the measurement."""
     processes: tuple[ProcessResult, ...] = ()
     clocks: dict[str, int] = {}
     settings: dict[str, str | int] = {}
@@ -245,14 +260,11 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, rename={"processes": "dr
         return self.clocks.get("max_sm_mhz", 1) / max(self.clocks.get("sm_mhz", 1), 1)
 
     def count_range(self, name: str) -> tuple[int, int, int] | None:
-        """A count's least, usual and greatest value. Runs saved by 0.1.0 have only launches."""
-        if name in self.counts:
-            usual = self.counts[name]
-            least, most = self.count_ranges.get(name, (usual, usual))
-            return least, usual, most
-        if name == "launches" and self.launches is not None:
-            return self.launches, self.launches, self.most_launches or self.launches
-        return None
+        """A count's least, usual and greatest value."""
+        if (usual := self.counts.get(name)) is None:
+            return None
+        least, most = self.count_ranges.get(name, (usual, usual))
+        return least, usual, most
 
     def samples_of(self, metric: str | None) -> tuple[float, ...]:
         return self.samples if metric == self.headline else self.other_samples.get(metric or "", ())

@@ -9,7 +9,6 @@ import pytest
 
 from pytest_clperf.plugin import hookspecs, plain_imports
 from pytest_clperf.plugin.entry import ENTRY, Entry
-from pytest_clperf.plugin.environment import pytest_load_initial_conftests
 from pytest_clperf.plugin.fixtures import (
     _clperf_slug,
     cl_context,
@@ -17,7 +16,7 @@ from pytest_clperf.plugin.fixtures import (
     cl_queue,
     cl_timer,
 )
-from pytest_clperf.plugin.flags import pytest_addoption
+from pytest_clperf.plugin.startup import pytest_addoption, pytest_load_initial_conftests
 
 __all__ = [
     "_clperf_slug",

@@ -1,68 +1,59 @@
-"""The one module that knows pytest-benchmark's insides.
+"""The one module that knows pytest-benchmark's session object.
 
-Its public API stores one series per test and none under xdist, so this uses its session object.
+Its public API stores one series per test, and none under xdist.
 tests/plugin/test_storage.py holds what is assumed here against the installed release.
 """
 
 from __future__ import annotations
 
 import os
-from array import array
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import pytest
-from pytest_benchmark.stats import Metadata
 
 from pytest_clperf.model.errors import SettingError
-from pytest_clperf.model.records import Measurement
-from pytest_clperf.model.text import printable
-from pytest_clperf.plugin.account import Filing
-from pytest_clperf.store import runs
+from pytest_clperf.session.archive import Archive
+
+_ABOUT_ITS_TABLE = re.compile(r"--benchmark-(?!save|autosave|json|storage|only|skip|enable)")
 
 
-class Benchmark:
-    def __init__(self, config: pytest.Config, arguments: Sequence[str]) -> None:
+class Benchmark(Archive):
+    def __init__(self, config: pytest.Config, arguments: Sequence[str], is_saving: bool) -> None:
         self._config, self._arguments = config, arguments
-        self._session: Any = config.pluginmanager.get_plugin("pytest-benchmark")
-        if self._session is None and getattr(config.option, "codspeed", False):
+        session: Any = config.pluginmanager.get_plugin("pytest-benchmark")
+        if session is None and getattr(config.option, "codspeed", False):
             raise SettingError(
                 "--codspeed switches pytest-benchmark off, through which pytest-clperf stores "
                 "its results. Run the OpenCL tests in a pytest command without --codspeed."
             )
-        if self._session is None:
+        if session is None:
             raise SettingError(
                 "pytest-clperf stores its results through pytest-benchmark, which is switched "
                 "off. Remove `-p no:benchmark`, or load it with `-p pytest_benchmark.plugin`."
             )
+        self._session, name = session, session.save or session.autosave
+        storage = Path(session.storage.path) if hasattr(session.storage, "path") else None
+        super().__init__(
+            storage=storage,
+            json_path=config.invocation_params.dir / session.json if session.json else None,
+            run_name=str(name) if name and storage else None,
+            saves_data=bool(session.save_data),
+            is_saving=is_saving,
+            # By the user. pytest-benchmark also disables itself under xdist; measuring goes on.
+            disabled=bool(config.option.benchmark_disable and not config.option.benchmark_enable),
+        )
 
-    @property
-    def disabled(self) -> bool:
-        """By the user. pytest-benchmark also disables itself under xdist; measuring goes on."""
-        option = self._config.option
-        return bool(option.benchmark_disable and not option.benchmark_enable)
-
-    @property
-    def compared_run(self) -> str | None:
-        """What `--benchmark-compare` names, as a reference of ours."""
+    def default_baseline(self) -> str:
+        """What `--benchmark-compare` names, as a reference of ours; or else `last`."""
         if not isinstance(self._session.compare, str):
-            return None
+            return "last"
         loaded = list(self._session.compared_mapping or ())
         return str(self.storage_folder / loaded[-1]) if loaded else self._session.compare
-
-    @property
-    def storage_folder(self) -> Path:
-        if not self._stores_files:
-            raise SettingError("baselines are read from files: give --benchmark-storage a folder.")
-        return Path(self._session.storage.path)
-
-    @property
-    def _stores_files(self) -> bool:
-        return hasattr(self._session.storage, "path")
 
     @contextmanager
     def counting_as_benchmarks(self, items: Sequence[pytest.Item]) -> Iterator[None]:
@@ -79,25 +70,6 @@ class Benchmark:
             for names in ours:
                 names.remove("benchmark")
 
-    @property
-    def json_path(self) -> Path | None:
-        path = self._session.json
-        return self._config.invocation_params.dir / path if path else None
-
-    @property
-    def run_name(self) -> str | None:
-        """What follows the number in the name of the saved file, if there is to be one."""
-        name = self._session.save or self._session.autosave
-        return str(name) if name and self._stores_files else None
-
-    @property
-    def machine_id(self) -> str:
-        return str(self._session.machine_id)
-
-    @property
-    def saves_data(self) -> bool:
-        return bool(self._session.save_data)
-
     @cached_property
     def commit_info(self) -> dict[str, Any]:
         hook = self._config.hook
@@ -109,9 +81,9 @@ class Benchmark:
     def _machine_info(self) -> Any:
         return self._session.get_machine_info()
 
-    def document(self, with_data: bool, final: bool) -> dict[str, Any]:
-        """The saved run. Until it is final, it has no entries."""
-        hook, benchmarks = self._config.hook, self._session.benchmarks if final else []
+    def document(self, entries: Sequence[Any] | None, with_data: bool) -> dict[str, Any]:
+        hook = self._config.hook
+        benchmarks = [] if entries is None else [*self._session.benchmarks, *entries]
         document: dict[str, Any] = hook.pytest_benchmark_generate_json(
             config=self._config,
             benchmarks=benchmarks,
@@ -119,39 +91,20 @@ class Benchmark:
             machine_info=self._machine_info,
             commit_info=self.commit_info,
         )
-        if final:
+        if entries is not None:
             hook.pytest_benchmark_update_json(
                 config=self._config, benchmarks=benchmarks, output_json=document
             )
         return document
 
-    def entry(self, measurement: Measurement, filing: Filing) -> Any:
-        """pytest-benchmark's object for one measurement; `as_dict` gives its saved form."""
-        record, data = measurement.record, memoryview(measurement.data).cast("d")
-        fixture = SimpleNamespace(
-            name=printable(filing.name + record.suffix),
-            fullname=printable(filing.fullname + record.suffix),
-            group=filing.group,
-            param=filing.param,
-            params={**record.params, "cl_device": record.device.slug},
-            extra_info={"clperf": runs.record_to_json(record)},
-            cprofile_stats=None,
-            has_error=False,
-        )
-        entry = Metadata(fixture, iterations=1, options={"timer": f"clperf {record.headline}"})
-        entry.stats.data = array("d", data) if self._stores_files else list(data)
-        entry.stats.as_dict()  # caches the statistics, so that their sorted copy can go
-        vars(entry.stats).pop("sorted_data", None)
-        return entry
-
     def hand_over(self, entries: Sequence[Any]) -> None:
-        """Put entries in its table, histograms and comparison. Files are ours to write."""
+        """Put entries in its table, histograms and comparison. The files have been written."""
         session = self._session
         words = (*self._arguments, *self._config.getini("addopts"))
         spoken = " ".join(map(str, words)) + os.environ.get("PYTEST_ADDOPTS", "")
         # Its table is twice as wide as a terminal: show it only to those who use it.
-        if session.benchmarks or "--benchmark-" in spoken or session.json or self.run_name:
+        if session.benchmarks or _ABOUT_ITS_TABLE.search(spoken) or not self.storage:
             session.benchmarks.extend(entries)
         session.json = None
-        if self._stores_files:
+        if self.storage:
             session.save = session.autosave = None

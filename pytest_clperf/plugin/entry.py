@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
+import pickle
 from collections.abc import Generator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_clperf.model.errors import ClperfError
-from pytest_clperf.plugin.inventory import Inventory
-from pytest_clperf.plugin.process import Process
+from pytest_clperf.plugin.process import BASELINE, Process
 
 if TYPE_CHECKING:
     from pytest_clperf.plugin.collector import ResultCollector
@@ -26,15 +24,15 @@ class Entry:
     """`TestHooks` work where tests run, and the `ResultCollector` where they are reported."""
 
     def __init__(self, config: pytest.Config) -> None:
-        self._config, self._process = config, Process(config)
-        self._inventory = Inventory()
+        self._config, self.process = config, Process(config)
+        self._inventory = self.process.inventory
         self._usage_error: ClperfError | None = None
 
     @cached_property
     def hooks(self) -> TestHooks:
         from pytest_clperf.plugin.hooks import TestHooks
 
-        process = self._process
+        process = self.process
         hooks = TestHooks(process, self.collector if process.reports_here else None)
         self._config.pluginmanager.register(hooks, "clperf-hooks")
         return hooks
@@ -43,13 +41,13 @@ class Entry:
     def collector(self) -> ResultCollector:
         from pytest_clperf.plugin.collector import ResultCollector
 
-        collector = ResultCollector(self._process, self._inventory)
+        collector = ResultCollector(self.process)
         self._config.pluginmanager.register(collector, "clperf-collector")
         return collector
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
-        process = self._process
+        process = self.process
         try:
             if process.reports_here and (
                 process.has_flags or (process.saving and process.is_xdist_controller)
@@ -57,7 +55,7 @@ class Entry:
                 self.collector.check_before_running()
             # Before any test module is imported: it may make its queue as it is.
             if self._config.option.cl_auto and not process.is_xdist_controller:
-                self.hooks.watch_every_device()
+                self.hooks.measuring.require_native_everywhere()
         except ClperfError as error:
             if not process.is_xdist_worker:
                 raise pytest.UsageError(str(error)) from None
@@ -73,31 +71,18 @@ class Entry:
                 return
             metafunc.parametrize(_SLUG, slugs, ids=slugs, indirect=True, scope="session")
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
-        is_module = isinstance(collector, pytest.Module) and os.access(collector.path, os.R_OK)
-        if not is_module or b"cl_timer" not in collector.path.read_bytes():
-            return (yield)
-        from pytest_clperf.plugin.early_queues import before_first_use
-
-        with before_first_use(self._start_recorders):
-            return (yield)
-
-    def _start_recorders(self) -> None:
-        with contextlib.suppress(ClperfError):  # raised again once a test needs the devices
-            self.hooks.devices.start_recorders()
-
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._inventory.collectors[report.nodeid] = report.outcome
-        if report.failed and self._process.saving and self._process.reports_here:
+        if report.failed and self.process.saving and self.process.reports_here:
             _ = self.collector
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
         collected = list(items)
-        is_needed = "hooks" in vars(self) or self._process.has_flags or any(map(_is_ours, items))
+        self.process.startup.first_use.cancel()
+        is_needed = "hooks" in vars(self) or self.process.has_flags or any(map(_is_ours, items))
         if is_needed and self._config.pluginmanager.has_plugin("pytest-benchmark"):
-            with self._process.benchmark.counting_as_benchmarks(items):
+            with self.process.archive.counting_as_benchmarks(items):
                 yield
         else:
             yield
@@ -105,29 +90,27 @@ class Entry:
             if self._usage_error:
                 raise self._usage_error
             if is_needed or any(map(_is_ours, items)):  # a hook may have added a marker
-                self._inventory.tests = self.hooks.prepare(collected, items)
+                self.hooks.prepare(collected, items)
         except ClperfError as error:
-            if not self._process.is_xdist_worker:
+            if not self.process.is_xdist_worker:
                 raise pytest.UsageError(str(error)) from None
             items.clear()
             vars(self._config)["workeroutput"][_ERROR] = str(error)
-        if self._process.is_xdist_worker and self._inventory.tests:
-            vars(self._config)["workeroutput"][_INVENTORY] = self._inventory.to_json()
+        if self.process.is_xdist_worker and self._inventory.tests:
+            vars(self._config)["workeroutput"][_INVENTORY] = pickle.dumps(self._inventory)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:
             self._inventory.failed.append(report.nodeid)
-        if self._process.reports_here and "clperf" in vars(report):
+        if self.process.reports_here and "clperf" in vars(report):
             # Taken off the report, which pytest keeps to the end of the run.
             self.collector.add(vars(report).pop("clperf"))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        if "collector" in vars(self) and (baseline := self._process.baseline):
-            from pytest_clperf.plugin.xdist import send_baseline
-
-            send_baseline(baseline, node)
+        if "collector" in vars(self):
+            node.workerinput[BASELINE] = pickle.dumps(self.process.gate.baseline)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -135,7 +118,7 @@ class Entry:
         if message := output.get(_ERROR):
             raise pytest.UsageError(f"worker {node.gateway.id}: {message}")
         if _INVENTORY in output:
-            self._inventory.add_json(output[_INVENTORY])
+            self._inventory.add(pickle.loads(output[_INVENTORY]))
 
 
 def _is_ours(item: pytest.Item) -> bool:

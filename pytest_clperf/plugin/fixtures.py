@@ -57,7 +57,9 @@ def cl_timer(
 ) -> Timer:
     """Times OpenCL work: cl_timer(kernel, cl_timer.queue, global_size, local_size, *args)."""
     measuring = request.config.stash[ENTRY].hooks.measuring
-    timer = measuring.make_timer(request.node, cl_device, cl_context, cl_queue)
+    from pytest_clperf.plugin.state import STATE
+
+    timer = measuring.make_timer(request.node.stash[STATE], cl_device, cl_context, cl_queue)
     if isinstance(request.instance, unittest.TestCase):  # whose methods take no fixtures
         vars(request.instance)["cl_timer"] = timer
     return timer

@@ -20,14 +20,8 @@ _TIME_FOR_SETUP = 120.0
 
 
 class Hangs:
-    def __init__(
-        self,
-        process: Process,
-        account: Callable[[pytest.Item], object],
-        clean_up: Callable[[], None],
-    ) -> None:
-        self._process, self._config = process, process.config
-        self._account, self._clean_up = account, clean_up
+    def __init__(self, process: Process, account: Callable[[pytest.Item], object]) -> None:
+        self._process, self._config, self._account = process, process.config, account
         self._item: pytest.Item | None = None
         self._phase: Literal["setup", "call", "teardown"] | None = None
         self.watchdog = Watchdog(
@@ -92,7 +86,7 @@ class Hangs:
                 self._report(item, phase, problem)
         finally:
             try:
-                self._clean_up()
+                self._process.gate.close()
             finally:
                 exit_now(1)
 
@@ -101,7 +95,7 @@ class Hangs:
         if capture := manager.get_plugin("capturemanager"):
             capture.suspend_global_capture(in_=True)
         if STATE in item.stash:
-            item.stash[STATE].outcome = "failed"
+            item.stash[STATE].account.outcome = "failed"
         reports = [pytest.TestReport(item.nodeid, item.location, {}, "failed", problem, phase)]
         if phase != "teardown":
             reports.append(

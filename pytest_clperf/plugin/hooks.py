@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import contextlib
+import pickle
 from collections.abc import Generator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_clperf.judge.outcome import status_of
 from pytest_clperf.model.errors import ClperfError, SettingError
-from pytest_clperf.opencl.lock import device_lock
+from pytest_clperf.opencl.memory import release_free_memory
 from pytest_clperf.plugin import items
 from pytest_clperf.plugin.hangs import Hangs, is_stuck
-from pytest_clperf.plugin.judging import Judging
 from pytest_clperf.plugin.process import Process
-from pytest_clperf.plugin.state import JOB, STATE, TestState
-from pytest_clperf.rerun.messages import dumps
+from pytest_clperf.plugin.startup import scopes
+from pytest_clperf.plugin.state import ERRAND, STATE, TestState
+from pytest_clperf.report import messages
+from pytest_clperf.rerun.suites import PytestSuite
+from pytest_clperf.session.trial import Account
 
 if TYPE_CHECKING:
     from pytest_clperf.plugin.collector import ResultCollector
-    from pytest_clperf.plugin.device_set import DeviceSet
     from pytest_clperf.plugin.measuring import Measuring
+    from pytest_clperf.session.devices import DeviceSet
 
-_NO_LONGER = "not compared: it enqueued no OpenCL work, though it did in the baseline"
 _NO_FORK = (
     "pytest-forked runs a test in a fork of this process, where OpenCL drivers hang. Leave out "
     "--forked and the forked marker: pytest-clperf starts fresh processes where it needs them."
@@ -36,16 +39,23 @@ class TestHooks:
         self._collector = collector
         self._above_measured: set[object] = set()
         self.current_slug: str | None = None
-        self._judging = Judging(process, collector)
-        self._hangs = Hangs(process, self._last_account, self._judging.reruns.close)
+        self._hangs = Hangs(process, self._last_account)
+        self.watchdog = self._hangs.watchdog
         self._config.pluginmanager.register(self._hangs, "clperf-hangs")
-        self._config.add_cleanup(self._judging.reruns.close)
 
     @cached_property
     def devices(self) -> DeviceSet:
-        from pytest_clperf.plugin.device_set import DeviceSet
+        from pytest_clperf.session.devices import DeviceSet
 
-        return DeviceSet(self._config, self._options, self._hangs.watchdog)
+        config, hook = self._config, self._config.hook
+        devices = DeviceSet(
+            self._options,
+            self.watchdog,
+            lambda found: hook.pytest_clperf_modify_devices(config=config, devices=found),
+            lambda device: hook.pytest_clperf_make_context(config=config, device=device),
+        )
+        config.add_cleanup(devices.close)
+        return devices
 
     @cached_property
     def measuring(self) -> Measuring:
@@ -55,14 +65,11 @@ class TestHooks:
         self._config.pluginmanager.register(measuring, "clperf-measuring")
         return measuring
 
-    def watch_every_device(self) -> None:
-        self.measuring.require_native_everywhere()
-
-    def prepare(
-        self, collected: Sequence[pytest.Item], selected: Sequence[pytest.Item]
-    ) -> dict[str, bool]:
-        """Refuse what is wrong, before any test runs. Returns `Inventory.tests`."""
-        items.identify([*collected, *(set(selected) - set(collected))], self._process.rename)
+    def prepare(self, collected: Sequence[pytest.Item], selected: Sequence[pytest.Item]) -> None:
+        """Refuse what is wrong, before any test runs."""
+        collected = [*collected, *(set(selected) - set(collected))]
+        items.identify(collected, self._process.rename)
+        self._take_inventory(collected, selected)
         for item in selected:
             items.marker_layers(item)
         auto = [item for item in selected if items.is_auto(item, self._options.auto)]
@@ -77,11 +84,37 @@ class TestHooks:
         if (timed or auto) and not self._config.option.collectonly:
             self.measuring.prepare(any_auto=bool(auto))
             if self._collector:
-                self._collector.expect_measurements()
+                self._collector.is_asked = True
+                self._collector.check_before_running()
             if not self._process.is_fresh:
-                self._judging.reruns.prepare([*timed, *auto])
-        tests = dict.fromkeys((item.stash[items.IDENTITY].test for item in collected), False)
-        return tests | dict.fromkeys((item.stash[items.IDENTITY].test for item in selected), True)
+                self._open_gate(collected, [*timed, *auto])
+
+    def _take_inventory(
+        self, collected: Sequence[pytest.Item], selected: Sequence[pytest.Item]
+    ) -> None:
+        config, inventory, given = self._config, self._process.inventory, vars(self._config.option)
+        inventory.tests = dict.fromkeys((item.stash[items.ID] for item in collected), False)
+        inventory.tests |= dict.fromkeys((item.stash[items.ID] for item in selected), True)
+        inventory.is_narrowed = bool(given.get("ignore") or given.get("ignore_glob"))
+        if not (given.get("lf") or given.get("stepwise")):
+            whole = scopes(config, [each for each in config.args if "::" not in each])
+            # The ids of tests outside the root start at their argument, as if that were the root.
+            root = config.rootpath.resolve()
+            inventory.scopes = [each if each.is_relative_to(root) else root for each in whole]
+
+    def _open_gate(self, collected: Sequence[pytest.Item], measured: Sequence[pytest.Item]) -> None:
+        config, process = self._config, self._process
+        suite = PytestSuite(
+            arguments=tuple(process.arguments),
+            root=str(config.rootpath),
+            ini=str(config.inipath) if config.inipath else None,
+            plugins=tuple(p for p in config.invocation_params.plugins or () if type(p) is str),
+            import_path=process.import_path,
+            files=tuple(dict.fromkeys(str(item.path) for item in measured)),
+        )
+        is_compared = self._options.compares
+        tests = items.listing(collected if is_compared else measured, measured)
+        process.gate.open(suite, tests, process.startup.environment)
 
     # Outermost, so that waiting for the device does not count against pytest-timeout.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -90,9 +123,8 @@ class TestHooks:
         slugs = [slug] if slug else []
         if items.is_auto(item, options.auto) and (options.compares or self._process.saving):
             slugs = self.devices.slugs  # which one it will use is not known yet
-        with contextlib.ExitStack() as stack:
-            for hardware in self.devices.hardware(slugs) if slugs else ():
-                stack.enter_context(device_lock(hardware, self._process.say))
+        chosen = [self.devices.devices[each] for each in slugs if each in self.devices.devices]
+        with self.devices.locked(chosen, self._process.say) if chosen else contextlib.nullcontext():
             return (yield)
 
     def _slug(self, item: pytest.Item) -> str | None:
@@ -108,22 +140,37 @@ class TestHooks:
         if slug is None and not is_auto and marked <= self._above_measured:
             return  # a module may mix kinds of test
         items.identify([item], self._process.rename)
-        state = item.stash[STATE] = TestState(item, slug, is_auto, items.marker_layers(item))
+        account = Account(
+            filing=items.filing_of(item),
+            test=item.stash[items.ID],
+            uses_timer=items.uses_timer(item),
+        )
+        state = item.stash[STATE] = TestState(
+            identity=items.identity_of(item, self._process.rename),
+            account=account,
+            slug=items.parametrized_slug(item),
+            file=item.path,
+            item=item,
+            is_auto=is_auto,
+            markers=items.marker_layers(item),
+        )
+        if ERRAND in item.stash:
+            item.stash[ERRAND].state = state
         state.choose_layers(self._options, lambda each: self.devices.matches(each, slug))
         if slug is None:
             return
         if slug not in self.devices.devices:
-            state.notes.append(f"skipped: {self.devices.why_none}")
+            state.account.notes.append(f"skipped: {self.devices.why_none}")
             if self._options.strict:
                 pytest.fail(f"{self.devices.why_none} (--cl-strict)", pytrace=False)
             pytest.skip(self.devices.why_none)
         if is_stuck(self.devices.devices[slug]):
-            state.notes.append(f"not run: an earlier test's call still occupies {slug}")
-            pytest.skip(state.notes[-1])
+            state.account.notes.append(f"not run: an earlier test's call still occupies {slug}")
+            pytest.skip(account.notes[-1])
         if not items.parametrized_slug(item) and len(self.devices.slugs) > 1:
-            state.notes.append(f"a unittest.TestCase runs on the first device only, {slug}")
+            state.account.notes.append(f"a unittest.TestCase runs on the first device only, {slug}")
         if items.uses_timer(item):
-            self.measuring.before_fixtures(item)
+            release_free_memory()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
@@ -140,7 +187,7 @@ class TestHooks:
         finally:
             state.in_body = False
         # A subtest's failure is not raised, and neither is a `unittest.TestCase`'s.
-        passed = state.outcome != "failed" and not getattr(item, "_excinfo", None)
+        passed = state.account.outcome != "failed" and not getattr(item, "_excinfo", None)
         if failures := self._conclude(state, passed):
             state.failed_by_limit = passed
             if not getattr(item, "_excinfo", None):
@@ -149,23 +196,38 @@ class TestHooks:
 
     def _conclude(self, state: TestState, body_passed: bool) -> list[str]:
         """Judge the test's measurements. Returns what fails it."""
+        item, process = state.item, self._process
         state.stop_measuring()
-        self._hangs.watchdog.disarm()
-        if state.body_run and body_passed:
-            self.measuring.add_body(state)
-        if JOB in state.item.stash:
-            state.item.stash[JOB].records = state.records
-        if self._process.is_fresh or not state.finished:
+        self.watchdog.disarm()
+        if process.is_fresh or not (state.finished or (state.is_auto and body_passed)):
             return []
-        return self._judging.judge(state, may_rerun=body_passed)
+        # pytest-timeout bounds the test's own time. The workers have their own bound.
+        if cancel := getattr(self._config.hook, "pytest_timeout_cancel_timer", None):
+            cancel(item=item)
+        if state.body_run and body_passed:
+            self.measuring.measure_body(state, again=None)
+        if not state.finished:
+            process.gate.note_unmeasured(state)
+            return []
+        from pytest_clperf.measure.timing import Verdict
+
+        process.gate.judge([state], may_rerun=body_passed)
+        failures = []
+        for each in () if process.archive.disabled else state.finished:
+            item.user_properties += messages.properties(each.record)
+            verdict = each.record.comparison and Verdict.of(each.record.comparison)
+            item.ihook.pytest_clperf_measured(item=item, timing=each.timing, verdict=verdict)
+            failures += messages.failure_lines(each.record, self._options.strict)
+        return failures
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
         """Fresh processes go first, so that what this one's fixtures write is what stays."""
-        if nextitem is None:
-            self._judging.reruns.stop_workers()
-        elif nextitem.path != item.path:
-            self._judging.reruns.release_fixtures()
+        if "gate" in vars(self._process):
+            if nextitem is None:
+                self._process.gate.stop_workers()
+            elif nextitem.path != item.path:
+                self._process.gate.release_fixtures()
 
     # Outermost, so that it sees what xfail and other plugins made of the outcome.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -177,18 +239,27 @@ class TestHooks:
             return report
         if report.failed and call.excinfo and isinstance(call.excinfo.value, ClperfError):
             own = [each for each in call.excinfo.traceback if each.path == item.path]
-            own = [] if items.given_id(item) else own
             where = f"\n(at {item.location[0]}:{own[-1].lineno + 1})" if own else ""
             report.longrepr = f"{call.excinfo.typename}: {call.excinfo.value}{where}"
+        if call.when == "call" and state.failed_by_limit:
+            self._report_limit(state, report)
         # An expected failure is reported as skipped, and is no baseline either.
         settles = not state.in_body and (report.skipped or call.when == "call")
-        if report.failed or (settles and state.outcome == "unfinished"):
-            state.outcome = report.outcome
+        if report.failed or (settles and state.account.outcome == "unfinished"):
+            state.account.outcome = report.outcome
         if call.when == "teardown":
             state.failed_by_limit &= not report.failed
             if account := self._last_account(item):
                 vars(report)["clperf"] = account
         return report
+
+    def _report_limit(self, state: TestState, report: Any) -> None:
+        if hasattr(report, "wasxfail") and "slower" in map(status_of, state.records):
+            report.outcome = "failed"  # a slowdown is accepted by name, and is never expected
+            del report.wasxfail
+        if crash := getattr(report.longrepr, "reprcrash", None):  # the short summary's line
+            gists = (messages.gist(record, self._options.strict) for record in state.records)
+            crash.message = next(filter(None, gists), crash.message)
 
     def _last_account(self, item: pytest.Item) -> object:
         """The test's account. Its timings, and the buffers that they hold, can then go."""
@@ -198,12 +269,8 @@ class TestHooks:
         state.stop_measuring()
         if self._process.is_fresh:
             return None
-        if not state.finished and state.has_limits and state.outcome != "failed":
-            why = "was skipped" if state.outcome == "skipped" else "made no measurement"
-            state.notes.append(f"limits were not checked: the test {why}")
-        if state.is_auto and state.outcome == "passed" and not state.body_run:
-            baseline, test = self._process.baseline, item.stash[items.IDENTITY].test
-            state.notes += [_NO_LONGER] if baseline and baseline.entries(test) else []
-        disabled = bool(state.finished) and self._process.benchmark.disabled
-        account = state.account(with_measurements=not disabled)
-        return dumps(account) if self._process.is_xdist_worker else account
+        if not state.finished and state.has_limits and state.account.outcome != "failed":
+            why = "was skipped" if state.account.outcome == "skipped" else "made no measurement"
+            state.account.notes.append(f"limits were not checked: the test {why}")
+        account = state.close(bool(state.finished) and not self._process.archive.disabled)
+        return pickle.dumps(account) if self._process.is_xdist_worker else account

@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
+import ast
+import hashlib
+import inspect
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
 import pytest
 
 from pytest_clperf.config import settings
+from pytest_clperf.config.ids import Renamer
 from pytest_clperf.config.settings import Layer
+from pytest_clperf.measure.job import Identity
 from pytest_clperf.model.errors import SettingError
+from pytest_clperf.rerun.messages import Test
+from pytest_clperf.session.trial import Filing
 
 SLUG = "_clperf_slug"
-
-
-class Identity(NamedTuple):
-    """The same in every process and checkout."""
-
-    test: str
-    """The id without the device."""
-    address: str
-    """The id with it."""
-
-
-IDENTITY = pytest.StashKey[Identity]()
+ID = pytest.StashKey[str]()
+"""A test's id without its device. It is the same in every process and checkout."""
 
 
 def identify(collected: Sequence[pytest.Item], rename: Callable[[str], str]) -> None:
@@ -41,15 +39,54 @@ def identify(collected: Sequence[pytest.Item], rename: Callable[[str], str]) -> 
             parameters = f"{parameters[1:-1]}]" if parameters != "-" else ""
         test = parent + function + (f"[{rename(parameters)}" if parameters else "")
         seen[whole] += whole != parent + item.name
-        number = f"-{seen[whole]}" if seen[whole] > 1 else ""
-        if given := given_id(item):
-            test, whole = rename(given), f"{rename(given)}[{slug}]"
-        item.stash.setdefault(IDENTITY, Identity(test + number, whole + number))
+        item.stash.setdefault(ID, test + (f"-{seen[whole]}" if seen[whole] > 1 else ""))
 
 
-def given_id(item: pytest.Item) -> str | None:
-    """The test of `clperf run` is known by its program."""
-    return getattr(getattr(item, "function", None), "clperf_id", None)
+def identity_of(item: pytest.Item, rename: Renamer) -> Identity:
+    params = {name: value for name, value in _parameters(item).items() if name != SLUG}
+    return Identity(
+        item.stash[ID],
+        {name: rename.plain(value) for name, value in params.items()},
+        {name: rename.digest(value) for name, value in params.items()},
+        _source_of(item),
+    )
+
+
+def listing(collected: Sequence[pytest.Item], measured: Sequence[pytest.Item]) -> dict[str, Test]:
+    slugs: dict[str, list[str | None]] = {item.stash[ID]: [] for item in collected}
+    for item in measured:
+        slugs[item.stash[ID]].append(parametrized_slug(item))
+    return {
+        item.stash[ID]: Test(_source_of(item), tuple(slugs[item.stash[ID]]), uses_timer(item))
+        for item in collected
+    }
+
+
+def _source_of(item: pytest.Item) -> str | None:
+    function = inspect.unwrap(getattr(item, "function", len))
+    return _digest_of(function.__code__) if hasattr(function, "__code__") else None
+
+
+@cache
+def _digest_of(code: Any) -> str | None:
+    """Of a function's arguments and statements: not of its name, comments or layout."""
+    try:
+        source = inspect.getsource(code)
+        tree = ast.parse(f"if 1:\n{source}" if source[0].isspace() else source)
+    except (OSError, SyntaxError):
+        return None
+    for node in ast.walk(tree):
+        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+            text = "\n".join(map(ast.unparse, [node.args, *node.body]))
+            return hashlib.sha256(ascii(text).encode()).hexdigest()[:12]
+    return None
+
+
+def filing_of(item: pytest.Item) -> Filing:
+    marker = item.get_closest_marker("benchmark")
+    group = marker.kwargs.get("group") if marker else None
+    param = getattr(getattr(item, "callspec", None), "id", None)
+    return Filing(item.nodeid, item.name, param, None if group is None else str(group))
 
 
 def uses_device(item: pytest.Item) -> bool:
@@ -68,10 +105,6 @@ def is_auto(item: pytest.Item, by_default: bool) -> bool:
 def parametrized_slug(item: pytest.Item) -> str | None:
     """None for a `unittest.TestCase`, which pytest cannot parametrize."""
     return _parameters(item).get(SLUG)
-
-
-def parameters_of(item: pytest.Item) -> dict[str, Any]:
-    return {name: value for name, value in _parameters(item).items() if name != SLUG}
 
 
 def _parameters(item: pytest.Item) -> dict[str, Any]:

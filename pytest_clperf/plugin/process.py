@@ -3,30 +3,38 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
+import itertools
 import os
+import pickle
 import sys
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
+from _pytest.config.findpaths import determine_setup
 
-from pytest_clperf.plugin import environment
+from pytest_clperf.config.flags import FLAGS
+from pytest_clperf.model.errors import SettingError
+from pytest_clperf.model.text import printable
+from pytest_clperf.plugin.startup import WORKER, startup_of
+from pytest_clperf.session.inventory import Inventory
 
 if TYPE_CHECKING:
     from pytest_clperf.config.ids import Renamer
-    from pytest_clperf.judge.baseline import Baseline
     from pytest_clperf.plugin.benchmark_adapter import Benchmark
-    from pytest_clperf.plugin.options import Options
+    from pytest_clperf.session.gate import Gate
+    from pytest_clperf.session.options import Options
 
-WORKER = "clperf-worker"
+BASELINE = "clperf_baseline"
 
 
 class Process:
     def __init__(self, config: pytest.Config) -> None:
-        self.config = config
-        self.environment, self.import_path = environment.at_start(config), list(sys.path)
+        self.config, self.startup, self.import_path = config, startup_of(config), tuple(sys.path)
+        self.inventory = Inventory(config.rootpath)
         self.arguments = list(_expanded(map(str, config.invocation_params.args)))
         given = vars(config.option)
         self.has_flags = any(v is not None for name, v in given.items() if name.startswith("cl_"))
@@ -45,19 +53,44 @@ class Process:
         return self.config.pluginmanager.has_plugin("dsession")
 
     @cached_property
-    def benchmark(self) -> Benchmark:
+    def archive(self) -> Benchmark:
         from pytest_clperf.plugin.benchmark_adapter import Benchmark
 
-        return Benchmark(self.config, self.arguments)
+        return Benchmark(self.config, self.arguments, self.saving)
 
     @cached_property
     def options(self) -> Options:
-        from pytest_clperf.plugin import options
+        from pytest_clperf.session.options import Given, Options
 
+        config, folder = self.config, self.config.invocation_params.dir
+        try:
+            ini = {n: str(config.getini(f"cl_{n}")) for n, flag in FLAGS.items() if flag.in_ini}
+        except TypeError as error:  # TOML has numbers, and a number has no unit
+            raise SettingError(f'{error}. Write a string, with its unit, such as "50us".') from None
+        given = Given({name: config.getoption(f"cl_{name}") for name in FLAGS}, ini)
         if self.is_fresh:
-            return options.for_measuring(self.config)
-        options.check_ini_file(self.config, self.arguments)
-        return options.for_the_run(self.config, lambda: self.benchmark)
+            return Options(given.for_measuring(), folder, None)
+        self._check_ini_file()
+        return Options(given, folder, lambda: self.archive.default_baseline())
+
+    def _check_ini_file(self) -> None:
+        """pytest looks for its ini file before it knows our flags, and takes values for paths."""
+        config, folder = self.config, self.config.invocation_params.dir
+        for flag, value in itertools.pairwise(self.arguments):
+            is_spaced = flag.startswith("--cl-") and "=" not in flag
+            if not is_spaced or not os.path.exists(folder / value):  # noqa: PTH110 - any text
+                continue
+            asked: dict[str, Any] = dict.fromkeys(inspect.signature(determine_setup).parameters)
+            asked |= {
+                "inifile": config.option.inifilename,
+                "rootdir_cmd_arg": config.option.rootdir,
+            }
+            asked |= {"args": config.option.file_or_dir, "invocation_dir": folder}
+            if (meant := determine_setup(**asked)[1]) != config.inipath:
+                raise SettingError(
+                    f"pytest took {value} for a test path, so its ini file is {config.inipath} in "
+                    f"place of {meant}. Write {flag}={value}, with the equals sign."
+                )
 
     @cached_property
     def rename(self) -> Renamer:
@@ -66,22 +99,19 @@ class Process:
         return Renamer(self.config.rootpath)
 
     @cached_property
-    def baseline(self) -> Baseline | None:
-        """An xdist worker may be on another host, so it is sent the baseline."""
-        from pytest_clperf.plugin import xdist
-        from pytest_clperf.store.find import find_baseline
+    def gate(self) -> Gate:
+        from pytest_clperf.session.gate import Gate
 
-        if (reference := self.options.baseline) is None:
-            return None
-        if self.is_xdist_worker:
-            return xdist.receive_baseline(self.config)
-        storage, folder = self.benchmark.storage_folder, self.config.invocation_params.dir
-        return find_baseline(reference, storage, folder, rename=self.rename)
+        folder = self.config.invocation_params.dir
+        gate = Gate(self.options, self.archive, self.inventory, folder, self.say)
+        self.config.add_cleanup(gate.close)
+        if self.is_xdist_worker:  # it may be on another host, so it is sent the baseline
+            sent = vars(self.config)["workerinput"].get(BASELINE)
+            gate.baseline = sent and pickle.loads(sent)
+        return gate
 
     def say(self, text: str) -> None:
         """Show a line at once, even in the middle of a test."""
-        from pytest_clperf.model.text import printable
-
         manager = self.config.pluginmanager
         terminal, capture = map(manager.get_plugin, ("terminalreporter", "capturemanager"))
         if terminal is not None:

@@ -1,4 +1,4 @@
-"""A fresh pytest process that runs tests when its parent asks: rerun/workers.py's other end."""
+"""A fresh pytest process that runs tests when its parent asks: the tests' end of rerun/."""
 
 from __future__ import annotations
 
@@ -7,32 +7,28 @@ import gc
 import os
 import sys
 from collections.abc import Generator
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 import pytest
 
+from pytest_clperf.measure.job import Block, Job
 from pytest_clperf.model.errors import ClperfError
 from pytest_clperf.model.records import Name
-from pytest_clperf.opencl.clock import now
-from pytest_clperf.opencl.memory import release_free_memory, resident_bytes
-from pytest_clperf.plugin import items
+from pytest_clperf.plugin import items, todays_test
+from pytest_clperf.plugin.entry import ENTRY
 from pytest_clperf.plugin.hangs import exit_now, is_stuck
-from pytest_clperf.plugin.process import WORKER
-from pytest_clperf.plugin.state import JOB, STATE, Job
-from pytest_clperf.rerun import messages
-from pytest_clperf.rerun.checkout import Checkout
-from pytest_clperf.rerun.isolation import Isolation
-from pytest_clperf.rerun.messages import Done, Offer, Ready, RerunRequest, Start, TakeTurn
+from pytest_clperf.plugin.startup import WORKER
+from pytest_clperf.plugin.state import ERRAND, Errand
+from pytest_clperf.rerun.messages import Done, Ready
+from pytest_clperf.rerun.serving import Parent
+from pytest_clperf.rerun.suites import PytestSuite
 
 # Whatever loads pyopencl waits until the project's conftest.py has set the environment up.
 if TYPE_CHECKING:
-    from pytest_clperf.measure.requests import Block
+    from pytest_clperf.measure.body import BodyRun
 
-_FOREVER = 1e6
-_TIME_FOR_BODIES = 0.1
 _REPORTING = ("pytest_runtest_logstart", "pytest_runtest_logreport", "pytest_runtest_logfinish")
 
 # The parent's command line is reused, less all that writes, distributes or remembers.
@@ -49,34 +45,15 @@ _SWITCHED_OFF: dict[str, object] = {
 }
 
 
-class _Channel:
-    """Takes standard input and output for itself, out of reach of tests and drivers."""
-
-    def __init__(self) -> None:
-        self._in, self._out = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-        with Path(os.devnull).open("rb") as nothing:
-            os.dup2(nothing.fileno(), 0)
-        os.dup2(2, 1)
-
-    def receive(self) -> messages.Request | None:
-        line = next((each for each in self._in if each.startswith(messages.PREFIX)), None)
-        return (
-            messages.loads(line.removeprefix(messages.PREFIX), messages.Request) if line else None
-        )
-
-    def send(self, reply: messages.Reply) -> None:
-        self._out.write(messages.line(reply))
-        self._out.flush()
-
-
 class WorkerPlugin:
-    def __init__(self, channel: _Channel, start: Start, isolation: Isolation | None) -> None:
+    def __init__(self, suite: PytestSuite, parent: Parent, scratch: str) -> None:
         self.__name__ = WORKER
-        self._channel, self._start, self._isolation = channel, start, isolation
-        files = [Path(each).resolve() for each in start.files or ()]
+        self._suite, self._parent, self._scratch = suite, parent, scratch
+        files = [Path(each).resolve() for each in suite.files or ()]
         self._needed = {each for file in files for each in (file, *file.parents)}
         self._named: list[tuple[str, str]] = []
         self._collected: list[pytest.Item] = []
+        self._collectors: dict[str, pytest.Collector] = {}
         self._uncollected: dict[str, pytest.CollectReport] = {}
         self._reports: list[pytest.TestReport] = []
 
@@ -89,7 +66,7 @@ class WorkerPlugin:
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
         given = vars(config.option)
         given.update({name: value for name, value in _SWITCHED_OFF.items() if name in given})
-        config.option.basetemp = str(Path(self._start.scratch, "tmp"))
+        config.option.basetemp = str(Path(self._scratch, "tmp"))
         for name in ("lfplugin", "nfplugin"):
             config.pluginmanager.set_blocked(name)
         # The ids of tests outside the root depend on the arguments, so those stay.
@@ -105,9 +82,12 @@ class WorkerPlugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        if self._start.files is None or collection_path.resolve() in self._needed:
+        if self._suite.files is None or collection_path.resolve() in self._needed:
             return None
         return True
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        self._collectors.setdefault(collector.nodeid, collector)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
@@ -129,33 +109,35 @@ class WorkerPlugin:
             hook = getattr(session.config.hook, name)
             for plugin in {each.plugin for each in hook.get_hookimpls()} - {self}:
                 hook._remove_plugin(plugin)
-        known = (
-            item for item in (*self._collected, *session.items) if items.IDENTITY in item.stash
-        )
-        tests = {item.stash[items.IDENTITY].address: item for item in known}
-        timed = {
-            item.stash[items.IDENTITY].test for item in filter(items.uses_timer, session.items)
-        }
-        auto = bool(session.config.option.cl_auto)
+        self._collectors[""], auto = session, bool(session.config.option.cl_auto)
+        known = [item for item in (*self._collected, *session.items) if items.ID in item.stash]
+        tests = {(item.stash[items.ID], items.parametrized_slug(item)): item for item in known}
         named = filter(self._is_named, session.items)
-        measured = (i for i in named if items.uses_timer(i) or items.is_auto(i, auto))
-        self._channel.send(
-            Ready(sorted(timed), [i.stash[items.IDENTITY].address for i in measured])
-        )
-        while request := self._channel.receive():
-            if not isinstance(request, RerunRequest):
-                _tear_down(session, keeping=session)
-                gc.collect()
-                self._channel.send(Ready())
-                continue
-            item = tests.get(request.test)
-            done = self._run(item, request) if item else self._explain(request.test)
-            if self._isolation and (breach := self._isolation.breach()):
-                done = Done("shared", breach)
-            release_free_memory()
-            held = resident_bytes()
-            self._channel.send(msgspec.structs.replace(done, stuck=is_stuck(), memory=held))
+        measured = [item for item in named if items.uses_timer(item) or items.is_auto(item, auto)]
+
+        def run(job: Job) -> Done:
+            item = tests.get((job.test, job.slug)) or self._todays(job, session)
+            done = self._run(item, job) if item else self._explain(job.test)
+            if job.today and done.outcome != "passed":
+                done = Done("absent")  # the test needs today's code too
+            return replace(done, stuck=is_stuck())
+
+        def release_fixtures() -> None:
+            _tear_down(session, keeping=session)
+            gc.collect()
+
+        listed = items.listing(known, measured) if self._suite.files is None else {}
+        self._parent.serve(Ready(listed), run, release_fixtures)
         return True
+
+    def _todays(self, job: Job, session: pytest.Session) -> pytest.Item | None:
+        with contextlib.suppress(Exception, pytest.skip.Exception):  # it needs today's code too
+            found = todays_test.collect(job.test, *job.today, self._collectors) if job.today else []
+            items.identify(found, session.config.stash[ENTRY].process.rename)
+            for item in found:
+                if (item.stash[items.ID], items.parametrized_slug(item)) == (job.test, job.slug):
+                    return item
+        return None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
@@ -179,25 +161,33 @@ class WorkerPlugin:
                 return Done(report.outcome, _gist(report))
         return Done("absent")
 
-    def _run(self, item: pytest.Item, request: RerunRequest) -> Done:
-        job = item.stash[JOB] = Job(request)
-        job.take_turns = partial(self._take_turns, item) if request.turns else None
-        if self._isolation:
-            job.on_build = self._isolation.note_build
-            job.on_program = partial(self._isolation.note_program, request.programs)
+    def _run(self, item: pytest.Item, job: Job) -> Done:
+        def take_turns(name: Name, block: Block) -> None:
+            if cancel := getattr(item.config.hook, "pytest_timeout_cancel_timer", None):
+                cancel(item=item)
+            self._parent.take_turns(hooks.watchdog, name, block)
+
+        def again(inspects: bool) -> BodyRun | None:
+            errand.inspects = inspects
+            if not self._worst():
+                self._run_once(item)
+            return errand.state.body_run if errand.state and not self._worst() else None
+
+        hooks = item.config.stash[ENTRY].hooks
+        errand = item.stash[ERRAND] = Errand(job, take_turns if job.turns else None)
         # The next test is not known when one ends, so its module's fixtures stay until now.
         _tear_down(item.session, keeping=item)
         try:
             self._run_once(item)
-            if job.body is not None:
-                self._repeat_body(item, job)
+            if (first := errand.state) and first.body_run and not self._worst():
+                hooks.measuring.measure_body(first, None if job.first_run else again)
         except ClperfError as error:
             return Done("failed", str(error))
         finally:
-            del item.stash[JOB]
-        if worst := self._worst():
-            return Done(worst.outcome, _gist(worst))
-        return Done("passed", records=job.records)
+            del item.stash[ERRAND]
+        worst = self._worst()
+        outcome, message = (worst.outcome, _gist(worst)) if worst else ("passed", "")
+        return first.done(outcome, message) if first else Done(outcome, message)
 
     def _run_once(self, item: pytest.Item) -> None:
         item.user_properties.clear()
@@ -214,47 +204,6 @@ class WorkerPlugin:
         return min(
             (r for r in self._reports if not r.passed), key=lambda r: r.outcome, default=None
         )
-
-    def _repeat_body(self, item: pytest.Item, job: Job) -> None:
-        """One run of the test is one sample. The first was a warm-up."""
-        body = job.body
-        assert body is not None
-        if body.wants_inspection and not self._worst():
-            job.inspects = True
-            self._run_once(item)
-            job.inspects = False
-        began = now()
-
-        def block() -> dict[str, list[float]]:
-            runs = body.runs
-            if not self._worst():
-                self._run_once(item)
-            series = body.sampler.series
-            return series.columns(series.count - 1) if body.runs > runs else {}
-
-        if job.take_turns:
-            job.take_turns(1, block)
-        budget = None if job.take_turns else _TIME_FOR_BODIES * job.request.effort
-        while body.wants_sample(now() - began, budget) and block():
-            pass
-        job.records = [body.finish().record]
-
-    def _take_turns(self, item: pytest.Item, name: Name, block: Block) -> None:
-        """Time blocks of calls when told to, and otherwise leave the device alone."""
-        state, offer = item.stash.get(STATE, None), Offer(name)
-        feed = state.calibration.watchdog.feed if state and state.calibration else float
-        if cancel := getattr(item.config.hook, "pytest_timeout_cancel_timer", None):
-            cancel(item=item)
-        while True:
-            feed(_FOREVER)
-            self._channel.send(offer)
-            request = self._channel.receive()
-            feed(0)
-            if request is None:
-                pytest.exit("the parent process has gone")
-            if not isinstance(request, TakeTurn):
-                return
-            offer = Offer(name, block())
 
 
 def _tear_down(session: pytest.Session, keeping: Any) -> None:
@@ -273,15 +222,9 @@ def _gist(report: pytest.TestReport | pytest.CollectReport) -> str:
     return next((line[1:] for line in lines if line.startswith("E ")), lines[0]).strip()[:400]
 
 
-def main() -> None:
-    channel = _Channel()
-    if not isinstance(start := channel.receive(), Start):
-        return
-    sys.path[:] = start.import_path
-    isolation = None
-    if start.isolate:
-        ours, theirs, root = map(Path, start.isolate)
-        isolation = Isolation(Checkout("", ours, theirs), root)
-        sys.meta_path.insert(0, isolation)
-    plugins: list[Any] = [WorkerPlugin(channel, start, isolation), *start.plugins]
-    sys.exit(pytest.main(start.arguments, plugins=plugins))
+def main(suite: PytestSuite, parent: Parent, scratch: str) -> None:
+    setup = [f"--rootdir={suite.root}"] * bool(suite.root) + ["-c", suite.ini or ""] * bool(
+        suite.ini
+    )
+    plugins: list[Any] = [WorkerPlugin(suite, parent, scratch), *suite.plugins]
+    sys.exit(pytest.main([*setup, *suite.arguments], plugins=plugins))

@@ -33,7 +33,7 @@ def _lines(outcome: Outcome) -> Iterator[str]:
     rows = listing.rows_of(outcome)
     yield f"### OpenCL performance {outcome.summary}"
     notes = [f"**{messages.FAILED}** {_text(problem)}" for problem in outcome.problems]
-    notes += map(_text, outcome.notes)
+    notes += map(_text, (*outcome.warnings, *outcome.notes))
     if notes:
         yield ""
         yield from (f"> - {note}" for note in notes[: 2 * _MOST_LISTED])

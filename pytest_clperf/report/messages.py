@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Sequence
 
 from pytest_clperf.judge.accepting import TRAILER
@@ -53,7 +52,8 @@ def verdict_lines(record: Record, strict: bool, name: str = "") -> list[str]:
         sizes = [] if j.change is None else [format_change(j.change)]
         sizes += [] if j.limit is None else [f"limit {format_percent(j.limit)}"]
         head += f" ({', '.join(sizes)})" if sizes else ""
-        details.append(f"interval {interval(j)}: {j.reason}" if interval(j) else j.reason)
+        why = j.reason + (f" ({j.evidence})" if j.evidence else "")
+        details.append(f"interval {interval(j)}: {why}" if interval(j) else why)
         details += [f"baseline: {j.baseline}"] if j.baseline else []
     if j.verdict != "slower" and verdict_fails(record, strict):
         head += _STRICT
@@ -81,11 +81,16 @@ def failure_lines(record: Record, strict: bool) -> list[str]:
     if lines:
         which = f"measurement {record.suffix} " if record.suffix else ""
         lines.append(f"  {which}on {record.device.name} ({record.device.platform})")
-    if status_of(record) == "slower":
-        flag = f"--cl-accept-only={shlex.quote(record.label)}"
-        lines += [f"to accept it, pass {flag}", "or add this trailer to a commit message:"]
-        lines.append(trailer(record))
     return list(map(printable, lines))
+
+
+def gist(record: Record, strict: bool) -> str:
+    """Why it fails its test, in a few words: `142% slower: transfers: 1 → 40`. Else empty."""
+    if status_of(record) == "slower" and (j := record.comparison):
+        size = "" if j.change is None else f"{format_percent(j.change)} "
+        part, *changes = re.split(r"\s{2,}", j.causes[0] if j.causes else j.metric or "")
+        return printable(f"{size}slower: {': '.join([part, *changes[1:]])}")
+    return next(iter(failure_lines(record, strict)), "").removeprefix(f"{short_name(record)} is ")
 
 
 def properties(record: Record) -> list[tuple[str, object]]:
@@ -93,7 +98,7 @@ def properties(record: Record) -> list[tuple[str, object]]:
     found: dict[str, object] = {record.headline: record.metrics[record.headline].median}
     if j := record.comparison:
         found |= {"verdict": j.verdict, "change": j.change, "low": j.low, "high": j.high}
-        found |= {"reason": j.reason, "metric": j.metric}
+        found |= {"reason": j.reason, "code": j.code, "metric": j.metric}
     lines = explanation(record, strict=False, name=short_name(record))
     found["explanation"] = " | ".join(line.strip() for line in lines) or None
     found["advice"] = " | ".join(record.advice) or None
@@ -106,5 +111,6 @@ def properties(record: Record) -> list[tuple[str, object]]:
 
 def missing_note(labels: Sequence[str], baseline: str) -> str:
     return (
-        f"missing from this run, though in {baseline} (renamed or removed?): {some_of(labels, 20)}"
+        f"missing from this run, though in {baseline} (removed, or no longer using OpenCL?): "
+        + some_of(labels, 20)
     )

@@ -7,14 +7,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pytest_clperf.judge.outcome import STATUSES, Outcome, fails, status_of
-from pytest_clperf.judge.regression import IDENTICAL
 from pytest_clperf.model import units
 from pytest_clperf.model.records import DeviceInfo, Judgement, Record
 from pytest_clperf.model.runs import Run
 from pytest_clperf.report import messages, sweeps
 from pytest_clperf.report.sweeps import natural as natural
 
-MARKS = dict(zip(STATUSES, "▲✕✕?≠+△▼✓•", strict=True))
+MARKS = dict(zip(STATUSES, "▲✕✕?≠+–△▼✓•", strict=True))
 """The sign that tells each status without colour."""
 UNREMARKABLE = ("ok", "measured")
 
@@ -123,8 +122,8 @@ def _row(record: Record, name: str, device: str, rank: str, strict: bool) -> Row
 
 
 def _interval(judged: Judgement) -> str:
-    """After a proof, the change is the machine's and has no bearing on the verdict."""
-    return "identical work" if judged.reason == IDENTICAL else messages.interval(judged)
+    """A proof takes the place of an interval."""
+    return "identical work" if judged.code == "identical-work" else messages.interval(judged)
 
 
 def _order(row: Row) -> tuple[object, ...]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Hashable, Sequence
-from itertools import pairwise
 from typing import Any
 
 from pytest_clperf.judge.outcome import status_of
@@ -35,10 +35,10 @@ def ranks(records: Sequence[Record]) -> list[str]:
     """For each record: `quickest`, `tied` with the quickest, or the empty string."""
     jobs: dict[Hashable, list[Record]] = {}
     for record in records:
-        if record.subject != "test" and status_of(record) != "test failed":
+        if record.subject != "test" and _size(record) and status_of(record) != "test failed":
             jobs.setdefault(_job(record), []).append(record)
     found = {}
-    for sweep in (sweep for cases in jobs.values() for sweep in _by_size(cases)):
+    for sweep in jobs.values():
         best, *others = sorted(sweep, key=_median)
         for other in others:
             found[id(best)] = "quickest"
@@ -46,26 +46,21 @@ def ranks(records: Sequence[Record]) -> list[str]:
     return [found.get(id(record), "") for record in records]
 
 
-def _by_size(cases: list[Record]) -> list[list[Record]]:
-    """Where several parameters vary, one may be the size of the problem: a number that costs 50%
-    more time at each step. The others then compete at each size."""
-    for name in cases[0].params:
-        groups: dict[Any, list[Record]] = {}
-        for case in cases:
-            groups.setdefault(case.params.get(name, ""), []).append(case)
-        if 1 < len(groups) < len(cases) and not any(isinstance(size, str) for size in groups):
-            bests = [min(map(_median, groups[size])) for size in sorted(groups)]
-            if all(larger >= 1.5 * smaller for smaller, larger in pairwise(bests)):
-                return [sweep for group in groups.values() for sweep in _by_size(group)]
-    return [cases]
-
-
 def _job(record: Record) -> Hashable:
-    """Cases of one test, or names in one test that differ by a number, with equal declared work."""
+    """Cases of one test, or names in one test that differ by a number, of one size."""
     stem = _NUMBER.split(record.name or "")[::2]
     job = (record.test, *stem) if stem[1:] else (function_of(record), record.suffix)
-    work = frozenset((name, rate.work) for name, rate in record.rates.items())
-    return job, work, record.device, record.headline, record.capture, record.cache
+    return job, _size(record), record.device, record.headline, record.capture, record.cache
+
+
+def _size(record: Record) -> frozenset[Hashable]:
+    """The declared work, or else the work-items and arguments. Empty where neither is known."""
+    if record.rates:
+        return frozenset((name, rate.work) for name, rate in record.rates.items())
+    kernels = record.kernels.values()
+    return frozenset(
+        (k.launches * math.prod(k.global_size), k.arguments) for k in kernels if k.global_size
+    )
 
 
 def _median(record: Record) -> float:

@@ -7,14 +7,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_clperf.judge.outcome import Outcome
-from pytest_clperf.judge.regression import IDENTICAL
 from pytest_clperf.model.records import Record
+from pytest_clperf.model.runs import Commit, Run
 from pytest_clperf.model.text import printable
 from pytest_clperf.model.units import format_duration, format_percent, format_tally, some_of
 from pytest_clperf.report import breakdown, messages, sweeps
-from pytest_clperf.report.rows import Row, not_listed, rows_of
+from pytest_clperf.report.rows import Row, baselines, not_listed, rows_of
 
-_PROVED = f"{IDENTICAL}. A change in its time comes from the machine"
 _LEGEND = "times are one process's medians; changes compare each side's 10th percentile"
 _COLOURS = {"ok": "green", "faster": "green", "measured": None}
 _MOST_NOTABLE, _MOST_LONGEST = 10, 5
@@ -29,22 +28,42 @@ class Line(NamedTuple):
     """`bold`, `red`, `green` or `yellow`."""
 
 
-def render(outcome: Outcome, width: int) -> Iterator[Line]:
+def show(outcome: Outcome, width: int, is_verbose: bool = False) -> None:
+    for line in render(outcome, width, is_verbose):
+        print(line.text)
+
+
+def describe(record: Record) -> str:
+    """One measurement's rows, with those of its kernels."""
+    rows = rows_of(Outcome(Run("", "", Commit(), (record,))))
+    lines = _device(rows, False, _KERNEL_ROW, is_verbose=True, has_shown_failures=False)
+    return "\n".join(line.text for line in lines).rstrip()
+
+
+def render(
+    outcome: Outcome, width: int, is_verbose: bool = False, has_shown_failures: bool = False
+) -> Iterator[Line]:
+    """`has_shown_failures`: pytest has just printed why each test failed."""
     for problem in outcome.problems:
         yield from _wrapped(f"{messages.FAILED} {problem}", width, "red")
-    rows, left = _chosen(rows_of(outcome))
-    if outcome.problems and rows:
+    for warning in outcome.warnings:
+        yield from _wrapped(warning, width, "yellow")
+    rows, left = (rows_of(outcome), []) if is_verbose else _chosen(rows_of(outcome))
+    if (outcome.problems or outcome.warnings) and rows:
         yield Line("")
     for device in dict.fromkeys(record.device for record in outcome.run.records):
         if own := [row for row in rows if row.record.device == device]:
             kind = ", a simulator" if device.kind == "simulator" else ""
             title = f"{device.name}{kind} ({device.platform}, driver {device.driver})"
             yield from _wrapped(title, width, "bold")
-            yield from _device(own, outcome.strict, width)
+            yield from _device(own, outcome.strict, width, is_verbose, has_shown_failures)
     if left:
         yield from _wrapped(not_listed(left), width)
     if any(row.change for row in rows):
         yield from _wrapped(_LEGEND, width)
+    is_saved = any(name.startswith("run ") for name in baselines(outcome.run))
+    if any(row.status == "faster" for row in rows) and is_saved:
+        yield from _wrapped("to hold a speed-up, refresh the baseline", width)
     if slower := [messages.trailer(row.record) for row in rows if row.status == "slower"]:
         yield from _wrapped(messages.HOW_TO_ACCEPT, width)
         yield from (Line(printable(trailer)) for trailer in dict.fromkeys(slower))
@@ -67,17 +86,21 @@ def _chosen(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
     return [r for r in rows if id(r) not in hidden], [r for r in rows if id(r) in hidden]
 
 
-def _device(rows: Sequence[Row], strict: bool, width: int) -> Iterator[Line]:
+def _device(
+    rows: Sequence[Row], strict: bool, width: int, is_verbose: bool, has_shown_failures: bool
+) -> Iterator[Line]:
     in_order = sorted(rows, key=lambda row: sweeps.order(row.record))
     header = ("measurement", "device", "host", "overhead", "noise", "verdict")
     cells = [(row.name, *_figures(row.record), _verdict(row)) for row in in_order]
     yield from _table([header, *cells], [None, *map(_colour, in_order)], width, left=-1)
     yield Line("")
-    for row in in_order:
-        if row.record.subject == "program":
-            yield from _program(row, width)
-            yield Line("")
-    if remarks := [*_explanations(rows, strict, width), *_remarks(in_order, width)]:
+    programs = [row for row in in_order if row.record.subject == "program"]
+    for row in (
+        in_order if is_verbose else programs[: len(programs) * (len(programs) <= _MOST_LONGEST)]
+    ):
+        yield from (*_details(row, width), Line(""))
+    unsaid = [r for r in rows if not (has_shown_failures and r.fails and r.record.failed_by_limit)]
+    if remarks := [*_explanations(unsaid, strict, width), *_remarks(in_order, width)]:
         yield from (*remarks, Line(""))
 
 
@@ -120,7 +143,7 @@ def _verdict(row: Row) -> str:
     return ", ".join(filter(None, words)) or row.status
 
 
-def _program(row: Row, width: int) -> Iterator[Line]:
+def _details(row: Row, width: int) -> Iterator[Line]:
     record = row.record
     yield from _wrapped(row.name, width, "bold")
     if kernels := breakdown.kernel_rows(record):
@@ -140,6 +163,8 @@ def _program(row: Row, width: int) -> Iterator[Line]:
     transfers += f" in {_time(record, 'transfer_time')}" * ("transfer_time" in record.metrics)
     yield from _wrapped(f"transfers: {transfers}" + f" ({moved})" * bool(moved), width)
     yield from _wrapped(f"builds: {counts.get('builds', 'n/a')}", width)
+    if record.subject == "callable":
+        return
     times = f"wall time {_time(record, 'host_time')}, device time {_time(record, 'device_time')}"
     if "device_time" in record.metrics:
         device, wall = (record.metrics[name].median for name in ("device_time", "host_time"))
@@ -159,8 +184,8 @@ def _explanations(rows: Sequence[Row], strict: bool, width: int) -> Iterator[Lin
                     f"{row.name}: {messages.check_line(check, strict)}", width, style
                 )
         if (judged := record.comparison) and judged.verdict == "ok":
-            proof = (_PROVED,) if judged.reason == IDENTICAL else ()
-            for cause in proof + row.causes:
+            is_telling = judged.code in ("identical-work", "host-slower")
+            for cause in (judged.reason, *row.causes) if is_telling else row.causes:
                 shared.setdefault((cause, None), []).append(row.name)
         elif len(lines := messages.verdict_lines(record, strict)) == 1:
             shared.setdefault((lines[0], _colour(row)), []).append(row.name)

@@ -9,8 +9,10 @@ from typing import Literal, Protocol
 
 from pytest_clperf.model.records import Name, Record
 
-Judged = Mapping[tuple[str, Name], Record]
-"""Measurements with their verdicts, by their test's id with the device, and their name."""
+Address = tuple[str, str | None]
+"""A test's id, and its device's slug."""
+Judged = Mapping[tuple[Address, Name], Record]
+"""Measurements with their verdicts, by their test and their name."""
 State = Literal["slower", "good", "inconclusive", "skipped"]
 Step = Callable[[str, State, Judged, int], None]
 """Is told of each commit that was tested, and how many suspects are left."""

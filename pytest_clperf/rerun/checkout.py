@@ -51,7 +51,8 @@ def other_side(
         if theirs == ours:
             raise SettingError(
                 f"--cl-against: {wanted} is the working tree itself. To compare it with its last "
-                "commit, use --cl-against=HEAD."
+                "commit, use --cl-against=HEAD. To compare two drivers or two environments, add "
+                "--cl-against-env or --cl-against-python."
             )
         yield Checkout(wanted, ours, theirs)
         return

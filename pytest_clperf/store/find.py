@@ -92,7 +92,11 @@ class Finder:
             warnings.append(self._borrowing(borrowed))
         latest = self._load(last for last, _ in chosen)
         earliest = self._load((first for last, first in chosen if first is not last), warnings)
-        entries = (replace(entry, first=earliest.get(key)) for key, entry in latest.items())
+        others = self._load(borrowed) if len(borrowed) < len(chosen) else {}
+        entries = (
+            replace(entry, first=earliest.get(key), borrowed=key in others)
+            for key, entry in latest.items()
+        )
         return Baseline(f"the baseline ({reference})", entries, warnings)
 
     def _by_kinship(self, listed: list[Listing], judged: Run | None) -> list[list[Listing]]:

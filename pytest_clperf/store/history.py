@@ -10,7 +10,7 @@ from pytest_clperf.judge import causes, comparable
 from pytest_clperf.judge.saved import run_level
 from pytest_clperf.model.errors import SettingError, StoreError
 from pytest_clperf.model.history import History, Point, SavedRun, Track
-from pytest_clperf.model.metrics import KERNEL_PREFIX, METRICS, unit_of
+from pytest_clperf.model.metrics import KERNEL_PREFIX, METRICS, is_device_work, unit_of
 from pytest_clperf.model.records import DeviceInfo, Name, Record
 from pytest_clperf.model.runs import Run
 from pytest_clperf.model.units import some_of
@@ -98,6 +98,7 @@ def _add(tracks: _Tracks, record: Record, metric: str, point: Point) -> None:
         for track in alike
         if track.metric == metric
         and track.points[-1].run is not point.run
+        and (track.record.primed == record.primed or not is_device_work(metric))
         and not comparable.obstacle(track.record, record, metric)
     )
     if track := max(

@@ -10,6 +10,7 @@ from typing import Literal
 import msgspec
 
 from pytest_clperf.config.naming import device_key
+from pytest_clperf.config.secrets import masked
 from pytest_clperf.model.records import DeviceInfo, Record
 from pytest_clperf.model.runs import Run
 
@@ -21,6 +22,8 @@ class Saved(Record, frozen=True, kw_only=True):
     """A record as a file holds it. A key that `Record` gives up moves here, for `migrate`."""
 
     format: Literal[1]
+    counts: dict[str, int] | None = None  # type: ignore[assignment]
+    first_run: bool | None = None  # type: ignore[assignment]
 
 
 def migrate(run: Run, saved: Sequence[Saved], rename: Rename) -> Run:
@@ -38,8 +41,18 @@ def migrate(run: Run, saved: Sequence[Saved], rename: Rename) -> Run:
         del fields["format"]
         if old.failed_by_limit is None and old.outcome == "failed":
             fields["failed_by_limit"] = (old.test, old.device.slug) in limited
+        if old.counts is None:  # 0.1.0 counts launches alone
+            fields["counts"] = {} if old.launches is None else {"launches": old.launches}
+            if old.launches is not None and old.most_launches not in (None, old.launches):
+                fields["count_ranges"] = {"launches": (old.launches, old.most_launches)}
+        if old.first_run is None:
+            fields["first_run"] = old.subject == "test" and not old.warmup
+        if old.comparison and old.comparison.reason.startswith("the device's work is identical"):
+            fields["comparison"] = replace(
+                old.comparison, code=old.comparison.code or "identical-work"
+            )
         fields.update(
-            test=rename(old.test),
+            test=rename(old.test if "::" in old.test else masked(old.test)),
             name=old.name and rename(old.name),
             params={k: rename(v) if isinstance(v, str) else v for k, v in old.params.items()},
             device=_with_key(old.device),

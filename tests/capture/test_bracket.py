@@ -1,12 +1,12 @@
 """Work that is enqueued from C, here through ctypes, where the pyopencl recorder cannot see it."""
 
 import ctypes
-import itertools
 import time
 
 import pyopencl as cl
 import pytest
 
+from pytest_clperf.capture import intercept
 from pytest_clperf.opencl import devices
 
 from harness import SPIN
@@ -17,6 +17,7 @@ LONG = 400
 @pytest.fixture(autouse=True)
 def _pyopencl_recorder(cl_timer, monkeypatch):
     monkeypatch.setattr(cl_timer._calibration, "wanted_recorder", "pyopencl")
+    monkeypatch.setattr(intercept, "exposed_queues", set())
 
 
 @pytest.fixture
@@ -37,8 +38,6 @@ def native(cl_timer, spin):
 @pytest.mark.parametrize("order", ["n", "ns", "sn", "nsw"])
 def test_unseen_work_is_noticed_and_bracketed(cl_timer, spin, native, order, cached):
     queue, handle = cl_timer.queue, cl_timer.queue.int_ptr
-    if cached and cl_timer.device.name.startswith(("basic", "cpu-minimal")):
-        pytest.skip("this device runs a kernel inside its enqueue, so nothing waits for it")
     steps = {"n": lambda: native(handle if cached else queue.int_ptr), "s": spin, "w": queue.finish}
     timing = cl_timer.measure(lambda: [steps[step]() for step in order], warmup=2, rounds=5)
     assert (timing.capture, timing.launches, timing.launch_overhead) == ("bracket", None, None)
@@ -56,21 +55,12 @@ def test_a_librarys_own_queue_is_bracketed(cl_timer, spin, native):
 def test_a_pause_on_the_host_is_not_unseen_work(cl_timer, spin):
     timing = cl_timer(lambda: (spin(), time.sleep(0.02), spin()))
     assert timing.capture == "events"
-    assert "most of the call passes on the host" in timing.warnings[0]
 
 
-def test_a_call_that_was_held_up_does_not_clear_unseen_work(cl_timer, spin, native):
-    if cl_timer.device.name.startswith(("basic", "cpu-minimal")):
-        pytest.skip("this device runs a kernel inside its enqueue, so nothing waits for it")
-    handle, calls = cl_timer.queue.int_ptr, itertools.count()
-
-    def call():
-        native(handle)
-        if next(calls) == 4:  # as if the host had lost its core until that work was done
-            cl_timer.queue.finish()
-        spin()
-
-    assert cl_timer.measure(call, warmup=2, rounds=9).capture == "bracket"
+def test_a_limit_on_counts_asks_for_the_commands_one_by_one(cl_timer, spin):
+    assert cl_timer.queue.int_ptr
+    assert cl_timer.measure(spin, rounds=3).capture == "bracket"
+    assert cl_timer.measure(spin, rounds=3, max_launches=1).capture == "events"
 
 
 def test_events_on_request_warn_of_what_they_miss(cl_timer, spin, native):

@@ -10,7 +10,7 @@ from repository import repo_fixture  # noqa: F401
 from pytest_clperf.cli import bisect
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.model.records import Judgement
-from pytest_clperf.rerun.bisect_commits import CheckedOutCommits, Project, copy_tests
+from pytest_clperf.session.commits import CheckedOutCommits, Project, copy_tests
 
 BROKEN, NOISY = "does not build", "too noisy"
 
@@ -173,7 +173,7 @@ def merge(repo):
 
 def test_the_line_takes_first_parents_where_they_lead_to_the_good_commit(repo, merge):
     root, main, side, tip = merge.values()
-    commits = CheckedOutCommits(Project(repo.path, repo.path, [], None, 1, 1), tip, None, print)
+    commits = CheckedOutCommits(Project(repo.path, repo.path, None, None), tip, None, print)
     assert commits.line(root, tip) == [root, main, tip]
     assert commits.line(side, tip) == [side, tip]
     assert commits.merged(tip, main) == [(root, side)]
@@ -193,8 +193,9 @@ def test_the_line_takes_first_parents_where_they_lead_to_the_good_commit(repo, m
 )
 def test_bad_usage_is_refused(repo, merge, monkeypatch, good, bad, flags, words):
     monkeypatch.chdir(repo.path)
+    bisect.add_arguments(parser := argparse.ArgumentParser())
     with pytest.raises(SettingError, match=words):
-        bisect.run(argparse.Namespace(good=good, bad=bad, setup=None, after_dashes=flags))
+        bisect.run(parser.parse_args([good, bad], argparse.Namespace(after_dashes=flags)))
 
 
 def test_newer_tests_are_copied_without_the_code_that_they_test(repo):

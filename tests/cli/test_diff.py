@@ -86,7 +86,7 @@ def test_comparing_nothing_fails_unless_the_run_was_accepted(clperf_diff):
     status, out = clperf_diff([record()], [record("t.py::test_renamed")])
     assert status == 1
     assert "FAILED: nothing was compared" in out
-    assert "(renamed or removed?): t.py::test_k" in out
+    assert "(removed, or no longer using OpenCL?): t.py::test_k" in out
     assert clperf_diff([record()], [record("t.py::test_renamed", accepted=True)])[0] == 0
 
 

@@ -4,17 +4,13 @@ from dataclasses import replace
 
 import made_up
 import pytest
-from made_up import call, kernel
+from made_up import call, kernel, said
+from made_up import verdict as judge
 
-from pytest_clperf.judge import comparable, regression
+from pytest_clperf.judge import comparable
 from pytest_clperf.judge.baseline import Baseline, Entry
 
 TWIN = replace(made_up.GPU, slug="acme-g1-2")
-
-
-def judge(old, new, first=None, suite=1, **how):
-    entry = Entry(old, "run 2", first=first and Entry(first, "run 1"))
-    return Baseline("the baseline", [entry]).judge(new, suite, **how)
 
 
 def test_the_counterpart_is_the_latest_on_the_nearest_device():
@@ -22,7 +18,7 @@ def test_the_counterpart_is_the_latest_on_the_nearest_device():
     entries = [Entry(call(device=each), str(n)) for n, each in enumerate(devices)]
     baseline = Baseline("", entries)
     third, other = replace(made_up.GPU, slug="third"), replace(made_up.GPU, key="x", slug="x")
-    found = (baseline.counterpart(call().key, each) for each in (made_up.GPU, TWIN, third, other))
+    found = (baseline.counterpart(call(device=each)) for each in (made_up.GPU, TWIN, third, other))
     assert [entry.origin for entry in found] == ["2", "1", "2", "3"]
     assert baseline.entries() == entries[1:]
     assert baseline.entries("another test") == []
@@ -30,14 +26,14 @@ def test_the_counterpart_is_the_latest_on_the_nearest_device():
 
 def test_each_unnamed_measurement_has_its_own_counterpart():
     baseline = Baseline("", [Entry(call(index=n, unnamed=2), str(n)) for n in (1, 2)])
-    found = (baseline.counterpart((call().test, n), made_up.GPU) for n in (1, 2, 3))
+    found = (baseline.counterpart(call(index=n)) for n in (1, 2, 3))
     assert [entry.origin for entry in found] == ["1", "2", "1"]
 
 
 def test_only_measurements_on_the_runs_devices_are_missing():
     gone, elsewhere = call(name="gone"), call(name="gone", device=made_up.CPU)
     baseline = Baseline("", [Entry(each, "") for each in (call(), gone, elsewhere)])
-    assert baseline.missing([call()]) == [gone]
+    assert baseline.missing([call()]) == [Entry(gone, "")]
 
 
 def test_a_measurement_that_watches_nothing_gets_no_verdict():
@@ -50,14 +46,11 @@ def test_a_measurement_that_the_baseline_lacks_is_new():
     assert found.reason == "the baseline has no such measurement"
 
 
-def test_the_rule_is_told_what_it_needs():
+def test_a_cpu_needs_more_processes_unless_no_more_can_be_had():
     old, new = call(device=made_up.CPU), call(200e-6, device=made_up.CPU)
-    asked = regression.question(old, new, "device_time", 0.2, 7)
-    assert (asked.limit, asked.suite, asked.on_cpu, asked.same_kernels) == (0.2, 7, True, True)
-    assert not regression.question(call(), call(), "device_time", 0.2, 7).on_cpu
     few = new.replace(processes=new.processes[:3])
     assert judge(old, few).verdict == "inconclusive"
-    assert judge(old, few, final=True).verdict == "slower"
+    assert judge(old, few, is_final=True).verdict == "slower"
 
 
 @pytest.mark.parametrize(
@@ -139,7 +132,7 @@ def throttled(time, mhz=1000):
     ("old", "new", "verdict", "reason"),
     [
         (call(), throttled(215e-6), "inconclusive", "the GPU was throttled now"),
-        (call(), throttled(225e-6), "slower", "this run: 8), which allows for throttling"),
+        (call(), throttled(225e-6), "slower", "this run: 8; the limit allows for throttling"),
         (throttled(200e-6), call(), "inconclusive", "throttled when the baseline was saved"),
         (throttled(200e-6), call(215e-6), "inconclusive", "throttled when"),
         (throttled(200e-6), call(225e-6), "slower", "allows for throttling"),
@@ -150,13 +143,13 @@ def throttled(time, mhz=1000):
 def test_a_change_of_clock_excuses_only_its_own_factor(old, new, verdict, reason):
     found = judge(old, new.replace(max_regression={"device_time": 0.1}))
     assert found.verdict == verdict
-    assert reason in found.reason
+    assert reason in said(found)
 
 
 def test_throttled_processes_are_left_out_where_there_are_others():
     new = throttled(300e-6)
     found = judge(call(), new.replace(processes=(*new.processes, call().processes[0])))
-    assert (found.verdict, "this run: 1)" in found.reason) == ("ok", True)
+    assert (found.verdict, "this run: 1)" in said(found)) == ("ok", True)
 
 
 @pytest.mark.parametrize(
@@ -166,8 +159,8 @@ def test_throttled_processes_are_left_out_where_there_are_others():
 @pytest.mark.parametrize("watched", ["headline", "device_time"])
 def test_steps_within_the_limit_that_add_up_are_mentioned(first, since, watched):
     found = judge(call(), call(max_regression={watched: 0.1}), first)
-    said = "creep: small steps add up to +100% in device_time, past the 10% limit"
-    assert (found.verdict, found.causes) == ("ok", (f"{said}, since it was {since} in run 1",))
+    creep = "creep: small steps add up to +100% in device_time, past the 10% limit"
+    assert (found.verdict, found.causes) == ("ok", (f"{creep}, since it was {since} in run 1",))
 
 
 def noisy(record):
@@ -182,7 +175,7 @@ def noisy(record):
         (call(90.92e-6), call()),
         (noisy(call(80e-6)), call()),
         (call(50e-6), call(200e-6)),
-        (call(50e-6, primed=True), call()),
+        (call(50e-6, capture="bracket"), call()),
         (call(50e-6, resolution=60e-6), call()),
         (call(50e-6, work_digest="a"), call(work_digest="a")),
         (call(50e-6), call(max_regression={"counts": 0})),

@@ -7,13 +7,13 @@ import pytest
 from made_up import call, kernel
 
 from pytest_clperf.judge.advice import advice_for
-from pytest_clperf.judge.baseline import Baseline, Entry
 from pytest_clperf.judge.causes import differences
+from pytest_clperf.model.calls import KernelFacts
 
 
 def causes(old, new, **limits):
     new = new.replace(max_regression=limits) if limits else new
-    found = Baseline("", [Entry(old, "run 1")]).judge(new, suite=1)
+    found = made_up.verdict(old, new)
     return [line for line in found.causes if not line.startswith("also")]
 
 
@@ -29,8 +29,8 @@ def uploading(count, time, kernel_time):
 
 def test_transfers_come_before_an_innocent_kernel():
     assert causes(uploading(1, 28e-6, 40e-6), uploading(20, 521e-6, 69e-6)) == [
-        "transfers    +493 µs  2 → 21 transfers, 262 kB → 5.24 MB to the device "
-        "(write_buffer 1 → 20)",
+        "transfers    +493 µs  2 → 21 transfers (write_buffer 1 → 20)",
+        "                      262 kB → 5.24 MB to the device",
         "threshold   +29.0 µs  same code and geometry",
     ]
 
@@ -46,7 +46,8 @@ def test_a_transfer_that_grew_names_its_kind():
 def test_a_build_in_every_call_is_the_hosts_part():
     new = call(101e-6, host=77e-3, counts={"builds": 1, "kernels_created": 1})
     assert causes(call(), new) == [
-        "host   +77.0 ms  0 → 1 program builds, 0 → 1 kernel objects made"
+        "host   +77.0 ms  0 → 1 program builds",
+        "                 0 → 1 kernel objects made",
     ]
 
 
@@ -161,7 +162,7 @@ def test_a_count_has_changed_only_once_it_leaves_its_range():
     assert [differences(old, call(counts={"waits": n})) for n in (1, 3, 4)] == [
         (),
         (),
-        ("host: 2 (varies from 1 to 3) → 4 waits",),
+        ("host: 1–3 → 4 waits",),
     ]
 
 
@@ -172,19 +173,22 @@ def test_a_count_has_changed_only_once_it_leaves_its_range():
         (call(50e-6, launches=0), "this may be too good to be true"),
         (call(50e-6), None),
         (call(launches=0), None),
-        (call(host=150e-6), "host_time is much longer: 120 µs → 250 µs"),
-        (call(host=130e-6), None),
+        (
+            call(host=150e-6, max_regression={"device_time": 0.1}),
+            "host_time is much longer: 120 µs → 250 µs",
+        ),
+        (call(host=130e-6, max_regression={"device_time": 0.1}), None),
         (call(build_time=0.9), "build_time went from 200 ms to 900 ms. It is not gated"),
         (call(build_time=0.55), None),
         (call(device=replace(made_up.GPU, driver="600")), "the driver changed from 550.1 to 600"),
-        (call(software={"pyopencl": "2"}), "pyopencl changed from none to 2"),
+        (call(software={"pyopencl": "2"}), "pyopencl changed from 1 to 2"),
         (call(build_options=("-a", "-b")), "the build options changed from none to -a; -b"),
         (call(capture="bracket"), "the capture mode changed from events to bracket"),
         (call(recorder="native"), "the recorder changed from pyopencl to native"),
     ],
 )
 def test_remarks(new, remark):
-    found = causes(call(build_time=0.2), new)
+    found = causes(call(build_time=0.2, software={"pyopencl": "1"}), new)
     assert found[0].startswith(remark) if remark else found == []
 
 
@@ -194,12 +198,20 @@ def test_a_slower_build_of_the_same_source_is_the_caches_doing():
     assert causes(old, new.replace(build_digest="b"))[0].startswith("build_time went")
 
 
-def test_a_quick_build_and_a_programs_host_time_get_no_remark():
+def test_a_quick_build_gets_no_remark():
     assert causes(call(build_time=0.01), call(build_time=0.4)) == []
-    assert causes(call(subject="program"), call(subject="program", host=1)) == []
 
 
-EMPTY = call(5e-6, host=15e-6)
+def test_each_kernel_of_one_name_has_its_own_facts():
+    def scaled(option):
+        facts = KernelFacts(build_options="-DS=1"), KernelFacts(build_options=option)
+        return call({"k": kernel(1e-4, namesakes=facts)})
+
+    said = "k: kernel 2 of this name: build options -DS=2 → -DS=80"
+    assert differences(scaled("-DS=2"), scaled("-DS=80")) == (said,)
+
+
+EMPTY = {"device_time": 5e-6, "host_time": 20e-6}
 
 
 @pytest.mark.parametrize(
@@ -222,10 +234,10 @@ EMPTY = call(5e-6, host=15e-6)
     ],
 )
 def test_advice_fits_the_numbers(record, advice):
-    found = list(advice_for(record, EMPTY, untyped_scalars=0))
+    found = list(advice_for(record.replace(floor=EMPTY), untyped_scalars=0))
     assert [each.startswith(advice) for each in found] == [True] * bool(advice)
 
 
 def test_untyped_scalars_get_advice_without_an_empty_kernel():
-    (found,) = advice_for(call(7e-6), None, untyped_scalars=1)
+    (found,) = advice_for(call(7e-6), untyped_scalars=1)
     assert "set_scalar_arg_dtypes" in found

@@ -24,13 +24,15 @@ def run(device, cpu, count=8, host=1.05, **references):
 @pytest.mark.parametrize(
     ("new", "asked", "verdict"),
     [
-        (run(2, 2, count=1), {}, "ok"),
-        (run(2, 2, count=1), {"on_cpu": False}, "inconclusive"),
+        (run(2, 2, count=1), {}, "inconclusive"),
+        (run(2, 2, count=2) + run(1, 2, count=1), {}, "ok"),
+        (run(2, 2), {}, "inconclusive"),
+        (run(2, 2, count=2) + run(1, 2, count=1), {"on_cpu": False}, "inconclusive"),
         (run(2, 2, count=1), {"metric": "host_time"}, "inconclusive"),
         (run(2, 2, count=1, host=1.4), {}, "inconclusive"),
         (run(2, 0, count=1), {}, "inconclusive"),
         (run(2, 2), {"same_kernels": False}, "slower"),
-        (run(2, 2, count=2) + run(1, 2, count=1), {"same_kernels": False}, "inconclusive"),
+        (run(2, 2, count=2) + run(1, 2, count=1), {"same_kernels": False}, "ok"),
         (run(1, 2, count=2, compute=5e-5, memory=5e-5), {"same_kernels": False}, "ok"),
         (run(2, 2, compute=2e-4, memory=2e-4), {"same_kernels": False}, "inconclusive"),
         (run(1.5, 3, compute=2e-4, memory=2e-4), {}, "slower"),
@@ -44,11 +46,11 @@ def test_against_a_saved_run(new, asked, verdict):
 
 
 def test_a_verdict_by_cpu_time_says_so_and_keeps_the_devices_unit():
-    found = compare_processes(run(1, 2), run(2, 2.1, count=1), ASKED)
+    found = compare_processes(run(1, 2), run(2, 2.1, count=2) + run(1, 2.1, count=1), ASKED)
     assert (found.metric, found.old) == ("device_time", 1e-3)
     assert found.change == pytest.approx(0.05)
-    assert "this run: 1; by CPU time" in found.reason
-    assert "CPU time" not in compare_processes(run(1, 2), run(1, 2), ASKED).reason
+    assert "this run: 3; by CPU time" in found.evidence
+    assert "CPU time" not in compare_processes(run(1, 2), run(1, 2), ASKED).evidence
 
 
 def test_a_baseline_without_the_references_cpu_time_is_judged_by_the_device_alone():
@@ -70,8 +72,8 @@ def test_a_baseline_without_the_references_cpu_time_is_judged_by_the_device_alon
         ("faster", -0.5, "ok", False, "faster", "device"),
         ("faster", -0.5, "slower", False, "inconclusive", "device"),
         ("ok", 0, "inconclusive", True, "inconclusive", "device"),
-        ("inconclusive", 1.5, "ok", True, "ok", "cpu"),
-        ("inconclusive", 1.6, "ok", True, "inconclusive", "device"),
+        ("inconclusive", 0.1, "ok", True, "ok", "cpu"),
+        ("inconclusive", 1.0, "ok", True, "inconclusive", "device"),
         ("inconclusive", 0.1, "ok", False, "ok", "cpu"),
         ("inconclusive", 0.2, "ok", False, "inconclusive", "device"),
         ("inconclusive", 0, "slower", False, "slower", "cpu"),
@@ -80,20 +82,34 @@ def test_a_baseline_without_the_references_cpu_time_is_judged_by_the_device_alon
 )
 def test_two_clocks_give_one_verdict(device, change, cpu, same, verdict, clock):
     clocks = Judgement(device, "", "device"), Judgement(cpu, "", "cpu")
-    found = cpu_time.reconcile(*clocks, replace(ASKED, same_kernels=same), change)
+    found = cpu_time.reconcile(*clocks, replace(ASKED, same_kernels=same), change <= 0.1)
     assert (found.verdict, found.metric) == (verdict, clock)
 
 
 def test_clocks_that_disagree_say_so():
     found = compare_processes(run(1, 2), run(1, 3), ASKED)
-    assert found.reason.startswith("the device's clock says ok, but CPU time does not: the whole")
+    assert found.reason == "the device's clock says ok, and CPU time slower"
 
 
 def pairs(ratios, old=1e-3):
     return [Pair(math.log(ratio), 0.001, math.log(ratio), old) for ratio in ratios]
 
 
-FLIPPING = (2, 0.5, 2, 1)
+FLIPPING = (2, 0.5, 1, 1)
+
+
+def played(**by_metric):
+    return [
+        {name: some[at] for name, some in by_metric.items() if some}
+        for at in range(len(by_metric["device_time"]))
+    ]
+
+
+@pytest.mark.parametrize(("count", "verdict"), [(3, "inconclusive"), (10, "slower")])
+def test_lost_parallelism_is_believed_once_many_pairs_show_it(count, verdict):
+    doubled, level = pairs([2] * count), pairs([1] * count)
+    evidence = played(device_time=doubled, host_time=doubled, host_cpu_time=level)
+    assert compare_pairs(evidence, ASKED).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -107,7 +123,7 @@ FLIPPING = (2, 0.5, 2, 1)
     ],
 )
 def test_in_pairs_cpu_time_decides_where_the_device_is_most_of_the_call(host, cpu, verdict):
-    evidence = {"device_time": pairs(FLIPPING), "host_time": host, "host_cpu_time": cpu}
+    evidence = played(device_time=pairs(FLIPPING), host_time=host, host_cpu_time=cpu)
     found = compare_pairs(evidence, ASKED)
     assert (found.verdict, found.old) == (verdict, 1e-3)
-    assert ("in turns; by CPU time" in found.reason) == (verdict != "inconclusive")
+    assert ("in turns; by CPU time" in found.evidence) == (verdict != "inconclusive")

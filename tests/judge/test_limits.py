@@ -128,7 +128,14 @@ def broken(miss):
 def test_only_a_noisy_number_is_confirmed_and_a_near_miss_for_longer():
     checks = [*map(broken, (None, 0.0, 1.0, 2.4, 2.5)), Check("", "held", "", 2)]
     assert [limits.needs_confirming(each) for each in checks] == [0, 1, 1, 1, 1, 0]
-    assert [limits.is_near_miss(each) for each in checks] == [0, 0, 1, 1, 0, 0]
+    assert [limits.is_near_miss(each, made_up.record(device=made_up.CPU)) for each in checks] == [
+        0,
+        0,
+        1,
+        1,
+        0,
+        0,
+    ]
 
 
 def test_a_limit_stays_broken_only_if_every_process_agrees():

@@ -4,7 +4,7 @@ import made_up
 import pytest
 from made_up import judged, record
 
-from pytest_clperf.judge.accepting import Acceptance, accept
+from pytest_clperf.judge.accepting import Acceptance
 from pytest_clperf.judge.outcome import compared_nothing, may_be_last, outcome_of, status_of
 from pytest_clperf.model.records import Check
 
@@ -20,7 +20,7 @@ def checked(state, **fields):
         (judged("t", "ok"), "ok", True, True),
         (judged("t", "faster"), "faster", True, True),
         (judged("t", "slower"), "slower", False, False),
-        (judged("t", "slower", outcome="skipped"), "slower", True, True),
+        (judged("t", "slower", outcome="skipped"), "skipped", True, True),
         (judged("t", "slower", accepted=True), "accepted", True, True),
         (judged("t", "new"), "new", True, False),
         (judged("t", "new", accepted=True), "new", True, True),
@@ -65,7 +65,7 @@ def test_a_run_that_is_not_whole_fails_and_says_why(fields, summary, problem):
 
 
 def test_accepted_slowdowns_are_listed_by_what_accepted_them():
-    accepted = [accept(judged(name, "slower"), [Acceptance("", "commit 1a2b")]) for name in "ab"]
+    accepted = [judged(name, "slower", accepted=True, accepted_by="commit 1a2b") for name in "ab"]
     others = judged("c", "slower", accepted=True), judged("d", "ok", accepted=True)
     found = outcome_of(made_up.run(*accepted, *others), notes=["a note"])
     assert found.notes == ("accepted by commit 1a2b: a, b", "accepted by --cl-accept: c", "a note")
@@ -73,12 +73,20 @@ def test_accepted_slowdowns_are_listed_by_what_accepted_them():
 
 @pytest.mark.parametrize(
     ("pattern", "accepted"),
-    [("gemm", True), ("[64]#big", True), ("gpu-64]#big", True), ("gemm*", False), ("GEMM", False)],
+    [
+        *((each, True) for each in ("test_add", "TestOps", "test_ops.py", "tests/", "test_a*")),
+        *((each, True) for each in ("test_add[64]#big", "test_add[gpu-64]", "./tests/test_ops.py")),
+        *((each, False) for each in ("add", "test_ad", "test_add[6", "TEST_ADD", "ops.py", "test")),
+    ],
 )
-def test_a_pattern_is_a_part_of_the_id_with_or_without_the_device(pattern, accepted):
-    acceptances = [Acceptance("other", "a flag"), Acceptance(pattern, "a commit")]
-    found = accept(record("test_gemm[64]", name="big"), acceptances, "test_gemm[gpu-64]")
-    assert (found.accepted, found.accepted_by) == (accepted, "a commit" if accepted else None)
+def test_a_pattern_is_whole_parts_of_the_id_with_or_without_the_device(pattern, accepted):
+    ids = (f"tests/test_ops.py::TestOps::test_add[{each}]#big" for each in ("64", "gpu-64"))
+    assert Acceptance(pattern, "a commit").matches(*ids) is accepted
+
+
+@pytest.mark.parametrize("other", ["a.py::test_add_weighted", "a.py::test_add weighted"])
+def test_a_trailer_accepts_no_longer_name(other):
+    assert not Acceptance("a.py::test_add", "a commit").matches(other)
 
 
 def test_a_pattern_that_matched_nothing_names_its_source():
@@ -96,7 +104,11 @@ def test_a_pattern_that_matched_nothing_names_its_source():
     ],
 )
 def test_a_comparison_that_compared_nothing(verdicts, why):
-    assert compared_nothing([judged("t", each) if each else record() for each in verdicts]) == why
+    records = [judged("t", each) if each else record() for each in verdicts]
+    assert compared_nothing(records, may_all_be_new=False) == why
+    assert compared_nothing(records, may_all_be_new=True) == (
+        None if verdicts == ["new", None] else why
+    )
 
 
 @pytest.mark.parametrize(

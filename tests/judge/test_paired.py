@@ -12,7 +12,9 @@ def pairs(*changes, error=0.002):
 
 
 def judge(found, **asked):
-    return paired.compare_pairs({"t": found}, Question(**{"metric": "t", "limit": 0.05} | asked))
+    return paired.compare_pairs(
+        [{"t": each} for each in found], Question(**{"metric": "t", "limit": 0.05} | asked)
+    )
 
 
 @pytest.mark.parametrize(("change", "least", "most"), [(0, 0, 0), (0.05, 0, 0.1), (0.12, 0.99, 1)])
@@ -50,14 +52,14 @@ def test_a_slowdown_of_only_some_calls_is_not_ok(quickest):
     pair = paired.pair_of([[1, 1, 1]] * 10, [[quickest, 3, 1]] * 10)
     found = judge([pair] * 3)
     assert found.verdict == "inconclusive"
-    assert "but the mean call is (3 pairs of processes, in turns)" in found.reason
+    assert (found.code, found.evidence) == ("uneven", "3 pairs of processes, in turns")
 
 
 def test_two_pairs_give_no_verdict_and_no_interval():
     found = judge(pairs(2, 2))
     assert (found.verdict, found.low, found.high) == ("inconclusive", None, None)
     assert found.change == pytest.approx(math.expm1(2))
-    assert found.reason == "only 2 pairs of processes, in turns, and a verdict takes 3"
+    assert found.reason == "a verdict takes 3 pairs"
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,6 @@ questions = st.builds(
     metric=st.just("device_time"),
     limit=st.sampled_from([0.02, 0.1]),
     suite=st.sampled_from([1, 30]),
-    final=st.booleans(),
     on_cpu=st.booleans(),
     same_kernels=st.sampled_from([True, False, None]),
 )
@@ -81,7 +80,7 @@ def test_no_one_process_turns_ok_into_slower_or_back(old, new, question, in_old,
 @given(runs(), factors, questions)
 def test_one_process_fails_no_test_while_more_can_be_had(old, factor, question):
     verdict = saved(old, ([(100 * factor, 100 * factor, 1)], 1), question)
-    assert verdict == "inconclusive" or question.final
+    assert verdict == "inconclusive"
 
 
 @st.composite
@@ -92,7 +91,7 @@ def changes(draw):
 
 def paired(changes, question):
     pairs = [Pair(change, 0.005, change, 1e-3) for change in changes]
-    return compare_pairs({"device_time": pairs}, question).verdict
+    return compare_pairs([{"device_time": each} for each in pairs], question).verdict
 
 
 @given(changes(), questions, st.lists(factors, min_size=12, max_size=12))

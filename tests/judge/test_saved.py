@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import pytest
+from made_up import said
 
 from pytest_clperf.judge import saved
 from pytest_clperf.judge.machine import MachineChange, machine_change
@@ -16,8 +17,10 @@ def processes(*levels, spread=1.02, machine=1.0, memory=None):
     return [ProcessResult({"t": (level, level * spread)}, 50, references) for level in levels]
 
 
-def judge(old, new, **asked):
-    return saved.compare_processes(old, new, Question(**{"metric": "t", "limit": 0.1} | asked))
+def judge(old, new, final=False, **asked):
+    return saved.compare_processes(
+        old, new, Question(**{"metric": "t", "limit": 0.1} | asked), final
+    )
 
 
 BASE = processes(1.0, 1.01, 1.01)
@@ -31,30 +34,30 @@ BASE = processes(1.0, 1.01, 1.01)
             "ok",
             "no slowdown past the 10% limit (baseline: 3 processes; this run: 1)",
         ),
-        (processes(0.5), "faster", "the speed-up is past the 10% limit: refresh the baseline"),
-        (processes(*[1.5] * 8), "slower", "the whole interval is past the 10% limit"),
-        (processes(*[1.5] * 7), "inconclusive", "fewer than 8 processes saw it (baseline: 3"),
-        (processes(3, 3, 3), "slower", "the whole interval"),
-        (processes(3, 3), "inconclusive", "fewer than 3 processes"),
-        (processes(2.55, 2.55, 2.55), "inconclusive", "fewer than 8 processes"),
-        (processes(2, 2, 1), "inconclusive", "too noisy to tell: the interval straddles the 10%"),
+        (processes(0.5), "faster", "the speed-up is past the 10% limit"),
+        (processes(*[1.5] * 8), "slower", "past the 10% limit"),
+        (processes(*[1.2] * 7), "inconclusive", "a verdict takes 8 processes (baseline: 3"),
+        (processes(3, 3, 3), "slower", "past the 10% limit"),
+        (processes(3, 3), "inconclusive", "takes 3 processes"),
+        (processes(1.26, 1.26, 1.26), "inconclusive", "takes 8 processes"),
+        (processes(2, 2, 1), "inconclusive", "too noisy to tell: the interval spans the 10%"),
         (processes(2, 2, 1, 1), "ok", "no slowdown"),
-        (processes(1, *[1.5] * 7), "slower", "the whole interval"),
+        (processes(1, *[1.5] * 7), "slower", "past the 10% limit"),
         (processes(*[1.11] * 8), "inconclusive", "too noisy"),
         (processes(*[1.5] * 8, machine=1.5), "inconclusive", "reference kernels changed by +50.0%"),
         (processes(1.2, machine=1.2), "ok", "changed by +20.0%, allowed for)"),
         (processes(3, 3, 3, machine=1.1), "slower", "changed by +10.0%)"),
         (processes(1, 1, machine=0.6), "inconclusive", "changed by -40.0%"),
         (processes(0.7, machine=0.7), "ok", "changed by -30.0%"),
-        (processes(1, 1, 1, spread=2), "inconclusive", "but the median call is not (baseline: 3"),
-        (processes(0.5, spread=4), "inconclusive", "but the median call is not"),
-        (processes(*[1.5] * 8, spread=2), "slower", "the whole interval"),
+        (processes(1, 1, 1, spread=2), "inconclusive", "but the usual call does not (baseline: 3"),
+        (processes(0.5, spread=4), "inconclusive", "but the usual call does not"),
+        (processes(*[1.5] * 8, spread=2), "slower", "past the 10% limit"),
     ],
 )
 def test_verdicts(new, verdict, reason):
     found = judge(BASE, new)
     assert found.verdict == verdict
-    assert reason in found.reason
+    assert reason in said(found)
 
 
 def test_the_interval_runs_between_neighbouring_processes_with_a_margin_for_noise():
@@ -78,9 +81,11 @@ def test_one_slow_process_in_the_baseline_hides_nothing():
 
 def test_a_difference_under_the_floor_is_timer_noise():
     found = judge(processes(2, 2, 2), processes(*[2.6] * 8), floor=1)
-    assert found.verdict == "ok"
-    assert "the 10% limit, widened to 50% because less is timer noise" in found.reason
-    assert "widened" not in judge(processes(2), processes(2), floor=0.2).reason
+    assert (found.verdict, found.reason) == (
+        "ok",
+        "the difference is less than timer noise, 1.00 s",
+    )
+    assert judge(processes(2), processes(2), floor=0.2).code == "within-limit"
 
 
 @pytest.mark.parametrize("old", [processes(1, 1, 1, spread=1.4), processes(0.7, 1, 1)])
@@ -95,7 +100,7 @@ def test_a_large_suite_needs_more_proof():
     assert judge(BASE, faster, limit=0.02).verdict == "faster"
     found = judge(BASE, slower, limit=0.02, suite=1000)
     assert found.verdict == "inconclusive"
-    assert found.reason.startswith("noise could do this to one measurement of such a suite")
+    assert found.reason.startswith("not significant after correcting for 1000 measurements")
     assert judge(BASE, faster, limit=0.02, suite=1000).verdict == "ok"
 
 
@@ -104,7 +109,7 @@ def test_a_large_suite_needs_more_proof():
     [((4,), "slower"), ((2,), "inconclusive"), ((2, 2), "inconclusive"), ((2, 2, 2), "slower")],
 )
 def test_where_no_more_processes_can_be_had_fewer_will_do(levels, verdict):
-    assert judge(BASE, processes(*levels), final=True).verdict == verdict
+    assert judge(BASE, processes(*levels), final=True, on_cpu=True).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -146,7 +151,7 @@ def test_a_noisy_kernel_follows_the_memory_reference(noise, compute, memory, exp
     assert (found.expected, found.greatest) == pytest.approx((expected, greatest), abs=1e-9)
 
 
-@pytest.mark.parametrize(("change", "greatest"), [(0.4, 0.6), (-0.4, -0.4)])
+@pytest.mark.parametrize(("change", "greatest"), [(0.4, 0.6), (-0.4, 0)])
 def test_on_a_cpu_a_kernel_may_lose_more_cores_than_the_reference(change, greatest):
     found = machine_change(BASE, processes(1, machine=math.exp(change)), 0, True, False)
     assert found.greatest == pytest.approx(greatest)
@@ -170,7 +175,7 @@ def test_without_references_the_machine_is_taken_to_be_the_same():
 )
 def test_a_slight_change_of_the_machine_is_ignored_and_its_credit_is_capped(change, allowances):
     found = MachineChange(change, change)
-    assert (found.excuse, found.credit, found.head_start) == pytest.approx(allowances)
+    assert (found.max_slowdown, found.likely_slowdown, found.speedup) == pytest.approx(allowances)
 
 
 def test_a_change_right_at_the_limit_is_within_it():

@@ -9,8 +9,9 @@ import pyopencl as cl
 import pytest
 
 from pytest_clperf import MeasurementError
-from pytest_clperf.measure import callable_attempt
+from pytest_clperf.measure import callable as users_callable
 from pytest_clperf.measure.calibration import Calibration
+from pytest_clperf.measure.job import Job
 from pytest_clperf.measure.sampler import Sampler
 from pytest_clperf.measure.stopping import Plan
 from pytest_clperf.model.records import Method
@@ -31,8 +32,9 @@ class SlowFromIdle(Scripted):
 
 
 def primed_timing(device, rounds):
+    primed = {"method": Method("native", "events", primed=True)}
+    device.__class__ = type("Primed", (type(device),), primed)
     sampler = Sampler(device, Plan(warmup=0, rounds=rounds))
-    sampler.primed = True
     sampler.sample()
     return sampler.series.finish()
 
@@ -40,7 +42,7 @@ def primed_timing(device, rounds):
 @pytest.fixture
 def steps(monkeypatch):
     """Gets "busy" for each busy kernel. A loaded machine must not decide whether one is used."""
-    monkeypatch.setattr(callable_attempt, "_LONGEST_ENQUEUE", 60)
+    monkeypatch.setattr(users_callable, "_LONGEST_ENQUEUE", 60)
     seen, real = [], Calibration.primer
 
     def primer(self, enqueue_time):
@@ -53,7 +55,7 @@ def steps(monkeypatch):
 
 def compared_with(cl_timer, primed):
     method = Method(cl_timer._calibration.recorder(), "events", primed)
-    cl_timer._options = replace(cl_timer._options, method_of=lambda name: method)
+    cl_timer._owner = replace(cl_timer._owner, job=Job(wanted={1: method}))
 
 
 def test_device_times_are_the_primed_calls_and_host_times_the_plain_ones():
@@ -120,7 +122,7 @@ def test_a_primed_call_that_enqueues_nothing_is_no_time_of_zero(cl_timer, spin, 
 def test_where_it_cannot_help_it_is_not_used_and_the_reason_is_kept(
     cl_timer, spin, steps, monkeypatch, case, reason
 ):
-    monkeypatch.setattr(callable_attempt, "_LONGEST_ENQUEUE", 1e-3)
+    monkeypatch.setattr(users_callable, "_LONGEST_ENQUEUE", 1e-3)
     other = cl.CommandQueue(cl_timer.context, properties=cl_timer.queue.properties)
     call = {
         "two queues": lambda: (spin(), spin(queue=other)),
@@ -131,12 +133,12 @@ def test_where_it_cannot_help_it_is_not_used_and_the_reason_is_kept(
     options = {"bracket": {"capture": "bracket"}, "no warm-up": {"warmup": 0}}.get(case, {})
     timing = cl_timer.measure(call, **PRIMED | options)
     assert (timing.primed, steps, len(timing.device_time.samples)) == (False, [], 4)
-    (finished,) = cl_timer._finished.values()
+    (finished,) = cl_timer.finished.values()
     assert not finished.record.primed
     assert reason in finished.record.absent["primed"]
 
 
-def test_a_call_that_has_come_to_block_is_primed_like_its_baseline(cl_timer, spin, steps):
+def test_a_call_that_has_come_to_block_is_primed_like_the_other_side(cl_timer, spin, steps):
     compared_with(cl_timer, primed=True)
     timing = cl_timer.measure(lambda: (spin().wait(), spin()), warmup=3, rounds=4)
     assert (timing.primed, timing.counts["waits"], timing.launches) == (True, 1, 2)
@@ -152,10 +154,10 @@ def test_two_callables_are_primed_alike_or_not_at_all(cl_timer, spin, steps):
 def test_reference_kernels_are_timed_the_way_that_the_call_is(
     cl_timer, spin, steps, monkeypatch, primed
 ):
-    cl_timer._options = replace(cl_timer._options, with_references=True)
+    cl_timer._owner = replace(cl_timer._owner, job=Job(with_references=True))
     monkeypatch.setattr(Calibration, "read_references", lambda _, how: {"compute": [2.0 + how]})
     cl_timer.measure(spin, **PRIMED | {"primed": primed})
-    (finished,) = cl_timer._finished.values()
+    (finished,) = cl_timer.finished.values()
     assert finished.record.processes[0].references == {"compute": 2.0 + primed}
 
 
@@ -173,7 +175,7 @@ def test_the_default(cl_timer, spin, steps, monkeypatch, kind, options, baseline
     calibration = cl_timer._calibration
     monkeypatch.setattr(calibration, "info", replace(calibration.info, kind=kind))
     monkeypatch.setattr(calibration, "wake", lambda: None)
-    monkeypatch.setattr(callable_attempt, "_LONGEST_PRIMED", 60)
+    monkeypatch.setattr(users_callable, "_LONGEST_PRIMED", 60)
     if baseline is not None:
         compared_with(cl_timer, baseline)
     assert (cl_timer.measure(spin, **options).primed, bool(steps)) == (expected, expected)

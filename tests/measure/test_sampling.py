@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_clperf.measure import gaps, intervals
+from pytest_clperf.measure import intervals
 from pytest_clperf.measure.stopping import is_falling
-from pytest_clperf.model.calls import Command, TracedCall
+from pytest_clperf.model.calls import Command
 from pytest_clperf.stats import estimators
 
 from scripted import Scripted, measure, times
@@ -96,20 +96,6 @@ def test_occupancy_agrees_with_counting_ticks(spans):
     span = max(c.end for c in commands) - min(c.start for c in commands)
     expected = sum(d >= 1 for d in depths), sum(d >= 2 for d in depths), span
     assert intervals.occupancy([c.start for c in commands], [c.end for c in commands]) == expected
-
-
-@pytest.mark.parametrize(
-    ("returned", "done", "commands", "gap"),
-    [
-        (10, 120, [kernel(15, 115)], 5),  # nothing hidden
-        (10, 1120, [kernel(1015, 1115)], 1004),  # hidden work first
-        (10, 1120, [kernel(15, 115)], 996),  # hidden work last
-        (1000, 1110, [kernel(1005, 1105)], 4),  # a host pause, and a driver that holds back
-        (1010, 1120, [kernel(5, 105), kernel(1005, 1105, queued=1000)], 5),  # a pause between
-    ],
-)
-def test_only_waits_that_nothing_explains_count_as_hidden_work(returned, done, commands, gap):
-    assert gaps.unexplained(TracedCall(0, returned, done, commands)) == pytest.approx(gap, abs=1)
 
 
 @pytest.mark.parametrize(

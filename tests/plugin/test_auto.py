@@ -91,7 +91,7 @@ def test_order_does_not_matter_and_a_slowed_kernel_and_an_added_copy_are_named(s
     suite.write("copies.txt", "1")
     suite.work(SLOW).run(*gate, "-k", "first").expect(1, "is slower", "spin", failed=1)
     suite.tests(SUITE.replace("assert solve() > 0", "pass", 1))
-    suite.run(*gate, "-k", "first").expect(1, "no OpenCL work, though it did in the baseline")
+    suite.run(*gate, "-k", "first").expect(1, "no longer using OpenCL?): test_it.py::test_first")
 
 
 def test_against_the_marker_measures_one_test(suite):
@@ -146,19 +146,20 @@ def test_the_digested_run_is_no_sample(suite):
     assert (saved["most_launches"], saved["work_digest"]) == (1, None)
 
 
-def test_a_test_that_fails_when_it_is_digested_is_compared_without_a_proof(suite):
+def test_a_test_that_fails_when_it_is_digested_is_saved_without_a_proof(suite):
     suite.tests(
         """
         from library import solve
-        from pytest_clperf.plugin.state import JOB
+        from pytest_clperf.plugin.state import ERRAND
         def test_k(request):
             solve()
-            job = request.node.stash.get(JOB, None)
+            job = request.node.stash.get(ERRAND, None)
             assert not (job and job.inspects), "as if it checked that an upload does not block"
         """
     ).commit()
-    found = suite.run("--cl-auto", "--cl-against=HEAD", WIDE, "--junitxml=junit.xml").expect(0)
-    assert suite.verdicts()["test_k"] != "incomparable" and "identical" not in found.text
+    suite.run("--cl-auto", *SAVE).expect(0)
+    saved = suite.saved()["test_k"]
+    assert (saved["first_run"], saved["work_digest"]) == (False, None)
 
 
 def test_a_saved_comparison_keeps_the_digest_and_facts_of_a_changed_test(suite):

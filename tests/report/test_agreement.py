@@ -90,7 +90,10 @@ def test_what_was_accepted_is_listed_with_its_commit(show):
 
 def test_a_sweep_is_in_order_with_its_quickest_and_ties_marked(show):
     times = {128: 300e-6, 16: 100e-6, 32: 101e-6, 8: 200e-6}
-    records = [made_up.record(f"test_k[{n}]", t, params={"tile": n}) for n, t in times.items()]
+    size = {"kernels": {"k": made_up.kernel(1)}}
+    records = [
+        made_up.record(f"test_k[{n}]", t, params={"tile": n}, **size) for n, t in times.items()
+    ]
     rows = [line for line in show(outcome_of(made_up.run(*records))) if "test_k[" in line]
     found = [(re.search(r"\[(\d+)]", row)[1], *re.findall("quickest|tied", row)) for row in rows]
     assert found == [("8",), ("16", "quickest"), ("32", "tied"), ("128",)]

@@ -12,7 +12,6 @@ import pytest
 from markdown_it import MarkdownIt
 
 from pytest_clperf.judge.outcome import outcome_of
-from pytest_clperf.judge.regression import IDENTICAL
 from pytest_clperf.model.errors import SettingError, StoreError
 from pytest_clperf.model.records import Check, Judgement, KernelSummary
 from pytest_clperf.model.text import printable
@@ -141,7 +140,12 @@ def test_csv_has_counts_kernel_facts_and_the_method(table):
 
 
 def test_a_long_sweep_keeps_its_quickest_in_markdown(markdown):
-    source = markdown(*(made_up.record(f"t[{n}]", 1 / n, params={"n": n}) for n in range(1, 31)))
+    source = markdown(
+        *(
+            made_up.record(f"t[{n}]", 1 / n, params={"n": n}, kernels={"k": made_up.kernel(1)})
+            for n in range(1, 31)
+        )
+    )
     assert cells(source)[-1][1] == "t[30] quickest"
     assert "Not listed: 10 measured" in source
 
@@ -164,6 +168,6 @@ def test_csv_holds_no_formula(table, text):
 
 def test_a_change_that_a_proof_excuses_is_marked(markdown):
     timed = made_up.judged("t.py::test_k", "ok", 0.4)
-    proved = timed.replace(comparison=replace(timed.comparison, reason=IDENTICAL))
+    proved = timed.replace(comparison=replace(timed.comparison, code="identical-work"))
     assert "+40.0% (identical work)" in markdown(proved)
     assert "identical" not in markdown(timed)

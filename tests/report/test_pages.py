@@ -191,7 +191,7 @@ def test_long_legends_and_counters_fit_and_ticks_are_whole(screen):
         "n (log scale)",
         "median (log scale)",
     ]
-    assert scaling.locator("figcaption > span").count() == 10
+    assert scaling.locator("figcaption > span").count() == 9
     row = screen.locator("details", has_text="test_loop")
     row.evaluate("row => row.open = true")
     for box in (scaling.locator("figcaption"), row.locator("summary"), row.locator(".body")):

@@ -6,7 +6,12 @@ from pytest_clperf.model.records import Rate
 from pytest_clperf.report.sweeps import order, ranks
 
 
+def of_size(size):
+    return {"kernels": {"k": made_up.kernel(1, global_size=(size,))}}
+
+
 def case(tile, microseconds, **fields):
+    fields = of_size(64) | fields
     return made_up.record(f"t[{tile}]", microseconds * 1e-6, params={"tile": tile}, **fields)
 
 
@@ -38,16 +43,21 @@ def test_only_the_same_job_on_one_device_competes():
     assert ranks([case(8, 5), *others]) == [""] * 6
 
 
+def test_cases_of_different_or_unknown_sizes_do_not_compete():
+    assert ranks([case(n, 5, **of_size(n)) for n in (8, 16)]) == ["", ""]
+    assert ranks([case(n, 5, kernels={}) for n in (8, 16)]) == ["", ""]
+
+
 def test_names_that_differ_by_a_number_compete():
     times = {"tile8": 3e-6, "tile16": 2e-6, "upload": 1e-6}
-    records = [made_up.record("t", time, name=name) for name, time in times.items()]
+    records = [made_up.record("t", time, name=name, **of_size(64)) for name, time in times.items()]
     assert ranks(records) == ["", "quickest", ""]
 
 
 def test_each_size_of_problem_has_its_own_quickest():
     times = {(100, 8): 2, (100, 16): 1, (1000, 8): 10, (1000, 16): 20}
     records = [
-        made_up.record(f"t[{n}-{tile}]", time * 1e-6, params={"n": n, "tile": tile})
+        made_up.record(f"t[{n}-{tile}]", time * 1e-6, params={"n": n, "tile": tile}, **of_size(n))
         for (n, tile), time in times.items()
     ]
     assert ranks(records) == ["", "quickest", "quickest", ""]

@@ -10,7 +10,6 @@ import pytest
 
 from pytest_clperf.judge.accepting import Acceptance
 from pytest_clperf.judge.outcome import outcome_of
-from pytest_clperf.judge.regression import IDENTICAL
 from pytest_clperf.model.records import Check, KernelSummary, Rate, Summary
 from pytest_clperf.report import messages, terminal
 
@@ -40,17 +39,29 @@ def test_the_head_line_is_followed_by_the_aligned_causes():
     assert shown[shown.index(HEAD) :][:3] == expected
 
 
-def test_a_slowdown_comes_with_its_exact_trailer_and_flag():
+def test_a_slowdown_comes_with_its_exact_trailer():
     record = SLOWER.replace(test=f"t.py::test_k[{'a b' * 40}]", name="big")
-    failure = messages.failure_lines(record, strict=False)
-    assert f"to accept it, pass --cl-accept-only='{record.label}'" in failure
-    assert f"Clperf-Accept: {record.label}" in set(failure) & set(lines(record))
+    assert f"Clperf-Accept: {record.label}" in lines(record)
 
 
 def test_the_printed_trailer_accepts_a_name_with_control_characters():
     record = SLOWER.replace(name="\x1b\udce9")
-    pattern = messages.failure_lines(record, strict=False)[-1].removeprefix("Clperf-Accept: ")
-    assert Acceptance(pattern, "a commit").matches(record)
+    (trailer,) = (line for line in lines(record) if line.startswith("Clperf-Accept: "))
+    assert Acceptance(trailer.removeprefix("Clperf-Accept: "), "a commit").matches(record.label)
+
+
+def test_the_short_summary_gets_the_size_and_the_first_cause():
+    gist = messages.gist(with_causes(SLOWER, *CAUSES), strict=False)
+    assert gist == "764% slower: transfers: 1 → 20 transfers"
+
+
+def test_a_failure_that_pytest_has_shown_is_not_shown_again():
+    outcome = outcome_of(made_up.run(SLOWER.replace(outcome="failed", failed_by_limit=True)))
+    once, again = (
+        [line.text for line in terminal.render(outcome, 120, has_shown_failures=shown)]
+        for shown in (True, False)
+    )
+    assert (HEAD in once, HEAD in again, once[-1]) == (False, True, "failed: 1 slower")
 
 
 def test_an_accepted_slowdown_names_what_accepted_it():
@@ -77,8 +88,10 @@ def test_changed_counts_show_when_the_verdict_is_ok():
 
 def test_an_ok_that_rests_on_identical_work_says_so():
     timed, proved = (made_up.judged(f"t.py::test_{name}", "ok", 0.5) for name in "ab")
-    proved = proved.replace(comparison=replace(proved.comparison, reason=IDENTICAL))
-    assert f" test_b: {IDENTICAL}" in text(timed, proved)
+    proved = proved.replace(
+        comparison=replace(proved.comparison, reason="it is identical", code="identical-work")
+    )
+    assert " test_b: it is identical" in text(timed, proved)
     assert "test_a, " not in text(timed, proved)
     assert "identical" not in text(timed)
 

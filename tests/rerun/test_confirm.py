@@ -8,34 +8,40 @@ import pytest
 from pytest_clperf.config.settings import Limit
 from pytest_clperf.judge import limits
 from pytest_clperf.judge.baseline import Baseline, Entry
+from pytest_clperf.judge.evidence import Evidence, judge
 from pytest_clperf.judge.saved import MOST_PROCESSES
+from pytest_clperf.measure.job import Job
 from pytest_clperf.model.records import Check
-from pytest_clperf.rerun.confirm import Confirm, Demands
-from pytest_clperf.rerun.loop import rerun
-from pytest_clperf.rerun.messages import Done, RerunRequest
+from pytest_clperf.rerun import loop
+from pytest_clperf.rerun.inquiry import Inquiry, Side
+from pytest_clperf.rerun.messages import Done
+from pytest_clperf.rerun.policy import Saving
 from pytest_clperf.rerun.workers import WorkerError
 
-from scripted import ScriptedPool
+from fake_workers import FakePool
 
-OLD = made_up.record(processes=(made_up.draw(100e-6),) * 4)
-COMPARING = Demands(Baseline("saved", [Entry(OLD, "run 1")]))
+OLD = made_up.record(processes=(made_up.draw(100e-6),) * 4, device=made_up.CPU)
+COMPARING = Baseline("saved", [Entry(OLD, "run 1")])
 
 
 def measured(time=100e-6, state=None):
     checks = (Check("max_device_time", state, "reading", miss=9),) if state else ()
-    return made_up.record(time=time, checks=checks, max_regression={"device_time": 0.1})
+    limit = {"device_time": 0.1}
+    return made_up.record(time=time, checks=checks, max_regression=limit, device=made_up.CPU)
 
 
-def settle(demands, first, *later):
-    replies = [e if isinstance(e, (Done, Exception)) else Done("passed", "", [e]) for e in later]
-    pool = ScriptedPool(replies)
-    (record,) = rerun([demands.judge(first)], Confirm(demands, pool, RerunRequest("k"), 1), print)
+def settle(demand, first, *later, pool=None, budget=None):
+    """`demand` is a baseline, a `Saving` or None."""
+    baseline, saving = (None, demand) if isinstance(demand, Saving) else (demand, None)
+    case, pool = Evidence.against_saved(first, baseline), pool or FakePool.of(*later)
+    job = Job(with_proof=True, with_references=True)
+    loop.settle([Inquiry([case], job, 1, Side(pool))], saving, budget or loop.Budget())
     assert pool.asked == list(range(len(pool.asked)))
-    return record, len(pool.asked)
+    return judge(case), len(pool.asked)
 
 
 def test_no_doubt_costs_no_process():
-    assert settle(Demands(), measured(state="held"))[1] == 0
+    assert settle(None, measured(state="held"))[1] == 0
     assert settle(COMPARING, measured())[1] == 0
 
 
@@ -48,18 +54,15 @@ def test_a_slowdown_is_confirmed_twice_and_a_slow_process_is_forgiven():
 
 @pytest.mark.parametrize("trouble", [Done("failed", "an assert"), WorkerError("it hung")])
 def test_a_test_that_does_not_bear_digesting_is_saved_without_a_digest(trouble):
-    first = made_up.record(subject="test")
-    fresh = first.replace(warmup=(1.0,))
+    fresh = made_up.record(subject="test")
+    pool = FakePool(lambda number, job: trouble if job.with_proof else fresh)
+    record, reruns = settle(Saving(2), fresh.replace(first_run=True), pool=pool)
+    assert (record.first_run, record.warnings, reruns) == (False, (), 3)
 
-    class Pool(ScriptedPool):
-        def ask(self, request, timeout):
-            self.replies = [trouble if request.with_proof else Done("passed", "", [fresh])]
-            return super().ask(request, timeout)
 
-    pool, request = Pool([]), RerunRequest("k", with_proof=True)
-    policy = Confirm(Demands(saving=True, processes=2), pool, request, 1)
-    (record,) = rerun([first], policy, print)
-    assert (record.warmup, record.warnings, pool.asked) == ((1.0,), (), [0, 0, 1])
+def test_a_limit_that_there_was_no_time_to_confirm_is_inconclusive():
+    record, reruns = settle(None, measured(state="broken"), budget=loop.Budget(total=0))
+    assert (record.checks[0].state, reruns) == ("inconclusive", 0)
 
 
 def test_doubt_ends_as_inconclusive():
@@ -69,9 +72,9 @@ def test_doubt_ends_as_inconclusive():
 
 def test_a_limit_is_broken_only_if_every_process_agrees():
     broken, held = measured(state="broken"), measured(state="held")
-    record, reruns = settle(Demands(), broken, broken)
+    record, reruns = settle(None, broken, broken)
     assert (record.checks[0].state, reruns) == ("broken", 2)
-    assert settle(Demands(), broken, broken, held)[0].checks[0].state == "inconclusive"
+    assert settle(None, broken, broken, held)[0].checks[0].state == "inconclusive"
 
 
 def test_a_near_miss_must_outlast_a_spell_of_slow_processes():
@@ -82,9 +85,9 @@ def test_a_near_miss_must_outlast_a_spell_of_slow_processes():
         )
 
     slow, quick, far = taking(1050e-6), taking(530e-6), taking(3e-3)
-    assert settle(Demands(), slow, *[slow] * 5, quick)[0].checks[0].state == "inconclusive"
+    assert settle(None, slow, *[slow] * 5, quick)[0].checks[0].state == "inconclusive"
     for first, later, expected in ((slow, slow, 7), (far, slow, 7), (far, far, 2)):
-        record, reruns = settle(Demands(), first, later)
+        record, reruns = settle(None, first, later)
         assert (record.checks[0].state, reruns) == ("broken", expected)
 
 
@@ -100,9 +103,9 @@ def test_a_cpus_median_is_in_doubt_while_its_quickest_call_holds_the_limit():
 
 def test_saving_takes_more_processes_where_they_disagree():
     steady = measured().replace(processes=made_up.call().processes[:1])
-    assert len(settle(Demands(saving=True), steady, steady)[0].processes) == 3
-    assert len(settle(Demands(saving=True), steady, measured(115e-6))[0].processes) == 6
-    assert len(settle(Demands(saving=True, processes=4), steady, steady)[0].processes) == 4
+    assert len(settle(Saving(), steady, steady)[0].processes) == 3
+    assert len(settle(Saving(), steady, measured(115e-6))[0].processes) == 6
+    assert len(settle(Saving(4), steady, steady)[0].processes) == 4
 
 
 def test_a_process_that_crashes_is_said_and_fails_nothing():
@@ -113,21 +116,21 @@ def test_a_process_that_crashes_is_said_and_fails_nothing():
 
 def test_the_times_of_a_process_in_which_the_test_failed_do_not_count():
     failed = Done("failed", "assert has_input", [measured(state="held")])
-    record, reruns = settle(Demands(), measured(state="broken"), failed)
+    record, reruns = settle(None, measured(state="broken"), failed)
     assert (record.checks[0].state, len(record.processes), reruns) == ("broken", 1, 2)
     assert "assert has_input" in record.warnings[0]
 
 
-def whole_test(launches, warmup=(1e-3,)):
+def whole_test(launches, first_run=False):
     counts = {"launches": launches}
     return made_up.record(
-        subject="test", counts=counts, warmup=warmup, max_regression={"counts": 0}
+        subject="test", counts=counts, first_run=first_run, max_regression={"counts": 0}
     )
 
 
 def test_a_whole_tests_first_run_never_fails_it():
-    comparing = Demands(Baseline("saved", [Entry(whole_test(2), "run 1")]))
-    first = whole_test(9, warmup=())
+    comparing = Baseline("saved", [Entry(whole_test(2), "run 1")])
+    first = whole_test(9, first_run=True)
     assert settle(comparing, first, whole_test(2))[0].verdict == "ok"
     assert settle(comparing, first, whole_test(3), whole_test(2))[0].verdict != "slower"
     assert settle(comparing, first, whole_test(3))[0].verdict == "slower"

@@ -1,11 +1,11 @@
 import os
+import subprocess
 import sys
-from types import ModuleType
 
 import pytest
 
-from pytest_clperf.rerun.checkout import Checkout
 from pytest_clperf.rerun.isolation import Isolation
+from pytest_clperf.rerun.messages import Done
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def sides(tmp_path):
 
 @pytest.fixture
 def isolation(sides):
-    return Isolation(Checkout("", *sides), sides[0])
+    return Isolation(*sides, sides[0], sides[0].parent / "notes")
 
 
 @pytest.mark.parametrize(
@@ -44,28 +44,45 @@ def test_search_paths_move_before_anything_is_built(isolation, sides):
     assert moved == {"PYTHONPATH": theirs, "PATH": theirs + os.pathsep + ours}
 
 
-def test_a_file_of_the_working_tree_is_reported_once(isolation, sides):
-    isolation.note_build(sides[1] / "k")
-    assert isolation.breach() is None
-    isolation.note_build(sides[0] / "k")
-    assert f"built {sides[0] / 'k'}" in isolation.breach()
-    assert isolation.breach() is None
+def test_a_kernel_file_of_the_working_tree_is_a_breach(isolation, sides):
+    ours, theirs = (Done("passed", built_files=[str(side / "k")]) for side in sides)
+    assert isolation.breach([], theirs) is None
+    assert f"built {sides[0] / 'k'}" in isolation.breach([], ours)
 
 
-def test_a_program_or_a_file_that_it_is_given_must_be_the_other_sides_own(isolation, sides):
-    ours, theirs, shell = sides[0] / "app", sides[1] / "app", sides[0].parent / "sh"
-    installed = sides[0].parent / "solver"
-    ran = [str(ours), str(shell), str(installed)]
-    for own in ([theirs], [shell, theirs], [sides[0].parent / "built in tmp_path"]):
-        isolation.note_program(ran, own)
-        assert isolation.breach() is None
-    for shared in ([ours], [shell], [shell, ours], [ours, theirs], [installed, sides[1] / "input"]):
-        isolation.note_program(ran, shared)
-        assert f"both sides would run one file, {shared[0]}" in isolation.breach()
+@pytest.mark.parametrize(
+    ("files", "shared"),
+    [
+        (["theirs/app", "lib/libc.so.6"], None),
+        (["bin/python3.12", "ours/.venv/lib/site-packages/_cl.so"], None),
+        (["out/solver", "theirs/libwork.so"], None),
+        (["tmp/solver"], None),
+        (["out/solver", "lib/libc.so.6"], "out/solver"),
+        (["ours/app"], "ours/app"),
+        (["theirs/app", "ours/libwork.so"], "ours/libwork.so"),
+    ],
+)
+def test_what_enqueued_the_work_must_be_the_other_sides_own(isolation, tmp_path, files, shared):
+    ours = {str(tmp_path / name) for name in ("out/solver", "bin/python3.12", "lib/libc.so.6")}
+    found = isolation.breach([ours], Done("passed", binaries=[{str(tmp_path / n) for n in files}]))
+    assert f"one file, {tmp_path / shared}" in found if shared else found is None
 
 
-def test_a_module_of_the_working_tree_is_reported_every_time(isolation, sides, monkeypatch):
-    module = ModuleType("stray")
-    module.__file__ = str(sides[0] / "stray.py")
-    monkeypatch.setitem(sys.modules, "stray", module)
-    assert all("imported stray" in isolation.breach() for _ in range(2))
+@pytest.mark.parametrize(
+    ("code", "breach"),
+    [
+        ("sys.path.append('{ours}'); import knob; assert knob.SIDE == 'theirs'", None),
+        ("open('{ours}/same.txt').read()", None),
+        ("open('{ours}/knob.py').read()", "read {ours}/knob.py"),
+        ("sys.modules['m'] = m = type(sys)('m'); m.__file__ = '{ours}/m.py'", "imported m from"),
+    ],
+)
+def test_any_python_of_the_other_side_is_kept_to_its_code(isolation, sides, code, breach):
+    for side in sides:
+        (side / "knob.py").write_text(f"SIDE = {side.name!r}")
+        (side / "same.txt").write_text("data")
+    command = [sys.executable, "-c", "import sys; " + code.format(ours=sides[0])]
+    subprocess.run(command, env=isolation.guarded(os.environ, {}), check=True)
+    found = isolation.breach([], Done("passed"))
+    assert breach.format(ours=sides[0]) in found if breach else found is None
+    assert isolation.breach([], Done("passed")) is None

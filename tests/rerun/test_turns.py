@@ -5,8 +5,9 @@ import math
 
 import pytest
 
+from pytest_clperf.measure.job import Job
 from pytest_clperf.rerun import turns
-from pytest_clperf.rerun.messages import Done, GoOn, Offer, RerunRequest, TakeTurn
+from pytest_clperf.rerun.messages import Done, Offer
 
 METRICS = ("device_time", "host_time", "kernel:small")
 
@@ -18,10 +19,10 @@ class Worker:
         self.times, self.turns = itertools.cycle(times), 0
 
     def ask(self, request, timeout):
-        if isinstance(request, TakeTurn):
+        if request == "take a turn":
             self.turns += 1
             return Offer(1, dict.fromkeys(METRICS, [next(self.times)] * 3))
-        return Done("passed") if isinstance(request, GoOn) else Offer(1)
+        return Done("passed") if request == "go on" else Offer(1)
 
 
 @pytest.mark.parametrize(
@@ -36,13 +37,15 @@ class Worker:
 def test_a_pair_ends_once_it_is_precise_beside_each_limit(monkeypatch, times, limits, expected):
     monkeypatch.setattr(turns, "now", lambda: 0.0)
     new, old = Worker(*times), Worker(1.0)
-    played = turns.play(turns.Side(new, 1), turns.Side(old, 1), RerunRequest("t"), {1: limits})
+    played = turns.play(
+        turns.Player(new, Job(), float), turns.Player(old, Job(), float), {1: limits}
+    )
     assert (new.turns, old.turns) == (expected, expected)
     assert math.exp(played[1]["device_time"].change) == pytest.approx(1.2, rel=0.01)
 
 
 def test_a_pair_holds_the_metrics_that_are_not_watched_yet():
     """A kernel's share of a test can pass 5% in the fresh processes, and not in the first run."""
-    sides = turns.Side(Worker(2.0), 1), turns.Side(Worker(1.0), 1)
-    played = turns.play(*sides, RerunRequest("t"), {1: {"device_time": 0.05}})
+    sides = turns.Player(Worker(2.0), Job(), float), turns.Player(Worker(1.0), Job(), float)
+    played = turns.play(*sides, {1: {"device_time": 0.05}})
     assert math.exp(played[1]["kernel:small"].change) == pytest.approx(2)

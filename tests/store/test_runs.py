@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from pytest_clperf.judge.outcome import outcome_of
 from pytest_clperf.model.errors import StoreError
+from pytest_clperf.session.saved_runs import judge_saved
 from pytest_clperf.store import document, runs
 from pytest_clperf.store.find import Finder, find_baseline
 from pytest_clperf.store.journal import Journal, write_run
@@ -135,7 +136,7 @@ def test_any_wrong_value_is_harmless_or_names_the_file(tmp_path, wrong):
         holder[key] = wrong
         (tmp_path / "0001_bad.json").write_text(json.dumps(mutated))
         try:
-            find_baseline("1", tmp_path, tmp_path).judge(record, 1, final=True)
+            judge_saved(made_up.run(record), find_baseline("1", tmp_path, tmp_path), None, False)
         except StoreError as error:
             errors.append(str(error))
     assert errors

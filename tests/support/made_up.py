@@ -11,6 +11,8 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Any
 
+from pytest_clperf.judge.baseline import Baseline, Entry
+from pytest_clperf.judge.evidence import Evidence, judge
 from pytest_clperf.model.metrics import COUNTS, HEADLINE, KERNEL_PREFIX, TIME_METRICS
 from pytest_clperf.model.records import (
     DeviceInfo,
@@ -103,6 +105,19 @@ def call(
         "max_regression": {HEADLINE: 0.1},
     }
     return record(time=times["device_time"], **(usual | fields))
+
+
+def verdict(
+    old: Record, new: Record, first: Record | None = None, **evidence: Any
+) -> Judgement | None:
+    """Against a saved run. `first` is what an even earlier run saved."""
+    entry = Entry(old, "run 2", first=first and Entry(first, "run 1"))
+    found = Evidence.against_saved(new, Baseline("the baseline", [entry]))
+    return judge(dataclasses.replace(found, **evidence)).comparison
+
+
+def said(found: Judgement) -> str:
+    return f"{found.reason} ({found.evidence})"
 
 
 def host_only(test: str = "test_k.py::test_host", time: float = 100e-6) -> Record:

@@ -1,7 +1,8 @@
-"""A device with known timestamps, and fresh processes with known replies."""
+"""A device with known timestamps."""
 
 from pytest_clperf.measure.sampler import Sampler
 from pytest_clperf.measure.stopping import Plan
+from pytest_clperf.measure.subject import Subject
 from pytest_clperf.model.calls import Activity, Call, Command
 from pytest_clperf.model.metrics import TIME_METRICS
 
@@ -9,11 +10,9 @@ ORIGIN = 7_000_000_000_000
 """The device's clock does not start where the host's does."""
 
 
-class Scripted:
+class Scripted(Subject):
     """Each call queues a kernel, submits it after 2 µs, starts it after 5 µs, and returns 10 µs
     after its end. `duration(n)` is the n-th call's in ns; `lie(n, command)` may falsify it."""
-
-    capture = "events"
 
     def __init__(self, duration=lambda n: 100_000, lie=lambda n, command: command):
         self.duration, self.lie, self.calls, self.now = duration, lie, 0, 1_000
@@ -52,26 +51,3 @@ def times(timing):
     """The values of each time metric that it has."""
     metrics = {name: getattr(timing, name) for name in TIME_METRICS}
     return {name: metric.values for name, metric in metrics.items() if metric}
-
-
-class ScriptedPool:
-    """Worker n gives the n-th reply, or the last."""
-
-    def __init__(self, replies):
-        self.replies, self.asked = replies, []
-
-    def start(self, numbers, collect_all=False):
-        pass
-
-    def trim(self):
-        pass
-
-    def get(self, number):
-        self.asked.append(number)
-        return self
-
-    def ask(self, request, timeout):
-        reply = self.replies[min(self.asked[-1], len(self.replies) - 1)]
-        if isinstance(reply, Exception):
-            raise reply
-        return reply

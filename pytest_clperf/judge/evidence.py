@@ -1,0 +1,146 @@
+"""The verdict: one pure function of what both sides measured, for pytest, `diff` and `bisect`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from pytest_clperf.judge import comparable, limits, paired, regression, saved, watched
+from pytest_clperf.judge.baseline import Baseline, Entry
+from pytest_clperf.judge.reasons import Reason, reason
+from pytest_clperf.model.metrics import HEADLINE
+from pytest_clperf.model.records import Check, Judgement, Record
+from pytest_clperf.model.units import format_change, format_percent
+
+
+@dataclass
+class Evidence:
+    """All that is known of one measurement."""
+
+    ours: list[Record]
+    """One record for each process, the test's own first."""
+    baseline: str | None = None
+    """What it is compared with, in words. None if it is not compared."""
+    entry: Entry | None = None
+    """Its counterpart in a saved run."""
+    in_turns: bool = False
+    """It is compared with another checkout, of which the next two tell."""
+    theirs: list[Record] = field(default_factory=list)
+    pairs: list[Mapping[str, paired.Pair]] = field(default_factory=list)
+    suite: int = 1
+    """How many measurements the run compares."""
+    may_end_early: bool = True
+    """Work that looks the same on both sides needs only readings that agree."""
+    is_final: bool = False
+    """No more can be had."""
+    trouble: Reason | None = None
+    """Why not, if something went wrong."""
+
+    @classmethod
+    def against_saved(cls, record: Record, baseline: Baseline | None) -> Evidence:
+        if baseline is None:
+            return cls([record])
+        return cls([record], baseline.name, baseline.counterpart(record), suite=baseline.size)
+
+    def close(self, trouble: Reason | None = None) -> None:
+        self.is_final, self.trouble = True, trouble
+
+    @property
+    def is_out_of_budget(self) -> bool:
+        return self.trouble is not None and self.trouble.code == "out-of-budget"
+
+
+def judge(evidence: Evidence) -> Record:
+    """One record for all of our processes, with its limits confirmed, and its verdict."""
+    new, trouble = pooled(evidence.ours), evidence.trouble
+    checks, warnings = _confirmed(evidence) + watched.unmeasured(new), new.warnings
+    if trouble and trouble.code == "shared-code":
+        checks.append(Check("--cl-against", "unmeasured", trouble.text))
+    found = _compare(evidence, new) if evidence.baseline and new.max_regression else None
+    if trouble and trouble.code == "fails-again" and not (found and found.code == trouble.code):
+        warnings += (trouble.text,)
+    return new.replace(checks=tuple(checks), comparison=found, warnings=warnings)
+
+
+def pooled(records: Sequence[Record]) -> Record:
+    """The first record, with the processes and the counts of all. A test's first run is left out
+    where there are later ones."""
+    first, *others = kept = [each for each in records if not each.first_run] or records
+    if not others:
+        return first
+    ranges = {}
+    for name in first.counts:
+        seen = [count for each in kept for count in each.count_range(name) or ()]
+        ranges[name] = min(seen), max(seen)
+    return first.replace(
+        count_ranges={name: span for name, span in ranges.items() if span[0] < span[1]},
+        processes=tuple(process for each in kept for process in each.processes),
+        floor={name: max(each.floor.get(name, 0) for each in kept) for name in first.floor},
+    )
+
+
+def _confirmed(evidence: Evidence) -> list[Check]:
+    """The absolute limits. A process that only took turns has checked none."""
+    checked = [each for each in evidence.ours if each.checks]
+    first, *again = [each for each in checked if not each.first_run] or checked or evidence.ours
+    found = []
+    for place, check in enumerate(first.checks):
+        if limits.needs_confirming(check):
+            same = (each.checks[place] for each in again if len(each.checks) == len(first.checks))
+            check = limits.confirm(check, [each for each in same if each.state != "unmeasured"])
+        if evidence.trouble and evidence.is_out_of_budget and limits.needs_confirming(check):
+            message = f"{check.message}, but {evidence.trouble.text}"
+            check = Check(check.keyword, "inconclusive", message)
+        found.append(check)
+    return [check for check in found if check.keyword != "max_regression"]
+
+
+def _compare(evidence: Evidence, new: Record) -> Judgement:
+    entry, trouble = evidence.entry, evidence.trouble
+    origin = entry.origin if entry else evidence.baseline or ""
+    old = entry.record if entry else pooled(evidence.theirs) if evidence.theirs else None
+    if evidence.in_turns and trouble and not (old and evidence.is_out_of_budget):
+        is_in_checks = trouble.code == "shared-code"
+        why = "both sides would time the same code" if is_in_checks else trouble.text
+        return Reason(trouble.code, why).judgement(baseline=origin)
+    if old is None and evidence.in_turns:
+        return reason("too-few-processes", needed="the other side").judgement(baseline=origin)
+    if old is None:
+        return reason("absent", baseline=origin).judgement(baseline=origin)
+    if obstacle := comparable.obstacle(old, new):
+        return reason("unlike", why=obstacle).judgement(baseline=origin)
+    rule: regression.Rule
+    if evidence.in_turns:
+        pairs = evidence.pairs or [paired.unpaired(old.processes[0], new.processes[0])]
+        rule, is_confirmed = partial(paired.compare_pairs, pairs), len(pairs) >= paired.LOOKS[0]
+    else:
+        is_final = evidence.is_final and not (evidence.is_out_of_budget or new.first_run)
+        rule = partial(saved.compare_records, old, new, is_final)
+        is_confirmed = is_final or len(new.processes) >= saved.LEAST_PROCESSES
+    sides = regression.Sides(old, new, rule, evidence.suite, is_confirmed, evidence.may_end_early)
+    found = regression.compare(sides, origin)
+    if new.first_run and found.verdict in ("slower", "inconclusive"):
+        found = reason("first-run").overrule(found)
+    if trouble and evidence.is_out_of_budget and found.verdict == "inconclusive":
+        found = trouble.overrule(found)
+    if found.verdict != "slower" and entry and entry.first and (creep := _creep(entry.first, new)):
+        return replace(found, causes=(creep, *found.causes))
+    return found
+
+
+def _creep(first: Entry, new: Record) -> str | None:
+    """Steps that were each within the limit, and together are past it."""
+    old, metric = first.record, new.headline
+    limit = new.max_regression.get(metric, new.max_regression.get(HEADLINE))
+    if limit is None or old.headline != metric or comparable.same_work(old, new):
+        return None
+    rule = partial(saved.compare_records, old, new, False)
+    found = regression.Sides(old, new, rule).judge(metric, limit)
+    if found.verdict == "ok" or (found.change or 0) <= limit or (found.low or 0) <= 0:
+        return None
+    since = "last accepted" if old.accepted else "first saved"
+    return (
+        f"creep: small steps add up to {format_change(found.change or 0)} in {metric}, past the "
+        f"{format_percent(limit)} limit, since it was {since} in {first.origin}"
+    )

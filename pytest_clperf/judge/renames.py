@@ -1,0 +1,30 @@
+"""Pair a test that has a new id with the test that it was."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+Tests = Mapping[str, str | None]
+"""Each test's id, and the digest of its function's source."""
+
+
+def former_ids(gone: Tests, added: Tests, moved: Mapping[str, str]) -> dict[str, str]:
+    """For each added test that can only be one of the gone tests, that test.
+
+    `moved` gives the old path of each file that git takes for renamed.
+    """
+    found = {}
+    for test, source in added.items():
+        file, _, name = test.partition("::")
+        old_file, parameters = moved.get(file, file), name.partition("[")[2]
+        same = [
+            old
+            for old, old_source in gone.items()
+            if source and old_source == source and old.partition("[")[2] == parameters
+            if old.partition("::")[0] == old_file or old.partition("::")[2] == name
+        ]
+        if f"{old_file}::{name}" in gone:
+            found[test] = f"{old_file}::{name}"
+        elif len(same) == 1:
+            found[test] = same[0]
+    return found

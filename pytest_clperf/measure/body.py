@@ -1,0 +1,86 @@
+"""A test as it is written: `--cl-auto`. One run of its body is one sample."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from pytest_clperf.capture.native import NativeRecorder
+from pytest_clperf.measure.stopping import Plan
+from pytest_clperf.measure.subject import Subject
+from pytest_clperf.model.calls import Call, KernelFacts
+from pytest_clperf.model.errors import MeasurementError
+from pytest_clperf.opencl.clock import cpu_ns, now_ns
+
+if TYPE_CHECKING:
+    import pyopencl as cl
+
+
+class BodyRun:
+    """Records one run of a test's body, on whichever devices it uses."""
+
+    def __init__(self, inspect: bool = False) -> None:
+        self.recorder = NativeRecorder(None)
+        self.call: Call | None = None
+        """None until the body has passed, and if it enqueued nothing."""
+        self.devices: Sequence[cl.Device] = ()
+        self.recorder.__enter__()
+        self.recorder.begin(inspect)
+        self._cpu, self._begin = cpu_ns(), now_ns()
+
+    def finish(self, timeout: float) -> None:
+        """A test may end with commands that wait for ever, so this never blocks on them."""
+        returned = now_ns()
+        while not self.recorder.is_done():
+            if now_ns() - returned > timeout * 1e9:
+                raise MeasurementError(f"its commands still ran after --cl-timeout={timeout:g}s")
+            time.sleep(min((now_ns() - returned) / 5e10, 0.01))
+        self.recorder.wait()
+        done, cpu = now_ns(), cpu_ns() - self._cpu
+        (activity,) = self.recorder.read()
+        if any(activity.commands):
+            self.call = Call(self._begin, returned, done, cpu, activity)
+            self.devices = self.recorder.devices()
+
+    def close(self) -> None:
+        self.recorder.__exit__()
+
+
+RunAgain = Callable[[bool], BodyRun | None]
+"""Runs the test once more, with its inputs digested or not. None if it did no work, or failed."""
+
+
+class Body(Subject):
+    """A first run pays for the builds, pools and caches that no earlier test has filled. So it is
+    the sample only where there is no second."""
+
+    kind = "test"
+    refused_options = ("warmup", "rounds", "cache", "capture", "primed")
+
+    def __init__(self, first: BodyRun, again: RunAgain | None, inspect: bool) -> None:
+        self._again, self._last = again, first
+        if again and inspect and first.call and first.call.activity.sequence is not None:
+            self.inspected = run.call.activity if (run := again(True)) and run.call else None
+        second = again and again(False)
+        self._ready = [first, second] if second else [first]
+        self._calls: list[Call] = []
+        self.first_run = not second
+        self.plan = Plan(warmup=1, precision=0, least_rounds=2, most_rounds=11)
+        if self.first_run:
+            self.plan, self._again = Plan(warmup=0, rounds=1), None
+
+    def call(self, careful: bool = False, sample: bool = False, primed: bool = False) -> None:
+        run = self._ready.pop(0) if self._ready else self._again and self._again(False)
+        if run and run.call:
+            if run.call.activity.error:
+                raise MeasurementError(run.call.activity.error)
+            self._last = run
+            self._calls.append(run.call)
+
+    def read(self) -> list[Call]:
+        calls, self._calls = self._calls, []
+        return calls
+
+    def kernels(self) -> Mapping[str, KernelFacts]:
+        return self._last.recorder.kernels(quick=True)

@@ -1,0 +1,75 @@
+"""What a run asks of one test's measurements, in its own process or in a fresh one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from pytest_clperf.config.settings import Settings
+from pytest_clperf.measure.stopping import Plan
+from pytest_clperf.model.records import Method, Name
+
+Block = Callable[[], dict[str, list[float]]]
+"""Times one short turn, and gives its samples of each metric."""
+TakeTurns = Callable[[Name, Block], None]
+
+
+class Identity(NamedTuple):
+    """What a test is known by. It is the same in every process and checkout."""
+
+    test: str
+    """The id without the device."""
+    params: Mapping[str, str | int | float] = {}
+    param_digests: Mapping[str, str] = {}
+    source: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    once: bool = False
+    """Make exactly one call, as `--benchmark-disable` asks."""
+    with_references: bool = False
+    with_facts: bool = False
+    with_proof: bool = False
+    with_trace: bool = False
+
+    # A fresh process is also told these.
+    test: str = ""
+    slug: str | None = None
+    """The device, for a test that runs once on each."""
+    today: tuple[str, bytes] | None = None
+    """For a side that lacks the test: the id of its file there, and today's text of the file."""
+    wanted: Mapping[Name, Method] | None = None
+    """How to take each measurement. The test's others are made as briefly as they can be."""
+    peaks: Mapping[str, float | str] = field(default_factory=dict)
+    effort: float = 1.0
+    """The share of the usual time to sample for. At 0, a few calls are made and no limit is
+    checked."""
+    first_run: bool = False
+    """A whole test is run just once, as the parent ran it."""
+    turns: bool = False
+
+    def wants(self, name: Name) -> bool:
+        return not self.once and (self.wanted is None or name in self.wanted)
+
+    def method(self, name: Name) -> Method | None:
+        return (self.wanted or {}).get(name)
+
+    def of(self, name: Name) -> Job:
+        """The job as it applies to one of the test's measurements."""
+        if self.wants(name):
+            return self
+        return replace(self, effort=0, with_references=False, with_facts=False, with_proof=False)
+
+    def plan(self, usual: Plan, settings: Settings) -> Plan:
+        if self.once:
+            return Plan(warmup=0, rounds=1)
+        warmup = usual.warmup if settings.warmup is None else settings.warmup
+        plan = replace(usual, warmup=warmup, rounds=settings.rounds or usual.rounds)
+        if not self.effort:
+            least = min(plan.least_rounds // 2, 3)
+            return replace(plan, budget=0, least_rounds=least, warmup_budget=0.03)
+        has_p95 = any(limit.stat == "p95" for limit in settings.limits)
+        least = min(100, plan.most_rounds) if has_p95 else plan.least_rounds
+        return replace(plan, budget=plan.budget * self.effort, least_rounds=least)

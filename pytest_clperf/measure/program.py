@@ -1,0 +1,127 @@
+"""A program and its children: `cl_timer.run`. One run of it is one sample."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import signal
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pytest_clperf.capture.native.program import ProgramRun, record_program
+from pytest_clperf.config import secrets
+from pytest_clperf.config.settings import Settings
+from pytest_clperf.measure.calibration import Calibration
+from pytest_clperf.measure.stopping import Plan
+from pytest_clperf.measure.subject import Subject, read_counters
+from pytest_clperf.model.calls import Call, KernelFacts
+from pytest_clperf.model.errors import MeasurementError, SettingError
+from pytest_clperf.model.units import format_duration, format_tally, some_of
+
+_PROGRESS_FROM = 2.0
+
+
+@dataclass(frozen=True)
+class Program:
+    command: Sequence[str]
+    cwd: str | os.PathLike[str] | None = None
+    env: Mapping[str, str] | None = None
+    input: str | bytes | Path | None = None
+
+    @classmethod
+    def parse(cls, command: Any, cwd: Any, env: Any, input: Any) -> Program:
+        is_list = isinstance(command, (list, tuple))
+        if not (is_list and command and all(isinstance(w, (str, os.PathLike)) for w in command)):
+            raise SettingError(
+                f"cl_timer.run: {secrets.masked(repr(command))} is not a list of strings or paths. "
+                'The command goes through no shell: write ["build/solver", "--size", "1024"].'
+            )
+        return cls([os.fspath(word) for word in command], cwd, env, input)
+
+    def __str__(self) -> str:
+        return shlex.join(secrets.masked_words(self.command))
+
+
+class ProgramRuns(Subject):
+    kind = "program"
+    refused_options = ("cache", "capture", "primed")
+    plan = Plan(warmup=1, precision=0, budget=2.0, least_rounds=3, most_rounds=8)
+
+    def __init__(
+        self,
+        program: Program,
+        calibration: Calibration,
+        settings: Settings,
+        progress: Callable[[str], None],
+    ) -> None:
+        self._program, self._calibration, self._settings = program, calibration, settings
+        self._progress, self._runs, self._calls = progress, 0, list[Call]()
+        self._kernels: Mapping[str, KernelFacts] = {}
+        self.binaries: set[str] = set()
+        """The executables and libraries of the processes that enqueued the work."""
+
+    def call(self, careful: bool = False, sample: bool = False, primed: bool = False) -> None:
+        program, calibration = self._program, self._calibration
+        if self._settings.setup is not None:
+            self._settings.setup()
+        calibration.watchdog.feed(60)  # the program is killed at the timeout, by itself
+        self._runs += 1
+        run = record_program(
+            program.command,
+            device=calibration.queue.device,
+            cwd=program.cwd,
+            env=program.env,
+            input=program.input,
+            timeout=calibration.watchdog.timeout,
+            inspect=self._runs == 1,
+        )
+        self.result, self._kernels = run.result, {**run.kernels, **self._kernels}
+        self.binaries.update(getattr(run, "binaries", ()))
+        if problem := self._problem(run):
+            output = (run.result.stdout[-4000:] + run.result.stderr[-4000:]).rstrip()
+            output = secrets.masked(output, secrets.secrets_in(program.command))[-2000:]
+            ending = f"\nIts output ends:\n{output}" if output else ""
+            raise MeasurementError(f"{program} {problem}\nRecorded: {_recorded(run)}.{ending}")
+        readings = read_counters(self._settings.counters if sample else {})
+        self._calls.append(Call(run.begin, run.done, run.done, run.cpu, run.activity, readings))
+        if (took := (run.done - run.begin) / 1e9) > _PROGRESS_FROM:
+            role = "" if sample else " (warm-up)"
+            self._progress(f"run {self._runs}{role} of {program} took {format_duration(took)}")
+
+    def read(self) -> list[Call]:
+        calls, self._calls = self._calls, []
+        return calls
+
+    def kernels(self) -> Mapping[str, KernelFacts]:
+        return self._kernels
+
+    def _problem(self, run: ProgramRun) -> str | None:
+        status, info = run.result.returncode, self._calibration.info
+        if run.timed_out:
+            limit = f"--cl-timeout={self._calibration.watchdog.timeout:g}s"
+            return f"was killed, still running past {limit}. Raise the timeout, or do less work."
+        if status < 0:
+            return f"crashed ({signal.strsignal(-status)}, signal {-status})."
+        if status:
+            return f"exited with status {status}."
+        if others := [name for _, name in run.devices if name.strip() != info.name]:
+            return (
+                f"ran on {others[0]}, but the test's device is {info.name}. Select the program's "
+                "device with --cl-device, or tell the program which to use."
+            )
+        if not any(run.activity.commands):
+            return run.incomplete or (
+                f"enqueued no OpenCL work that could be seen on {info.name}. Check that it gets as "
+                "far as its kernels, and that it does not clear the environment of its children."
+            )
+        return run.incomplete or run.activity.error
+
+
+def _recorded(run: ProgramRun) -> str:
+    names = Counter(each.name for each in islice(run.activity.commands, 1_000_000))
+    listed = some_of([f"{name} × {count}" for name, count in names.most_common()], 8)
+    return format_tally(names.total(), "command") + (f" ({listed})" if listed else "")

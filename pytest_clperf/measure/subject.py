@@ -1,0 +1,93 @@
+"""What is timed: a callable, a program or a whole test. All that sampling knows of any."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from pytest_clperf.config.settings import Settings
+from pytest_clperf.measure.stopping import Plan
+from pytest_clperf.model.calls import Activity, Call, KernelFacts
+from pytest_clperf.model.errors import MeasurementError, SettingError
+from pytest_clperf.model.records import Method, SubjectKind
+
+if TYPE_CHECKING:
+    from pytest_clperf.measure.sampler import Sampler
+    from pytest_clperf.measure.timing import Timing
+
+
+class Subject(ABC):
+    kind: ClassVar[SubjectKind] = "callable"
+    refused_options: ClassVar[Sequence[str]] = ()
+    plan = Plan()
+    """How long it is measured for, where nothing else is asked."""
+    result: object = None
+    inspected: Activity | None = None
+    """The call whose inputs were digested."""
+    untyped_scalars = 0
+    first_run = False
+
+    @property
+    def method(self) -> Method:
+        return Method("native", "events", primed=False)
+
+    @classmethod
+    def check_options(cls, settings: Settings) -> None:
+        as_it_runs = Settings(), Settings(capture="events", primed=False)
+        if given := [
+            name
+            for name in cls.refused_options
+            if all(getattr(settings, name) != getattr(each, name) for each in as_it_runs)
+        ]:
+            raise SettingError(
+                f"{' and '.join(given)} cannot be set for a whole {cls.kind}, which runs as it is "
+                "written. Leave that out, or unset a marker's with None; cl_timer.measure takes it."
+            )
+
+    @abstractmethod
+    def call(self, careful: bool = False, sample: bool = False, primed: bool = False) -> None:
+        """Run once, and wait for the commands. A careful call is slow, and interruptible."""
+
+    @abstractmethod
+    def read(self) -> list[Call]:
+        """The calls since the last `read`. There are none if it cannot be run again."""
+
+    def kernels(self) -> Mapping[str, KernelFacts]:
+        return {}
+
+    def watching(self) -> contextlib.AbstractContextManager[object]:
+        """Calls are made inside this."""
+        return contextlib.nullcontext()
+
+    def choose_method(self, sampler: Sampler) -> None:  # noqa: B027
+        """After warm-up, which may have shown that it is better timed in another way."""
+
+    def better_method(self, sampler: Sampler) -> Method | None:
+        """How to measure again, if this way has missed some of the work."""
+        return None
+
+    def timing(self, sampler: Sampler) -> Timing:
+        """Raises `MeasurementError` if the calls did no work."""
+        return sampler.timing()
+
+
+def read_counters(counters: Mapping[str, Callable[[], Any]]) -> dict[str, float]:
+    """Each gives a number, or an array that holds one."""
+    readings = {}
+    for name, read in counters.items():
+        value = read()
+        try:
+            number = math.nan if isinstance(value, str) else float(np.asarray(value).item())
+        except (TypeError, ValueError):
+            number = math.nan
+        if not math.isfinite(number):
+            raise MeasurementError(
+                f"the counter {name!r} gave {repr(value)[:60]}: it must return one finite number."
+            )
+        readings[name] = number
+    return readings

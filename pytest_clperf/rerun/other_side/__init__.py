@@ -1,0 +1,1 @@
+"""This folder is put on the other side's PYTHONPATH."""

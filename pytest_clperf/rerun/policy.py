@@ -1,0 +1,72 @@
+"""Which evidence a measurement still lacks. The loop holds the rounds and the budgets."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pytest_clperf.judge import limits, paired, saved
+from pytest_clperf.judge.evidence import Evidence
+from pytest_clperf.model.records import Record
+
+Need = Literal["look", "pair", "process"]
+"""The other side alone; both sides in turns; or this side alone. In the order of gathering."""
+
+_TO_CONFIRM = 3
+_ALWAYS_IN_DOUBT = ("first-run", "varies")
+"""More than a few processes would not change these."""
+
+
+@dataclass(frozen=True)
+class Saving:
+    processes: int | None = None
+    """How many a saved measurement is drawn from; None for as many as its noise calls for."""
+
+
+def missing(evidence: Evidence, judged: Record, saving: Saving | None) -> tuple[Need, int] | None:
+    """What to gather next, and how many of it are sure to be needed."""
+    if evidence.is_final:
+        return None
+    found, pairs, least = judged.comparison, len(evidence.pairs), paired.LOOKS[0]
+    in_doubt = found is not None and found.verdict == "inconclusive"
+    if found and evidence.in_turns:
+        if not evidence.theirs:
+            return "look", 1
+        most = least if found.code in _ALWAYS_IN_DOUBT else paired.LOOKS[-1]
+        if pairs < (most if in_doubt else least if found.verdict == "slower" else 0):
+            return "pair", max(least - pairs, 1) if looks_slower(judged) else 1
+    more = _processes(evidence, judged, saving, in_doubt and not evidence.in_turns)
+    return ("process", more) if more > 0 else None
+
+
+def _processes(evidence: Evidence, judged: Record, saving: Saving | None, in_doubt: bool) -> int:
+    if judged.first_run:  # it depends on the tests before it, so it neither fails nor is kept
+        is_open = saving or in_doubt or judged.verdict == "faster"
+        return int(not evidence.ours[1:] and bool(is_open or any(c.fails for c in judged.checks)))
+    have = wanted = len(judged.processes)
+    if saving:
+        wanted = saving.processes or saved.processes_to_save(judged.processes, judged.headline)
+    if in_doubt and judged.comparison:
+        most = _TO_CONFIRM if judged.comparison.code in _ALWAYS_IN_DOUBT else saved.MOST_PROCESSES
+        wanted = max(wanted, min(have + 1, most))
+    unconfirmed = 0
+    if any(map(limits.needs_confirming, judged.checks)):
+        checked = [each for each in evidence.ours if each.checks and not each.first_run]
+        unconfirmed = _TO_CONFIRM - len(checked)
+        if any(limits.is_near_miss(check, judged) for check in judged.checks):
+            seen = sum(len(each.processes) for each in checked)
+            unconfirmed = max(unconfirmed, int(seen < saved.MOST_PROCESSES))
+    return max(wanted - have, unconfirmed)
+
+
+def looks_slower(judged: Record) -> bool:
+    return severity(judged) > 0
+
+
+def severity(judged: Record) -> float:
+    """How far past a limit it looks, as a fraction; 0 or less if it looks within all."""
+    found = judged.comparison
+    misses = [check.miss - 1 for check in judged.checks if check.state == "broken" and check.miss]
+    if found and found.new is not None and found.old is not None and found.verdict != "ok":
+        misses.append(found.new / (found.old or 0.5) - 1 - (found.limit or 0))
+    return max(misses, default=0.0)

@@ -1,0 +1,1 @@
+"""A run, free of pytest: measure, ask for more evidence, judge and save."""

@@ -1,0 +1,83 @@
+"""Gate a suite of programs: measure them all, settle the worst first, save and report."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from pytest_clperf.judge.outcome import Outcome, fails
+from pytest_clperf.measure.assemble import Finished
+from pytest_clperf.model.errors import ClperfError, SettingError
+from pytest_clperf.model.runs import Ending
+from pytest_clperf.session import sides
+from pytest_clperf.session.archive import Archive
+from pytest_clperf.session.gate import Gate
+from pytest_clperf.session.inventory import Inventory
+from pytest_clperf.session.options import Options
+from pytest_clperf.session.programs import Programs, filing_of, open_runner
+from pytest_clperf.session.results import Results
+from pytest_clperf.session.trial import Account, Filing, Trial
+
+
+@dataclass(frozen=True)
+class Gated:
+    outcome: Outcome
+    accounts: list[Account]
+    failures: dict[str, str]
+    """Why each program failed that did, by its id with the device."""
+    written: list[str]
+
+
+def gate_programs(
+    suite: Programs, options: Options, archive: Archive, is_whole: bool, say: Callable[[str], None]
+) -> Gated:
+    """`is_whole`: the suite has all of the project's programs, so any other has gone."""
+    root, environment = Path(suite.root), dict(os.environ)
+    inventory = Inventory(root, has_every_program=is_whole)
+    gate = Gate(options, archive, inventory, Path.cwd(), say)
+    results, trials, failures = Results(gate), list[Trial](), dict[str, str]()
+    results.check_before_running()
+    if options.against_setup:
+        sides.build_this_side(options.against_setup, root, say)
+
+    def add_draft(filing: Filing, finished: Finished) -> None:
+        results.add_draft(filing, finished.measurement)
+
+    ending: Ending = "finished"
+    with contextlib.closing(gate), open_runner(suite, options) as runner:
+        devices = runner.devices
+        if not devices.devices:
+            raise SettingError(devices.why_none)
+        inventory.tests = dict.fromkeys(runner.tests, True)
+        gate.open(suite, runner.tests, environment)
+        results.start(will_save=True)
+        try:
+            with devices.locked(devices.devices.values(), say):
+                for name, slug in ((n, s) for s in devices.devices for n in runner.programs):
+                    draft = partial(add_draft, filing_of(name, slug))
+                    trial, problem = runner.measure(
+                        name, slug, gate.job, on_measurement=draft, progress=say
+                    )
+                    trials.append(trial)
+                    failures |= {trial.account.filing.nodeid: problem} if problem else {}
+                passed = [each for each in trials if each.account.filing.nodeid not in failures]
+                for trial in (each for each in passed if not each.finished):
+                    gate.note_unmeasured(trial)
+                gate.judge([each for each in passed if each.finished])
+        except KeyboardInterrupt:
+            ending = "interrupted"
+        except ClperfError:
+            results.saver.discard()
+            raise
+    for trial in trials:
+        trial.failed_by_limit = any(fails(record, options.strict) for record in trial.records)
+        has_failed = trial.failed_by_limit or trial.account.filing.nodeid in failures
+        if has_failed or ending == "finished":
+            trial.account.outcome = "failed" if has_failed else "passed"
+        results.add(trial.close(keep_measurements=not archive.disabled))
+    outcome = results.finish(ending, will_save=True)
+    return Gated(outcome, [*results.accounts.values()], failures, results.written)

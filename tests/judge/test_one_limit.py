@@ -1,0 +1,127 @@
+"""What one limit watches: the same rule for a callable, a program and a whole test."""
+
+import made_up
+import pytest
+from made_up import call, kernel, verdict
+
+MS = 1e-3
+
+
+@pytest.mark.parametrize("subject", ["callable", "program", "test"])
+@pytest.mark.parametrize(
+    ("device", "host", "code", "metric"),
+    [
+        (10, 10, "within-limit", "device_time"),
+        (12, 10, "past-limit", "device_time"),
+        (5, 10, "speed-up", "device_time"),
+        (10, 14, "within-limit", "device_time"),
+        (10, 16, "past-limit", "host_time"),
+        (10, 1, "speed-up", "host_time"),
+        (1, 22, "host-slower", "device_time"),
+        (1, 200, "past-limit", "host_time"),
+        (15, 1, "moved-to-device", "host_time"),
+        (15, 4, "past-limit", "device_time"),
+    ],
+)
+def test_the_device_and_the_whole_call_are_watched(subject, device, host, code, metric):
+    old = call(10 * MS, host=10 * MS, subject=subject)
+    found = verdict(old, call(device * MS, host=host * MS, subject=subject))
+    assert (found.code, found.metric) == (code, metric)
+    assert found.verdict != "ok" or found.change <= found.limit
+
+
+def test_a_limit_over_a_quarter_holds_for_the_host_too():
+    assert verdict(call(), call(host=400e-6, max_regression={"headline": 4})).verdict == "ok"
+
+
+def test_counts_explain_and_do_not_fail():
+    found = verdict(call(), call(counts={"waits": 9}))
+    assert (found.verdict, found.causes) == ("ok", ("host: 0 → 9 waits",))
+
+
+@pytest.mark.parametrize(
+    ("launch", "waits", "host", "expected"),
+    [(20, 0, 15, "ok"), (20, 0, 586, "slower"), (600, 0, 586, "ok"), (600, 2, 1700, "ok")],
+)
+def test_the_host_must_grow_by_more_than_an_empty_launch(launch, waits, host, expected):
+    """Beside another process's work, each wait for a GPU takes a time slice."""
+    counts = {"waits": waits}
+    old = call(10e-6, counts=counts, floor={"host_time": 20e-6})
+    new = call(10e-6, host=(20 + host) * 1e-6, counts=counts, floor={"host_time": launch * 1e-6})
+    assert verdict(old, new).verdict == expected
+
+
+def test_a_host_that_shared_its_core_is_not_slower():
+    def loaded(record):
+        processes = (made_up.dataclasses.replace(each, load=3) for each in record.processes)
+        return record.replace(processes=tuple(processes))
+
+    assert verdict(call(host=MS), loaded(call(host=3 * MS))).verdict == "inconclusive"
+    assert verdict(call(host=MS), loaded(call(host=9 * MS))).verdict == "slower"
+
+
+@pytest.mark.parametrize(
+    ("subject", "source", "expected"),
+    [("test", "a", "slower"), ("test", "b", "ok"), ("callable", "b", "slower")],
+)
+def test_an_edited_test_is_not_failed_for_its_host_time(subject, source, expected):
+    found = verdict(call(subject=subject, source="a"), call(host=1, subject=subject, source=source))
+    assert found.verdict == expected
+    assert ("the test was edited" in "".join(found.causes)) == (expected == "ok")
+
+
+def test_the_host_is_not_watched_where_only_kernels_are_timed():
+    how = {"settings": {"kernels": "k"}}
+    assert verdict(call(**how), call(host=1, **how)).verdict == "ok"
+
+
+@pytest.mark.parametrize(
+    ("facts", "ranges", "expected"),
+    [
+        ({"code": "new"}, {}, "slower"),
+        ({"arguments": "more steps"}, {"launches": (9, 11)}, "slower"),
+        ({"arguments": "a bigger batch"}, {}, "ok"),
+        ({"global_size": (10240,)}, {}, "ok"),
+    ],
+)
+def test_a_loop_of_fixed_time_is_told_from_bigger_batches(facts, ranges, expected):
+    old = call({"k": kernel(1, 100, arguments="a")})
+    new = call({"k": kernel(1, 10, **{"arguments": "a"} | facts)}, count_ranges=ranges)
+    found = verdict(old, new)
+    assert (found.verdict, found.metric == "kernel:k") == (expected, expected == "slower")
+
+
+def test_timer_noise_shows_no_change():
+    found = verdict(call(4e-6, resolution=2e-6), call(5e-6))
+    assert (found.verdict, found.code, found.change) == ("ok", "timer-noise", None)
+
+
+@pytest.mark.parametrize(
+    ("new", "code"),
+    [
+        (call(105e-6, work_digest="a"), "identical-work"),
+        (call(50e-6, work_digest="a"), "identical-work"),
+        (call(150e-6, work_digest="a"), "identical-but-slow"),
+        (call(900e-6, work_digest="a"), "identical-but-slow"),
+        (call(150e-6, work_digest="b"), "past-limit"),
+        (call(host=MS, work_digest="a"), "past-limit"),
+    ],
+)
+def test_against_a_saved_run_identical_work_must_hold_the_limit_in_some_process(new, code):
+    assert verdict(call(work_digest="a"), new).code == code
+
+
+def test_one_quick_process_clears_identical_work():
+    slow = call(200e-6, work_digest="a", floor={"host_time": 5e-6})
+    found = verdict(
+        call(work_digest="a"), slow.replace(processes=slow.processes + call().processes[:1])
+    )
+    assert (found.verdict, found.change) == ("ok", 0)
+
+
+@pytest.mark.parametrize(("time", "expected"), [(14e-6, "ok"), (30e-6, "slower")])
+def test_a_baseline_that_was_not_primed_still_gates(time, expected):
+    new = call(time, primed=True, floor={"device_time": 5e-6, "host_time": 20e-6})
+    found = verdict(call(10e-6), new)
+    assert (found.verdict, found.metric) == (expected, "device_time")
+    assert "this run alone was primed" in found.causes[-1]
