@@ -12,6 +12,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    real = {"machine_devices", "_clperf_slug", "browser", "context"}
+    for item in items:
+        if real & {*item.fixturenames} or item.path.parent.name == "capture":
+            item.add_marker(pytest.mark.device)
+
+
 @pytest.fixture(scope="session")
 def machine_devices():
     command = [sys.executable, "-m", "pytest_clperf", "devices", "--json"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from pytest_clperf.judge import exact
+from pytest_clperf.judge import comparable, exact
 from pytest_clperf.judge.saved import run_level
 from pytest_clperf.model.calls import KernelFacts
 from pytest_clperf.model.metrics import KERNEL_PREFIX
@@ -144,10 +144,11 @@ def _unchanged(key: Key, old: Record, new: Record) -> str:
     """What can be said of a part that grew, though nothing countable changed in it."""
     name, is_kernel = key
     if is_kernel:
-        known = all(name in side.kernels and side.kernels[name].code for side in (old, new))
+        both = [side.kernels[name] for side in (old, new) if name in side.kernels]
+        known = len(both) == 2 and bool(comparable.same_code(*both))
         digests = {old.work_digest, new.work_digest}
         other_input = None not in digests and len(digests) == 2 and not _changes(old, new)
-        if known and None not in (given := {r.kernels[name].arguments for r in (old, new)}):
+        if known and None not in (given := {each.arguments for each in both}):
             other_input |= len(given) == 2
         # A driver maps a buffer's pages when a kernel first uses them, within that kernel's time.
         before, after = (side.counts.get("allocations", 0) for side in (old, new))
@@ -179,6 +180,8 @@ def _kernel_changes(old: KernelSummary | None, new: KernelSummary | None) -> Ite
 def _changed_facts(old: KernelFacts, new: KernelFacts) -> Iterator[str]:
     if old.code and new.code and old.code != new.code:
         yield "code changed"
+    elif old.source and new.source and comparable.same_code(old, new) is None:
+        yield "its program's source changed"
     if (
         None not in (old.build_options, new.build_options)
         and old.build_options != new.build_options
@@ -223,6 +226,8 @@ def _remarks(old: Record, new: Record, judgement: Judgement) -> Iterator[str]:
 
 
 def _surroundings(old: Record, new: Record) -> Iterator[str]:
+    if old.test != new.test:
+        yield f"compared with {old.test}, which it seems to have been"
     for what, before, after in (
         ("the driver", old.device.driver, new.device.driver),
         *((n, old.software[n], v) for n, v in new.software.items() if n in old.software),

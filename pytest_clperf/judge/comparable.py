@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pytest_clperf.judge import exact
+from pytest_clperf.model.calls import KernelFacts
 from pytest_clperf.model.metrics import METRICS
 from pytest_clperf.model.records import Record
 
@@ -52,18 +53,28 @@ def same_clock(old: Record, new: Record) -> bool:
     return both and not obstacle(old, new, "device_time")
 
 
+def same_code(old: KernelFacts, new: KernelFacts) -> bool | None:
+    """None if unknown. Sources that differ may still compile to the same code."""
+    if old.code and new.code:
+        return old.code == new.code
+    return True if old.source and old.source == new.source else None
+
+
 def same_kernels(old: Record, new: Record) -> bool | None:
     """Whether both ran the same code, as often and with the same geometry. None if unknown."""
-    before, after = (
-        {name: (k.code, k.launches, k.global_size, k.local_size) for name, k in r.kernels.items()}
-        for r in (old, new)
-    )
     if old.launches != new.launches:
         return False
-    known = new.launches is not None and all(
-        each[0] for each in (*before.values(), *after.values())
+    if new.launches is None:
+        return None
+    pairs = [(old.kernels.get(name), new.kernels.get(name)) for name in old.kernels | new.kernels]
+    codes = [a is not None and b is not None and same_code(a, b) for a, b in pairs]
+    if None in codes:
+        return None
+    before, after = (
+        {name: (k.launches, k.global_size, k.local_size) for name, k in r.kernels.items()}
+        for r in (old, new)
     )
-    return before == after if known else None
+    return all(codes) and before == after
 
 
 def same_commands(old: Record, new: Record) -> bool:

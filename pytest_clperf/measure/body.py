@@ -39,7 +39,7 @@ class BodyRun:
         self.recorder.wait()
         done, cpu = now_ns(), cpu_ns() - self._cpu
         (activity,) = self.recorder.read()
-        if any(activity.commands):
+        if any(activity.commands) or activity.untimed:
             self.call = Call(self._begin, returned, done, cpu, activity)
             self.devices = self.recorder.devices()
 

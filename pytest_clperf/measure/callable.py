@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pyopencl as cl
 
-from pytest_clperf.capture import choice
+from pytest_clperf.capture import choice, intercept
 from pytest_clperf.capture.bracket import BracketRecorder
 from pytest_clperf.capture.host import ASKED_FOR, HostRecorder
 from pytest_clperf.capture.pyopencl import PyopenclRecorder
@@ -139,7 +139,7 @@ class UsersCallable(Caller):
             )
         is_native, is_bracket = self.method.recorder == "native", self.method.capture == "bracket"
         is_excused = is_bracket or asked == "host" or series.unmatched_patterns
-        if series.empty and not is_excused and not (may_miss and series.untimed):
+        if series.empty and not is_excused and not (series.untimed and (may_miss or is_native)):
             nothing = _NOTHING + ("" if is_native else _NATIVE_HINT)
             raise MeasurementError(_NOT_ALWAYS if sampler.saw_commands else nothing)
         timing = sampler.timing(self.recorder.unseen)
@@ -165,6 +165,8 @@ class UsersCallable(Caller):
                 "a native library has the queue's handle. device_time leaves out any work that "
                 'pyopencl did not see, and capture="bracket" includes it'
             )
+        elif self.method.recorder == "pyopencl" and (aliases := intercept.rebinder().missed):
+            found.append(f"calls of {aliases[0]} through an alias in a container are not seen")
         seen = sampler.saw_commands and timing.capture != "bracket"
         waited = sampler.least_wait > self._calibration.least_host_time
         if not (seen or waited) and self._settings.capture == timing.capture:

@@ -16,8 +16,10 @@ from pytest_clperf.capture.native.program import ProgramRun, record_program
 from pytest_clperf.config import secrets
 from pytest_clperf.config.settings import Settings
 from pytest_clperf.measure.calibration import Calibration
+from pytest_clperf.measure.sampler import Sampler
 from pytest_clperf.measure.stopping import Plan
 from pytest_clperf.measure.subject import Subject, read_counters
+from pytest_clperf.measure.timing import Timing
 from pytest_clperf.model.calls import Call, KernelFacts
 from pytest_clperf.model.errors import MeasurementError, SettingError
 from pytest_clperf.model.units import format_duration, format_tally, some_of
@@ -61,6 +63,7 @@ class ProgramRuns(Subject):
         self._program, self._calibration, self._settings = program, calibration, settings
         self._progress, self._runs, self._calls = progress, 0, list[Call]()
         self._kernels: Mapping[str, KernelFacts] = {}
+        self._warnings: dict[str, None] = {}
         self.binaries: set[str] = set()
         """The executables and libraries of the processes that enqueued the work."""
 
@@ -80,7 +83,8 @@ class ProgramRuns(Subject):
             inspect=self._runs == 1,
         )
         self.result, self._kernels = run.result, {**run.kernels, **self._kernels}
-        self.binaries.update(getattr(run, "binaries", ()))
+        self.binaries.update(run.binaries)
+        self._warnings |= dict.fromkeys(run.warnings)
         if problem := self._problem(run):
             output = (run.result.stdout[-4000:] + run.result.stderr[-4000:]).rstrip()
             output = secrets.masked(output, secrets.secrets_in(program.command))[-2000:]
@@ -98,6 +102,11 @@ class ProgramRuns(Subject):
 
     def kernels(self) -> Mapping[str, KernelFacts]:
         return self._kernels
+
+    def timing(self, sampler: Sampler) -> Timing:
+        timing = sampler.timing()
+        timing.warnings += self._warnings
+        return timing
 
     def _problem(self, run: ProgramRun) -> str | None:
         status, info = run.result.returncode, self._calibration.info

@@ -50,7 +50,7 @@ class Series:
         self._counters: dict[str, array[float]] = {}
         self._kernel_times: dict[str, array[float]] = {}
         self._per_launch: dict[str, array[float]] = {}
-        self._last = Totals()
+        self._last, self._unseen = Totals(), dict[str, str]()
         self._shapes: Counter[tuple[_Names, _Names, _Names]] = Counter()
         self._faults: Counter[str] = Counter()
 
@@ -61,6 +61,7 @@ class Series:
         is_empty = plain.first is None or device.first is None
         self.empty += is_empty and not (activity.untimed and self.capture == "bracket")
         self.untimed = self.untimed or activity.untimed
+        self._unseen |= activity.unseen
         if len(self.sequences) < 2:
             self.sequences.add(activity.sequence)
         if plain.first and not activity.untimed:
@@ -144,6 +145,7 @@ class Series:
         table = np.frombuffer(self._rows).reshape(-1, len(_ROW)) / 1e9
         columns = dict(zip(_ROW, table.T, strict=True))
         keep, warnings = np.ones(self.count, dtype=bool), []
+        unseen = {**unseen, **self._unseen}
         absent = self._never_measured(unseen)
         for metric in (name for name in ("device_time", *_DELAYS) if name not in absent):
             invalid = np.isnan(columns[metric])
@@ -188,7 +190,7 @@ class Series:
         return Timing(
             **{name: kept(columns[name]) for name in TIME_METRICS if name not in absent},
             capture="host" if self.why_untimed else self.capture,
-            launches=None if self.capture == "bracket" else sum(n for _, n in launched),
+            launches=sum(n for _, n in launched) if "launches" in counts else None,
             kernels=kernels,
             transfers=dict(transfers),
             counts=counts,

@@ -44,6 +44,8 @@ class Owner:
     """The test, or the script, that a timer measures for."""
 
     identity: Identity
+    label: str = ""
+    """What a stack dump calls it, if not by its id."""
     layers: Sequence[Layer] = ()
     job: Job = Job()  # noqa: RUF009 - frozen
     rename: Callable[[str], str] = str
@@ -260,7 +262,7 @@ class Timer:
         watchdog = self._calibration.watchdog
         try:
             with self._owner.holding_device():
-                return watchdog.guard(self._owner.identity.test, work)
+                return watchdog.guard(self._owner.label or self._owner.identity.test, work)
         except BaseException as error:
             self.hang = error if isinstance(error, HangError) else None
             if is_stuck(self.device):  # leaving `with queue:`, for one, would now wait for ever

@@ -67,6 +67,7 @@ class Measuring:
 
         owner = Owner(
             identity=state.identity,
+            label=state.item.nodeid,
             layers=state.layers,
             job=job,
             rename=process.rename,
@@ -118,9 +119,10 @@ class Measuring:
         """The run that has just passed is the first of a fresh process, or the only one here."""
         run, devices, notes = state.body_run, self._devices, state.account.notes
         assert run is not None
-        if len(run.devices) != 1:
+        # Where only a child process did the work, its device is not known.
+        if len(used := run.devices or [*devices.devices.values()][:1]) != 1:
             return notes.append("not measured: it uses several devices")
-        (device,) = run.devices
+        (device,) = used
         if not devices.is_selected(device):
             return notes.append(f"not measured: {device.name.strip()} is not selected")
         slug = devices.info(device).slug

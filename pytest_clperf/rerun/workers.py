@@ -120,7 +120,7 @@ class Worker:
         lines = [line.strip() for line in log.splitlines()]
         telling = ("Fatal Python error", "E ", "ERROR", "clperf:", "pytest.main(): error")
         said = [line for line in lines if line.startswith(telling) or "--cl-timeout" in line]
-        return " ".join(said[-3:] or list(filter(None, lines))[-2:])[:400]
+        return " ".join(said[-3:] or list(filter(None, lines))[-1:])[:400]
 
 
 def _passing(handle: int) -> dict[str, Any]:

@@ -133,7 +133,7 @@ def test_each_kind_of_difference_between_the_sides_is_reported(project):
             ("hangs", "cl_timer(time.sleep, 999)"),
             ("counts", timed),
             ("order", f"{a}; {b}"),
-            ("removed", timed),
+            ("removed", "cl_timer(spin, 2)"),
         )
     ).commit()
     same = [(name, timed) for name in ("skips", "fails", "crashes", "hangs", "added")]
@@ -146,8 +146,8 @@ def test_each_kind_of_difference_between_the_sides_is_reported(project):
     incomparable = ("skips", "fails", "crashes", "hangs", "counts#1", "counts#2")
     assert project.verdicts() == {
         **{f"test_{name}": "incomparable" for name in incomparable},
-        **dict.fromkeys(("test_added", "test_k", "test_order#c"), "new"),
-        **dict.fromkeys(("test_order#a", "test_order#b"), "ok"),
+        "test_order#c": "new",
+        **dict.fromkeys(("test_added", "test_k", "test_order#a", "test_order#b"), "ok"),
     }
 
 
@@ -195,7 +195,8 @@ def test_a_submodule_a_build_step_and_a_root_below_the_repositorys(project, tmp_
     project.commit()
     project.git("submodule", "add", str(library), "vendor/library")
     project.commit()
-    (inner / "work.txt").write_text(str(SLOW))
+    project.write("vendor/library/work.txt", str(SLOW))
+    (inner / "work.txt").write_text("1")  # a stale build
     build = "--cl-against-setup=cp ../vendor/library/work.txt ."
     project.run(*AGAINST, build, cwd=inner).expect(1, "slower", failed=1)
     project.run(*AGAINST, "--cl-against-setup=echo oops; false", cwd=inner).expect(4, "oops")

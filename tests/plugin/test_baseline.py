@@ -65,8 +65,8 @@ def test_the_limit_alone_takes_benchmark_compares_run(saved):
     saved.run(WIDE, "--benchmark-compare=0001").expect(1, failed=1)
 
 
-def test_a_rename_shows_and_renaming_everything_fails(saved):
-    saved.tests(ONE_TEST.replace("test_k", "test_renamed"))
+def test_replacing_every_test_fails_until_it_is_accepted(saved):
+    saved.tests("def test_other(cl_timer, spin): cl_timer(spin, 2)")
     saved.run(*LAST, *SAVE).expect(1, "nothing was compared")
     saved.run(*LAST).expect(
         1, "nothing was compared", "missing from this run", "test_it.py::test_k"

@@ -44,7 +44,10 @@ def test_the_command_needs_no_test_file_and_gates_by_name(project, worker):
     quick = ("run", "--rounds=1", "--name=solver a::b")
     project.clperf(*quick, *SAVE, "--", worker, "3").expect(0, "solver a::b", "bump")
     project.clperf(*quick, COUNTS, "--", worker, "4").expect(1, "3 → 4", "Clperf-Accept: solver")
-    project.clperf("run", "--", "./absent").expect(1, "./absent")
+    secret = ("run", "--junitxml=junit.xml", "--", "./absent", "--password=hunter2")
+    shown = project.clperf(*secret).expect(1, "./absent --password=xxxxx").text
+    assert project.junit().get("failures") == "1"
+    assert "hunter2" not in shown + (project.path / "junit.xml").read_text()
     project.clperf("run", "--rounds=0", "--", worker).expect(4, "1 or more")
     project.clperf("run", "./app").expect(4, "give the program after --")
 
@@ -58,3 +61,5 @@ def test_against_each_side_runs_its_own_build(project, worker):
     gate = ("run", "--rounds=2", "--cl-against=HEAD", f"--cl-against-setup={build}", COUNTS, "--")
     project.clperf(*gate, "sh", "start").expect(1, "1 → 2")
     project.clperf(*gate, worker, "2").expect(1, "both sides would run one file")
+    project.write("added", "exec ./app 1")
+    project.clperf(*gate, "sh", "added").expect(0, "passed: 1 new")
