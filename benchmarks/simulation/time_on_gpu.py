@@ -57,7 +57,7 @@ def time_share(work, everyone, turn, results):
         for name, each in work:
             run = runs[name] if isinstance(each, cases.Case) else runs[name]()
             cl.enqueue_fill_buffer(queue, out, np.float32(0), 0, out.size)
-            busy(queue, (1,), None, out, np.int32(2_000_000))  # so that the launches queue up
+            busy(queue, (1,), None, out, np.int32(1_000_000))  # so that the launches queue up
             events = [run() for _ in range(25)]
             queue.finish()
             times = [event.profile.end - event.profile.start for event in events[5:]]

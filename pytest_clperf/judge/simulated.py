@@ -5,8 +5,9 @@ from __future__ import annotations
 import difflib
 import itertools
 import math
+import statistics
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_clperf.model.records import VerdictName
@@ -103,16 +104,27 @@ def _error(old: Mapping[str, Simulated], new: Mapping[str, Simulated], ratio: fl
     if sorted(k.cost for k in old.values()) == sorted(k.cost for k in new.values()):
         return 0
     busy: list[Counter[str]] = [Counter(), Counter()]
-    sampling = 0.0
+    spreads = []
     for times, side in zip(busy, (old, new), strict=True):
         cost = sum(kernel.cost for kernel in side.values())
+        spreads.append({name: k.sampling_error * k.cost / cost for name, k in side.items()})
         for kernel in side.values():
             times.update({name: time for name, (time, _) in kernel.resources.items()})
-            sampling += (kernel.sampling_error * kernel.cost / cost) ** 2
+    sampling = sum(spread**2 for side in spreads for spread in side.values())
+    for name in sorted(old.keys() & new.keys()):
+        shared = _correlation(old[name].samples, new[name].samples)
+        sampling -= 2 * shared * spreads[0][name] * spreads[1][name]
     least = min(sum(kernel.cost for kernel in side.values()) for side in (old, new))
     gained, lost = (max((a - b).values(), default=0) for a, b in (busy, busy[::-1]))
     traded = min(gained, lost) / least
-    return _ERROR_OF_CHANGE * abs(ratio) + _ERROR_OF_TRADE * traded + 2 * math.sqrt(sampling)
+    return _ERROR_OF_CHANGE * abs(ratio) + _ERROR_OF_TRADE * traded + 2 * math.sqrt(abs(sampling))
+
+
+def _correlation(old: Sequence[float], new: Sequence[float]) -> float:
+    count = min(len(old), len(new))
+    if count < 8 or len(set(old[:count])) < 2 or len(set(new[:count])) < 2:
+        return 0
+    return statistics.correlation(old[:count], new[:count])
 
 
 def find_causes(old: Mapping[str, Simulated], new: Mapping[str, Simulated]) -> tuple[Finding, ...]:
@@ -174,7 +186,7 @@ def _figure(burden: Burden) -> str:
     if burden.requests:
         return f"{burden.total / burden.requests:.3g}"
     if burden.needed:
-        return f"{burden.needed / burden.total:.0%}"
+        return f"{float(f'{100 * burden.needed / burden.total:.2g}'):g}%"
     if burden.cause in ("spills", "memory traffic"):
         return format_bytes(burden.total)
     return f"{burden.total:,.0f}"

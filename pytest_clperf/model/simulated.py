@@ -101,6 +101,8 @@ class Simulated:
     """What is compared when two runs had different compilers."""
     sampling_error: float = 0
     """The standard error that sampling work-groups leaves in `cost`, as a fraction."""
+    samples: tuple[float, ...] = ()
+    """The work of the first groups sampled. Two runs that sample alike share much of that error."""
     resources: dict[str, tuple[float, float]] = field(default_factory=dict)
     """For each part of the GPU: the time that it is busy, and its part of `cost`."""
     burdens: tuple[Burden, ...] = ()

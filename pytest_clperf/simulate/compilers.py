@@ -17,6 +17,7 @@ from pytest_clperf.simulate.gpus import Gpu
 from pytest_clperf.simulate.program import Program
 
 _KEPT = r"-cl-(?:std=\S+|fast-relaxed-math|mad-enable|single-precision-constant|opt-disable)"
+_NATIVE = "sin cos tan exp exp2 exp10 log log2 log10"
 
 
 class Compiled(msgspec.Struct):
@@ -64,7 +65,7 @@ def compile_kernel(program: Program, kernel: str, gpu: Gpu) -> Compiled:
     flags = [*program.includes, *re.findall(_KEPT, program.options)]
     most = re.findall(r"-cl-nv-maxrregcount=(\d+)", program.options)
     inputs = program.text, list(program.headers.values()), flags, most
-    key = cache.digest(_version(gpu), gpu.architecture, *inputs)
+    key = cache.digest(_version(gpu), _NATIVE, gpu.architecture, *inputs)
     if (kept := cache.read(key)) is None:
         cache.write(key, kept := _report(program, gpu, flags, most).encode())
     report, name = kept.decode(), re.escape(kernel)
@@ -89,6 +90,9 @@ def _report(program: Program, gpu: Gpu, flags: list[str], most: list[str]) -> st
     if ptxas:
         command += ["-target", "nvptx64-nvidia-nvcl", "-march=sm_80", "-nogpulib"]
         command += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", library]
+        # LLVM cannot compile these for NVIDIA. Another special function needs the same registers.
+        command += [f"-Dnative_{name}=native_sqrt" for name in _NATIVE.split()]
+        command += ["-Dnative_powr=native_divide"]
     else:
         command += ["-target", "amdgcn-amd-amdhsa", f"-mcpu={gpu.architecture}"]
         command += [f"--rocm-device-lib-path={library}"]

@@ -34,7 +34,7 @@ _SOURCES = Path(__file__).with_name("src")
 _INSTALL = "apt install g++ liboclgrind-dev opencl-c-headers"
 _PASSES = (
     "always-inline,default<O3>,function(sroa,instcombine,separate-const-offset-from-gep,early-cse,"
-    "loop-mssa(licm),load-store-vectorizer,dce,loop-simplify),globaldce"
+    "loop-mssa(licm),load-store-vectorizer,loop(loop-reduce),early-cse,dce,loop-simplify),globaldce"
 )
 _PLAIN_PASSES = "always-inline,function(sroa,simplifycfg,loop-simplify),globaldce"
 _REASONS = {
@@ -59,6 +59,7 @@ class Site(Place):
     kind: str
     buffer: int
     extent: int
+    shared: float
     slots: float
     active: float
     present: float
@@ -91,8 +92,8 @@ class Counts(msgspec.Struct):
     error: float
     steps: int
     hottest: float
-    chains: list[tuple[float, float, float]]
-    """For each sampled group: how many it stands for, and its longest chain's cycles and misses."""
+    samples: list[tuple[float, float, float, float]]
+    """How many groups each stands for, its work, and its longest chain's cycles and misses."""
     sites: list[Site]
 
 

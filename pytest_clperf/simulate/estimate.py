@@ -89,8 +89,13 @@ def estimate(
     fresh: dict[tuple[int, bool], float] = defaultdict(float)
     for site in counts.sites:
         fresh[site.buffer, site.kind.endswith("load")] += site.fresh * SECTOR
-    extents = {site.buffer: site.extent for site in counts.sites if site.buffer}
-    footprint = sum(min(size, fresh[b, True] + fresh[b, False]) for b, size in extents.items())
+    sizes = {  # the bytes of each buffer that the launch uses
+        site.buffer: min(
+            site.extent, (fresh[site.buffer, True] + fresh[site.buffer, False]) * (1 - site.shared)
+        )
+        for site in counts.sites
+    } | {0: 0}
+    footprint = sum(sizes.values())
     cold = _missed(footprint, l2)
     spilled = compiled.spill_accesses / counts.length if compiled else 0
 
@@ -113,10 +118,11 @@ def estimate(
             continue
         is_load, is_private = site.kind.endswith("load"), site.kind.startswith("private")
         all_fresh = max(1, fresh[site.buffer, is_load])
-        distinct = min(1, site.extent / all_fresh)  # groups fetch the same data
+        size = sizes[site.buffer]
+        distinct = min(1, size / all_fresh)  # groups fetch the same data
         missed = _refetched(site, resident, l1)
         if is_load or is_private:
-            kept = 1 - _missed(site.extent, l1)  # a small table stays in each unit's L1
+            kept = 1 - _missed(size, l1)  # a small table stays in each unit's L1
             missed += site.fresh * (not is_private) * (1 - kept * max(0, 1 - distinct * gpu.units))
         lines = site.lines / site.sectors
         if is_load:
@@ -128,11 +134,9 @@ def estimate(
         # each asks for lone sectors, once.
         lone = 2 * site.bursts / site.fresh - 1 if site.fresh else 1
         unshared = lone * site.fresh / site.sectors * max(0, 1 - l2 / max(footprint, 1))
-        first = site.fresh * (1 + lone)
-        first = min(first, site.fresh * site.extent / all_fresh) * (1 - unshared) + first * unshared
-        again = _refetched(site, running, l2) * (
-            is_private or _missed(min(site.extent, footprint), l2)
-        )
+        near = min(distinct * (1 + lone), site.extent / all_fresh)
+        first = site.fresh * (near * (1 - unshared) + (1 + lone) * unshared)
+        again = _refetched(site, running, l2) * (is_private or _missed(size, l2))
         if not is_load:  # a part of a sector has to be read before it is written
             first *= 1 + (k.dram_partial - 1) * max(0, 1 - site.asked / max(site.fresh, 1) / SECTOR)
             again *= k.dram_partial
@@ -143,7 +147,9 @@ def estimate(
     demands["atomics"] = _spread(cycles, [(site, site.atomics) for site in atomics])
 
     miss = k.l2_latency + cold * (k.dram_latency - k.l2_latency)
-    chains = [(n, k.group_latency + cycles + misses * miss) for n, cycles, misses in counts.chains]
+    chains = [
+        (n, k.group_latency + cycles + misses * miss) for n, _, cycles, misses in counts.samples
+    ]
     mean = sum(n * cycles for n, cycles in chains) / counts.groups
     cycles = max(mean * turns / resident, *(cycles for _, cycles in chains))
     demands["latency"] = _spread(cycles, [(site, site.waits) for site in counts.sites])
@@ -172,7 +178,7 @@ def estimate(
     burdens: list[tuple[Place, Burden]] = [
         (counts.declared, Burden("launches", "", k.launch, 1)),
         (counts.declared, Burden("work-groups", "", parts["starting work-groups"], counts.groups)),
-        (place, Burden("occupancy", limit, idle, total, total * occupancy)),
+        (place, Burden("occupancy", limit, idle, total * gpu.clock, total * gpu.clock * occupancy)),
         (costliest, Burden("spills", "", spills, private * counts.groups * counts.items)),
         (costliest, Burden("latency", "", waiting, mean * counts.groups)),
     ]

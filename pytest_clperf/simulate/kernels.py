@@ -119,6 +119,7 @@ def _add_up(results: Sequence[_Result], gpu: Gpu, root: Path) -> Simulated:
     burdens = _merge((each.times, b) for each in results for _, b in each.estimate.burdens)
     moved = SECTOR * total("sectors", "global", "image")
     plain = sum(each.times * estimate(each.counts, None, gpu).cost for each in results)
+    sampled = results[costs.index(max(costs))].counts.samples
     return Simulated(
         target=gpu.name,
         model=VERSION,
@@ -139,6 +140,7 @@ def _add_up(results: Sequence[_Result], gpu: Gpu, root: Path) -> Simulated:
         compiler=None if why else compiled[0].compiler,
         cost_without_compiler=_short(plain),
         sampling_error=_short(math.sqrt(variance)),
+        samples=tuple(round(each[1]) for each in sampled[2:34]) if variance else (),
         resources={name: (_short(a), _short(b)) for name, (a, b) in resources.items()},
         burdens=burdens,
         lines=_lines(results, root, cost),
@@ -159,8 +161,9 @@ def _merge(burdens: Iterable[tuple[int, Burden]]) -> tuple[Burden, ...]:
             [times * x for x in (b.cost, b.total, b.needed, b.requests)]
         )
     merged = (
-        Burden(*key, *(_short(sum(column)) for column in zip(*rows, strict=True)))
+        Burden(*key, _short(cost), *(round(count, 2) for count in counts))
         for key, rows in groups.items()
+        for cost, *counts in [list(map(sum, zip(*rows, strict=True)))]
     )
     return tuple(sorted((b for b in merged if b.total), key=lambda b: -b.cost))
 

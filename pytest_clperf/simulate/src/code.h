@@ -123,15 +123,18 @@ struct Code {
     return string(name, length);
   }
 
-  Ref array_of(Ref pointer) {
-    bool varies = false;
-    for (int code; (code = LLVMGetInstructionOpcode(pointer)) == Gep || code == BitCast ||
-                   LLVMIsAConstantExpr(pointer); pointer = LLVMGetOperand(pointer, 0))
-      for (int k = 1; k < LLVMGetNumOperands(pointer); k++)
-        varies |= !LLVMIsConstant(LLVMGetOperand(pointer, k));
+  Ref array_of(Ref pointer, bool varies = false, int depth = 0) {
     int code = LLVMGetInstructionOpcode(pointer);
-    if (code && (varies || code != Alloca)) indexed.insert(pointer);
-    return pointer;
+    if (code == Alloca && varies) indexed.insert(pointer);
+    bool chooses = code == Phi || code == Select;
+    if (!chooses && code != Gep && code != BitCast && !LLVMIsAConstantExpr(pointer))
+      return code && code != Alloca ? nullptr : pointer;
+    for (int k = 1; k < LLVMGetNumOperands(pointer); k++) varies |= !LLVMIsConstant(LLVMGetOperand(pointer, k));
+    if (!chooses) return array_of(LLVMGetOperand(pointer, 0), varies, depth);
+    Ref array = nullptr;
+    for (int k = code == Select; depth < 4 && k < LLVMGetNumOperands(pointer); k++)
+      if (Ref found = array_of(LLVMGetOperand(pointer, k), true, depth + 1)) array = found;
+    return array;
   }
 
   // Only values that decide a branch or an address must be computed. The rest is just counted,

@@ -31,8 +31,8 @@ unsigned LLVMGetNumSuccessors(Ref), LLVMGetVectorSize(Ref), LLVMGetIntTypeWidth(
     LLVMGetPointerAddressSpace(Ref), LLVMGetAlignment(Ref), LLVMGetDebugLocLine(Ref),
     LLVMCountParams(Ref), LLVMGetEnumAttributeKindForName(const char *, size_t);
 unsigned long LLVMConstIntGetZExtValue(Ref), LLVMGetEnumAttributeValue(Ref);
-const char *LLVMGetValueName(Ref), *LLVMGetDebugLocFilename(Ref, unsigned *), *LLVMGetErrorMessage(Ref);
-void LLVMSetLinkage(Ref, int), LLVMSetAlignment(Ref, unsigned), LLVMReplaceAllUsesWith(Ref, Ref),
+const char *LLVMGetDataLayoutStr(Ref), *LLVMGetValueName(Ref), *LLVMGetDebugLocFilename(Ref, unsigned *), *LLVMGetErrorMessage(Ref);
+void LLVMSetLinkage(Ref, int), LLVMSetDataLayout(Ref, const char *), LLVMReplaceAllUsesWith(Ref, Ref),
     LLVMInstructionEraseFromParent(Ref), LLVMAddAttributeAtIndex(Ref, unsigned, Ref),
     LLVMRemoveEnumAttributeAtIndex(Ref, unsigned, unsigned),
     LLVMRemoveCallSiteEnumAttribute(Ref, unsigned, unsigned),

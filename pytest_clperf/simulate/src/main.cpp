@@ -8,9 +8,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include <random>
-
-#include "warps.h"
+#include "sample.h"
 
 static string text() {
   string field;
@@ -81,74 +79,6 @@ static size_t set_arguments(Context &context, Kernel &kernel, Ref module, Warps 
   return local;
 }
 
-static string json(const Place &place) {
-  string bytes;
-  for (unsigned char c : place.first) bytes += (bytes.empty() ? "" : ",") + to_string(c);
-  return "\"file\":[" + bytes + "],\"line\":" + to_string(place.second);
-}
-
-// The first and the last group stand for themselves. The others are drawn evenly from between
-// them: a few if all do the same work, and more while their mean is uncertain.
-static void sample(const KernelInvocation *launch, Warps &warps, size_t budget) {
-  Size3 shape = launch->getNumGroups();
-  size_t groups = shape.x * shape.y * shape.z, inner = groups - min<size_t>(groups, 2);
-  map<Site, Counts> sums[2];
-  map<size_t, array<double, 3>> atomics;  // turns in the edges, turns in the others, groups
-  vector<array<double, 3>> samples[2];    // work, and the longest chain's cycles and misses
-  auto run = [&](size_t index, bool is_inner) {
-    Size3 id(index, shape), size = launch->getLocalSize();
-    for (int d = 0; d < 3; d++) size[d] = min(size[d], launch->getGlobalSize()[d] - id[d] * size[d]);
-    size_t most = exchange(warps.limit, warps.steps + warps.limit);
-    Tally tally = warps.run(launch, id, size);
-    warps.limit = most;
-    double work = 0;
-    for (auto &[site, counts] : tally.sites) {
-      for (size_t k = 0; k < counts.size(); k++) sums[is_inner][site][k] += counts[k];
-      work += counts[n::slots] + 4 * (counts[n::passes] + counts[n::sectors]);
-    }
-    for (auto [line, turns] : tally.atomics) atomics[line][is_inner] += turns, atomics[line][2]++;
-    samples[is_inner].push_back({work, tally.time.cycles, tally.time.misses});
-  };
-  run(0, false);
-  if (groups > 1) run(groups - 1, false);
-  set<size_t> seen;
-  mt19937_64 random(1);
-  double sum = 0, squares = 0, error = 0;
-  for (size_t k = 0; seen.size() < inner; k++) {
-    double spot = fmod(.5 + k * .6180339887498949 + (random() >> 11) * 0x1p-53 / 16, 1);
-    size_t index = 1 + size_t(spot * inner);
-    if (!seen.insert(index).second) continue;
-    run(index, true);
-    double work = samples[1].back()[0], count = seen.size();
-    sum += work, squares += work * work;
-    double variance = count > 1 ? (squares - sum * sum / count) / (count - 1) : pow(work - samples[0][0][0], 2);
-    error = sqrt(max(0., variance) / count * (1 - count / inner)) / (sum / count);
-    if (warps.steps > 16 * budget || (error < .01 && (count >= 24 || warps.steps > budget))) break;
-  }
-  double weight = inner ? double(inner) / seen.size() : 0, hottest = 0;
-  for (auto [line, a] : atomics) hottest = max(hottest, a[0] + a[1] * (a[2] > 1 ? weight : 1));
-  cout << "\"groups\":" << groups << ",\"error\":" << error << ",\"steps\":" << warps.steps
-       << ",\"hottest\":" << hottest << ",\"chains\":[";
-  const char *comma = "";
-  for (int is_inner : {0, 1})
-    for (auto [work, cycles, misses] : samples[is_inner])
-      cout << exchange(comma, ",") << "[" << (is_inner ? weight : 1) << "," << cycles << "," << misses << "]";
-  for (auto &[site, counts] : sums[1])
-    for (size_t k = 0; k < counts.size(); k++) sums[0][site][k] += weight * counts[k];
-  cout << "],\"sites\":[", comma = "";
-  for (auto &[site, counts] : sums[0]) {
-    auto [low, high] = warps.extents[site.buffer];
-    cout << exchange(comma, ",") << "{" << json(site.place) << ",\"kind\":\"" << site.kind
-         << "\",\"buffer\":" << site.buffer << ",\"extent\":" << high - low;
-#define AS_JSON(name) cout << ",\"" #name "\":" << counts[n::name];
-    COUNTS(AS_JSON)
-    for (int k = n::reuse; k < n::end; k++) cout << (k == n::reuse ? ",\"reuse\":[" : ",") << counts[k];
-    cout << "]}";
-  }
-  cout << "]}" << endl;
-  _exit(0);
-}
-
 static void simulate() {
   rlimit memory{whole(), RLIM_INFINITY}, no_core{};
   memory.rlim_max = memory.rlim_cur, setrlimit(RLIMIT_DATA, &memory), setrlimit(RLIMIT_CORE, &no_core);
@@ -191,19 +121,23 @@ static void simulate() {
   double length = 0;
   for (Op &op : code.ops) length += op.price.slots + !!op.spaces;
   warps.on_start = [&] {
-    stringstream head;
-    head << "{\"items\":" << size.x * size.y * size.z << ",\"local_memory\":" << local
+    Sample sample{context.m_kernelInvocation, warps};
+    try {
+      sample.draw(budget);
+    } catch (FatalError &error) {
+      fail(string("Oclgrind cannot run it: ") + error.what());
+    }
+    cout << setprecision(17) << boolalpha << "{\"items\":" << size.x * size.y * size.z << ",\"local_memory\":" << local
          << ",\"declared\":{" << json(declared) << "},\"length\":" << length << ",\"reads_data\":"
-         << (code.wanted & 1 << AddrSpaceGlobal ? "true," : "false,");
-    cout << setprecision(17) << head.str();
-    try { sample(context.m_kernelInvocation, warps, budget); }
-    catch (FatalError &error) { fail(string("Oclgrind cannot run it: ") + error.what()); }
+         << bool(code.wanted & 1 << AddrSpaceGlobal) << ",";
+    sample.print(cout);
+    cout << "}" << endl;
+    _exit(0);
   };
   KernelInvocation::run(&context, kernel, dimensions, offset, global, size);
 }
 
 int main() {
-  ios::sync_with_stdio(false);  // so that a failure drops what was not yet flushed
   set_new_handler([] { fail("memory"); });
   setenv("OCLGRIND_QUICK", "1", 1);  // or Oclgrind would list every group
   try { simulate(); } catch (bad_alloc &) { fail("memory"); }

@@ -115,8 +115,7 @@ inline void optimise(Ref module, Ref kernel, const string &passes) {
     }
     if (is_helper) LLVMSetLinkage(f, /* internal */ 8), LLVMAddAttributeAtIndex(f, ~0u, inlined);
   }
-  for (Ref g = LLVMGetFirstGlobal(module); g; g = LLVMGetNextGlobal(g))
-    if (LLVMGetPointerAddressSpace(LLVMTypeOf(g)) == AddrSpaceLocal) LLVMSetAlignment(g, 16);
+  LLVMSetDataLayout(module, (LLVMGetDataLayoutStr(module) + string("-n8:16:32:64")).c_str());
   LLVMInitializeNVPTXTargetInfo(), LLVMInitializeNVPTXTarget(), LLVMInitializeNVPTXTargetMC();
   Ref target;
   char *error;

@@ -20,7 +20,7 @@ struct Time {
 struct Warp {
   vector<WorkItem *> items;
   vector<int> waits_at, active;  // each lane's next block; the lanes in the current block
-  int op = 0, end = 0;
+  int op = 0, end = 0, rounds = 0;
   vector<Time> ready;
   Time entered, issued, busy, front, stored[4];
   array<Time, 16> loads;  // a compiler keeps about this many in flight
@@ -34,6 +34,7 @@ inline bool operator<(const Site &a, const Site &b) {
 struct Tally {
   map<Site, Counts> sites;
   map<size_t, double> atomics;  // turns taken at each 512 bytes, which one atomic unit serves
+  History history;
   Time time;
 };
 
@@ -41,13 +42,14 @@ struct Warps : Plugin {
   using Plugin::Plugin;
   enum Use { Read, Write, Atomic };
   const Code *code = nullptr;
-  size_t width = 32, steps = 0, limit = 0, lane = 0;
+  size_t width = 32, steps = 0, limit = 0, last_step = 0, lane = 0;
   function<void()> on_start;
   map<size_t, pair<size_t, size_t>> extents;  // the lowest and highest address of each buffer
   set<size_t> constants;                      // buffers that are passed as `constant`
   const Op *current = nullptr;
   map<tuple<unsigned, Use, size_t>, vector<Access>> requests;  // by space, use and turn
   size_t turn = 0;
+  Counts *accessed = nullptr;
 
   bool isThreadSafe() const override { return false; }
   void workItemBegin(const WorkItem *) override { if (on_start) exchange(on_start, nullptr)(); }
@@ -62,7 +64,7 @@ struct Warps : Plugin {
         fail("it reads out of bounds at " + current->place.first + ":" + to_string(current->place.second));
       return;
     }
-    if (space == AddrSpacePrivate && !code->indexed.count(current->array)) return;
+    if (space == AddrSpacePrivate && current->array && !code->indexed.count(current->array)) return;
     if (current->name == "wait_group_events") {  // a copy by the whole group, an element a lane
       size_t k = turn++ / 2;
       return requests[{space, use, k / width}].push_back({k % width, address, size});
@@ -77,35 +79,35 @@ struct Warps : Plugin {
   }
 
   Tally run(const KernelInvocation *launch, Size3 id, Size3 size) {
+    last_step = steps + limit;
     WorkGroup group(launch, id, size);
     vector<Warp> warps((size.x * size.y * size.z + width - 1) / width);
     for (size_t k = 0; k < size.x * size.y * size.z; k++)
       warps[k / width].items.push_back(group.getWorkItem(Size3(k, size))), steps += 20;
     for (Warp &warp : warps) warp.waits_at.resize(warp.items.size()), warp.ready.resize(code->ops.size());
     Tally tally;
-    History history;
     vector<Counts *> counts(code->ops.size());
     for (;;) {
       for (bool moved = true; exchange(moved, false);)
-        for (Warp &warp : warps) moved |= advance(warp, &warp - warps.data(), tally, history, counts);
+        for (Warp &warp : warps) moved |= advance(warp, &warp - warps.data(), tally, counts);
       for (Warp &warp : warps) tally.time = max({tally.time, warp.busy, warp.issued});
       if (!group.hasBarrier()) return tally;
       current = &code->ops[code->number.at(group.getCurrentBarrier())], turn = 0;
       group.clearBarrier();
-      settle(0, warps[0].last_stored, tally, history);
+      settle(0, warps[0].last_stored, tally);
       for (Warp &warp : warps) warp.entered = warp.issued = warp.busy = warp.front = tally.time + (current->price.latency + 2 * warps.size());
     }
   }
 
   // Runs a warp until it has used global memory, so that warps take turns in the cache.
-  bool advance(Warp &warp, size_t index, Tally &tally, History &history, vector<Counts *> &counts) {
+  bool advance(Warp &warp, size_t index, Tally &tally, vector<Counts *> &counts) {
     for (bool moved = false;; moved = true) {
       if (warp.op == warp.end && !enter_block(warp)) return moved;
       if (warp.items[warp.active[0]]->getState() == WorkItem::BARRIER) return moved;
       const Op &op = *(current = &code->ops[warp.op]);
       if (op.runs)
         for (int each : warp.active) lane = each, turn = 0, warp.items[each]->step(), steps++;
-      if (++steps > limit) fail("limit");
+      if (++steps > last_step) fail("limit");
       if (!counts[warp.op]) counts[warp.op] = &tally.sites[{op.place, "", 0}];
       Counts &c = *counts[warp.op];
       Time start = warp.entered, delay{op.price.latency};
@@ -117,7 +119,7 @@ struct Warps : Plugin {
         slots += requests.size();
         if (!op.restricted || use != Read) start = max(start, warp.stored[space]);
         if (use != Read) warp.stored[space] = start;
-        delay = settle(index, warp.last_stored, tally, history);
+        delay = settle(index, warp.last_stored, tally);
         Time &slot = warp.loads[warp.load_count++ % warp.loads.size()];
         start = max(start, slot);
         slot = {start.cycles + delay.cycles, start.misses + delay.misses};
@@ -125,7 +127,8 @@ struct Warps : Plugin {
       Time done = warp.ready[warp.op++] = {start.cycles + delay.cycles, start.misses + delay.misses};
       warp.busy = warp.busy + max({slots, 2 * op.price.integer, 8 * op.price.special});
       if (slots) warp.issued = max(warp.issued, start);
-      c[n::waits] += max(slots, done.guess() - warp.front.guess()), warp.front = max(warp.front, done);
+      (uses_memory ? *accessed : c)[n::waits] += max(slots, done.guess() - warp.front.guess());
+      warp.front = max(warp.front, done);
       c[n::slots] += slots, c[n::active] += slots * warp.active.size(), c[n::present] += slots * warp.items.size();
       c[n::integer] += op.price.integer, c[n::doubles] += op.price.doubles, c[n::special] += op.price.special;
       c[n::barriers] += op.runs && warp.items[warp.active[0]]->getState() == WorkItem::BARRIER;
@@ -145,14 +148,16 @@ struct Warps : Plugin {
     if (block == none) return false;
     for (size_t each = 0; each < warp.items.size(); each++)
       if (warp.waits_at[each] == block) warp.active.push_back(each);
-    if (warp.end) warp.busy = max(warp.busy, warp.issued) + code->ops[warp.end - 1].price.latency;
-    warp.entered = warp.issued = warp.busy;
+    // Drivers unroll a short loop by four, even where LLVM has not.
+    bool is_unrolled = warp.end == code->blocks[block].end && warp.end - code->blocks[block].first < 16 && ++warp.rounds % 4;
+    if (is_unrolled) warp.entered = max(warp.entered, warp.ready[warp.end - 1] + -code->ops[warp.end - 1].price.latency);
+    else warp.entered = warp.issued = warp.busy = max(warp.busy, warp.issued) + (warp.end ? code->ops[warp.end - 1].price.latency : 0);
     warp.op = code->blocks[block].first, warp.end = code->blocks[block].end;
     return true;
   }
 
   // Counts the requests of the current step, and says how long its result takes.
-  Time settle(size_t warp, size_t &last_stored, Tally &tally, History &history) {
+  Time settle(size_t warp, size_t &last_stored, Tally &tally) {
     Time delay;
     for (auto &[key, request] : exchange(requests, {})) {
       auto [space, use, ignored] = key;
@@ -170,7 +175,7 @@ struct Warps : Plugin {
       else if (kind == "image") c[n::passes] = c[n::phases] = width / 4;
       else count_banks(request, kind == "local", use != Atomic || is_merged || counts_lanes, c);
       if (!space) for (auto &a : request) a.address += warp << 40;
-      if (kind != "local" && kind != "constant") history.count(request, use != Read, c);
+      if (kind != "local" && kind != "constant") tally.history.count(request, use != Read, c);
       c[n::passes] = max(c[n::passes], ceil(c[n::lines] / 4));
       // L1 joins a store to the one just before it, if both lie in the same few lines.
       size_t stored = use == Write && buffer && c[n::lines] <= 4 ? request[0].address / SECTOR : 0;
@@ -186,7 +191,7 @@ struct Warps : Plugin {
       }
       Counts &total = tally.sites[{current->place, kind + (use == Read ? " load" : use == Write ? " store" : " atomic"), buffer}];
       for (size_t k = 0; k < c.size(); k++) total[k] += c[k];
-      delay.cycles += 2 * c[n::passes];
+      accessed = &total, delay.cycles += 2 * c[n::passes];
       if (use != Write && buffer && (c[n::fresh] || use == Atomic)) delay.misses = 1;
     }
     return delay + current->price.latency;
