@@ -21,18 +21,27 @@ def child(command: Sequence[str] | str, **options: Any) -> Iterator[subprocess.P
     """A process in a group of its own. The whole group is killed on the way out."""
     with (
         subprocess.Popen(command, start_new_session=True, **options) as process,
-        _if_killed('kill -s KILL -- "-$1"', str(process.pid)),
+        _group(process.pid),
     ):
         running.add(process.pid)
         try:
             yield process
         finally:
             running.discard(process.pid)
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                if sys.platform == "win32":
-                    process.kill()
-                else:
-                    os.killpg(process.pid, signal.SIGKILL)
+
+
+if sys.platform == "win32":
+    from pytest_clperf.opencl.windows_jobs import job as _group
+else:
+
+    @contextlib.contextmanager
+    def _group(leader: int) -> Iterator[None]:
+        with _if_killed('kill -s KILL -- "-$1"', str(leader)):
+            try:
+                yield
+            finally:
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(leader, signal.SIGKILL)
 
 
 @contextlib.contextmanager

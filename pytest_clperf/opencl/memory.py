@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-import os
+import mmap
 import sys
 from pathlib import Path
 
@@ -21,7 +21,7 @@ def release_free_memory() -> None:
 def resident_bytes() -> int:
     """Those that are no file's. Where the system does not tell, 1."""
     try:
-        _, resident, shared, *_ = map(int, Path("/proc/self/statm").read_text().split())
+        _, resident, shared, *_ = map(int, Path("/proc/self/statm").read_bytes().split())
     except OSError:
         return 1
-    return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
+    return (resident - shared) * mmap.PAGESIZE

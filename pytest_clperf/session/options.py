@@ -131,7 +131,7 @@ def _assignment(text: str) -> tuple[str, str]:
 
 def _python(folder: Path, text: str) -> str:
     path = Path(_filled(text)).expanduser()
-    if not (found := shutil.which(folder / path) or shutil.which(path)):
+    if not (found := shutil.which(str(folder / path)) or shutil.which(str(path))):
         raise SettingError(f"{text!r} is no program. Name a Python, such as old-venv/bin/python")
     return os.path.abspath(found)  # noqa: PTH100 - an environment's Python is a link
 

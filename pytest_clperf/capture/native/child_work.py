@@ -33,7 +33,7 @@ def watch(drivers: Iterable[str]) -> None:
         return
     _watched.update(new)
     libc = ctypes.CDLL(None)
-    if (events := libc.inotify_init1(os.O_CLOEXEC)) >= 0:
+    if (events := libc.inotify_init1(os.O_CLOEXEC)) >= 0:  # type: ignore[attr-defined, unused-ignore]
         for path in new:
             libc.inotify_add_watch(events, os.fsencode(path), _IN_OPEN)
         _thread.start_new_thread(_wait, (events,))  # which `threading` does not list
@@ -45,7 +45,8 @@ def so_far() -> int:
     global _changes
     for pid, before in [*_users.items()]:
         try:
-            _users[pid] = time.clock_gettime_ns(~pid << 3 | 2)  # that process's CPU clock
+            cpu_clock = ~pid << 3 | 2
+            _users[pid] = time.clock_gettime_ns(cpu_clock)  # type: ignore[attr-defined, unused-ignore]
             _changes += _users[pid] != before
         except OSError:
             _changes += 1

@@ -36,7 +36,7 @@ class _Process:
         paths = itertools.takewhile(bool, map(self.library.clperf_loader, itertools.count()))
         for path in {os.fsdecode(each) for each in paths} - self.loaders.keys():
             with contextlib.suppress(OSError, AttributeError):  # not a loader, despite its name
-                loader = ctypes.CDLL(path, os.RTLD_NOLOAD)
+                loader = ctypes.CDLL(path, os.RTLD_NOLOAD)  # type: ignore[attr-defined, unused-ignore]
                 # This starts the loader, which may make its own tables and find other drivers.
                 found, length = (c_void_p * 64)(), c_uint()
                 if loader.clGetPlatformIDs(len(found), found, byref(length)) == 0:

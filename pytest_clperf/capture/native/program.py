@@ -143,8 +143,8 @@ def _opened(input: str | bytes | os.PathLike[str] | None, folder: Path) -> Binar
 def _children_cpu() -> int:
     import resource  # not on Windows
 
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return round((usage.ru_utime + usage.ru_stime) * 1e9)
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)  # type: ignore[attr-defined, unused-ignore]
+    return round(float(usage.ru_utime + usage.ru_stime) * 1e9)
 
 
 def _variables(given: Mapping[str, str], folder: Path, device: cl.Device | None) -> dict[str, str]:

@@ -68,7 +68,7 @@ def run(
             if (left := timeout + extra_time() - (now_ns() - begin) / 1e9) <= 0:
                 expired.set()
                 with contextlib.suppress(ProcessLookupError):
-                    os.killpg(pid, signal.SIGKILL)
+                    os.killpg(pid, signal.SIGKILL)  # type: ignore[attr-defined, unused-ignore]
                 return
             ended.wait(max(left, 0.05))
 
@@ -133,7 +133,7 @@ def _left_behind(group: int, others: Collection[int]) -> dict[int, str]:
 
 def _living(group: int, others: Collection[int]) -> Iterator[tuple[int, str, str]]:
     try:
-        os.killpg(group, 0)
+        os.killpg(group, 0)  # type: ignore[attr-defined, unused-ignore]
         candidates = [int(each.name) for each in Path("/proc").iterdir() if each.name.isdecimal()]
     except OSError:
         candidates = [*others]
