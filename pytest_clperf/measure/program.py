@@ -7,6 +7,7 @@ import shlex
 import signal
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -33,6 +34,8 @@ class Program:
     cwd: str | os.PathLike[str] | None = None
     env: Mapping[str, str] | None = None
     input: str | bytes | Path | None = None
+    timeout: float | None = None
+    """In place of --cl-timeout."""
 
     @classmethod
     def parse(cls, command: Any, cwd: Any, env: Any, input: Any) -> Program:
@@ -46,6 +49,21 @@ class Program:
 
     def __str__(self) -> str:
         return shlex.join(secrets.masked_words(self.command))
+
+    def prepared(self) -> AbstractContextManager[object]:
+        """Each run is made inside this."""
+        return nullcontext()
+
+    def failure(self, run: ProgramRun, timeout: float) -> str | None:
+        """How the run failed by itself, whatever was recorded of it."""
+        if run.timed_out:
+            limit = (
+                f"its timeout of {timeout:g} s" if self.timeout else f"--cl-timeout={timeout:g}s"
+            )
+            return f"was killed, still running past {limit}. Raise the timeout, or do less work."
+        if (status := run.result.returncode) < 0:
+            return f"crashed ({signal.strsignal(-status)}, signal {-status})."
+        return f"exited with status {status}." if status else None
 
 
 class ProgramRuns(Subject):
@@ -71,21 +89,23 @@ class ProgramRuns(Subject):
         program, calibration = self._program, self._calibration
         if self._settings.setup is not None:
             self._settings.setup()
-        calibration.watchdog.feed(60)  # the program is killed at the timeout, by itself
+        timeout = program.timeout or calibration.watchdog.timeout
+        calibration.watchdog.feed(60 + timeout)  # the program is killed at the timeout, by itself
         self._runs += 1
-        run = record_program(
-            program.command,
-            device=calibration.queue.device,
-            cwd=program.cwd,
-            env=program.env,
-            input=program.input,
-            timeout=calibration.watchdog.timeout,
-            inspect=self._runs == 1,
-        )
+        with program.prepared():
+            run = record_program(
+                program.command,
+                device=calibration.queue.device,
+                cwd=program.cwd,
+                env=program.env,
+                input=program.input,
+                timeout=timeout,
+                inspect=self._runs == 1,
+            )
         self.result, self._kernels = run.result, {**run.kernels, **self._kernels}
         self.binaries.update(run.binaries)
         self._warnings |= dict.fromkeys(run.warnings)
-        if problem := self._problem(run):
+        if problem := program.failure(run, timeout) or self._problem(run):
             output = (run.result.stdout[-4000:] + run.result.stderr[-4000:]).rstrip()
             output = secrets.masked(output, secrets.secrets_in(program.command))[-2000:]
             ending = f"\nIts output ends:\n{output}" if output else ""
@@ -109,14 +129,7 @@ class ProgramRuns(Subject):
         return timing
 
     def _problem(self, run: ProgramRun) -> str | None:
-        status, info = run.result.returncode, self._calibration.info
-        if run.timed_out:
-            limit = f"--cl-timeout={self._calibration.watchdog.timeout:g}s"
-            return f"was killed, still running past {limit}. Raise the timeout, or do less work."
-        if status < 0:
-            return f"crashed ({signal.strsignal(-status)}, signal {-status})."
-        if status:
-            return f"exited with status {status}."
+        info = self._calibration.info
         if others := [name for _, name in run.devices if name.strip() != info.name]:
             return (
                 f"ran on {others[0]}, but the test's device is {info.name}. Select the program's "

@@ -33,6 +33,8 @@ from pytest_clperf.opencl.clock import now
 if TYPE_CHECKING:
     import pyopencl as cl
 
+    from pytest_clperf.measure.program import Program
+
 __tracebackhide__ = True  # an exception in the timed callable is the user's to read
 
 T = TypeVar("T")
@@ -105,12 +107,17 @@ class Timer:
         **keywords: Any,
     ) -> Timing:
         """Time the OpenCL work of a program and its children. One run is one sample."""
-        from pytest_clperf.measure.program import Program, ProgramRuns
+        from pytest_clperf.measure.program import Program
+
+        return self.measure_program(Program.parse(command, cwd, env, input), keywords)
+
+    def measure_program(self, program: Program, keywords: Mapping[str, Any]) -> Timing:
+        """For the plugin's own use."""
+        from pytest_clperf.measure.program import ProgramRuns
 
         settings = self._settings(keywords, "cl_timer.run")
         if self._calibration.wanted_recorder == "pyopencl":
             raise SettingError("a program needs the native recorder: drop --cl-recorder=pyopencl")
-        program = Program.parse(command, cwd, env, input)
         runs = ProgramRuns(program, self._calibration, settings, self._owner.progress)
         self.binaries.append(runs.binaries)
         return self.measure_subject(runs, settings)
