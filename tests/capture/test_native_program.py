@@ -1,14 +1,16 @@
 """Whole programs under the native recorder, on every device."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
 
 import pytest
 
-from pytest_clperf.capture.native import library
+from pytest_clperf.capture.native import library, running
 from pytest_clperf.capture.native.program import record_program
+from pytest_clperf.config.naming import POCL
 from pytest_clperf.model.errors import MeasurementError
 
 from natively import compile_worker, every_device, needs_library
@@ -104,6 +106,73 @@ def test_a_crash_keeps_what_had_finished(worker, device):
     assert (run.result.returncode, run.result.stdout) == (-signal.SIGABRT, "3\n")
     assert (len(kernels_of(run)), run.activity.counts["launches"]) == (3, 5)
     assert "2 of its commands" in run.incomplete
+
+
+@pytest.mark.parametrize("how", ["poll", "callback"])
+def test_a_program_may_leave_as_soon_as_it_knows_that_its_work_has_ended(worker, device, how):
+    if device.platform.name in ("Oclgrind", "rusticl"):
+        pytest.skip("the driver runs commands, or calls back, only in a wait")
+    run = record_program([worker, "3", how], device=device, timeout=60)
+    assert (run.result.returncode, len(kernels_of(run)), run.incomplete) == (0, 3, None)
+
+
+@pytest.mark.parametrize("asking", ["types", "accelerator"])
+def test_a_program_finds_the_device_once_whichever_types_it_asks_for(worker, device, asking):
+    if device.platform.name == "Oclgrind":
+        pytest.skip("the device is of every type")
+    run = record_program([worker, "2", asking], device=device)
+    assert (run.result.returncode, len(kernels_of(run))) == (0, 2)
+
+
+def test_a_choice_of_device_for_pyopencl_means_the_one_that_is_shown(device):
+    command = ["sh", "-c", "echo $PYOPENCL_CTX"]
+    run = record_program(command, device=device, env={"PYOPENCL_CTX": "1:2"})
+    assert run.result.stdout == "0:0\n"
+
+
+def test_kernels_that_are_never_launched_are_not_compiled_for_a_digest(device):
+    script = """
+import pyopencl as cl
+context = cl.create_some_context(False)
+program = cl.Program(context, "".join(f"kernel void k{i}() {{}}" for i in range(40))).build()
+program.k0(cl.CommandQueue(context), (1,), (1,)).wait()
+"""
+    facts = record_program([sys.executable, "-c", script], device=device, inspect=True).kernels
+    assert facts["k0"].source
+    assert (facts["k0"].code is None) == (device.platform.name == POCL)
+
+
+def test_the_recorders_own_time_does_not_count_towards_the_timeout():
+    assert not running.run(["sleep", "0.3"], 0.01, lambda: 600, list).timed_out
+
+
+def test_a_child_that_holds_the_output_does_not_hold_the_program_and_is_named():
+    run = record_program(["sh", "-c", "sleep 600 & echo done"], device=None, timeout=60)
+    assert (run.timed_out, run.result.stdout, run.incomplete) == (False, "done\n", None)
+    assert "ended before sleep, which it had started" in run.warnings[0]
+
+
+def test_work_in_a_child_that_outlives_the_program_is_said_to_be_missing(worker, device):
+    script = '"$0" 1000000000 & until ls "$CLPERF_RECORD_FOLDER"/*.notes; do sleep 0.05; done'
+    run = record_program(["sh", "-c", script, worker], device=device, timeout=60)
+    assert "(worker) was using OpenCL" in run.incomplete
+
+
+def test_long_output_keeps_its_start_and_its_end(monkeypatch):
+    monkeypatch.setattr(running, "KEPT_OUTPUT", 100)
+    run = record_program(["seq", "1000000"], device=None)
+    start, left_out, end = re.split(r"\n\[(\d+) bytes are left out\]\n", run.result.stdout)
+    assert (start[:4], end[-9:]) == ("1\n2\n", "\n1000000\n")
+    assert len(start) + int(left_out) + len(end) == 6_888_896
+    assert len(end) < 1 << 21
+
+
+def test_a_file_is_fed_to_every_run_and_a_missing_one_is_named(tmp_path):
+    (job := tmp_path / "job.txt").write_text("size 8")
+    runs = [record_program(["cat"], device=None, input=job) for _ in range(2)]
+    assert [run.result.stdout for run in runs] == ["size 8"] * 2
+    with pytest.raises(MeasurementError, match=r"input from .*absent\.txt"):
+        record_program(["cat"], device=None, input=tmp_path / "absent.txt")
 
 
 def test_a_timeout_ends_the_program_and_its_children():

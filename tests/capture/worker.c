@@ -6,8 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-/* Every argument is passed as a whole word, so no header is needed. */
+/* CL(Name, ...) calls clName in `loader`. Every argument is passed as a whole word, so OpenCL's
+   headers are not needed. */
 typedef intptr_t word;
 typedef word Function(word, word, word, word, word, word, word, word, word);
 #define CALL(f, a, b, c, d, e, g, h, i, j, ...) \
@@ -23,7 +25,7 @@ static void *loader;
 static word device, context, program;
 static _Thread_local word queue, kernel, buffer;
 static long launches;
-static word device_type = 4; /* GPU */
+static word device_type = 0xFFFFFFFF; /* any */
 
 static void open_queue(word properties) {
     int zero = 0;
@@ -33,7 +35,7 @@ static void open_queue(word properties) {
     CL(SetKernelArg, kernel, 0, sizeof buffer, &buffer);
 }
 
-/* 0 unless there is no loader. */
+/* 0 unless there is no loader, or no such device. */
 int start(word chosen) {
     const char *source = "kernel void bump(global int *x) { ++*x; }";
     if (!(loader = dlopen("libOpenCL.so.1", RTLD_NOW))) return 1;
@@ -42,6 +44,7 @@ int start(word chosen) {
     device = chosen;
     for (int i = 0; i < 8 && platforms[i] && !device; i++)
         CL(GetDeviceIDs, platforms[i], device_type, 1, &device);
+    if (!device) return 1;
     context = CL(CreateContext, 0, 1, &device);
     program = CL(CreateProgramWithSource, context, 1, &source);
     CL(BuildProgram, program, 1, &device, "-DSTEP=1");
@@ -90,11 +93,35 @@ static void print_peak_memory(void) {
         if (!strncmp(line, "VmHWM", 5)) fputs(line, stderr);
 }
 
+/* Uses every device that it finds, as it looks for each type in turn. */
+static int on_each_type(void) {
+    for (device_type = 8; device_type >= 2; device_type /= 2)
+        if (!start(0)) work(launches);
+    return 0;
+}
+
+static void leave(word event, int status, void *data) { _exit(0); }
+
+/* It learns that the last launch has ended without a wait, and skips the handlers of `exit`. */
+static void leave_at_once(int by_callback) {
+    word event;
+    launch(launches, &event);
+    if (by_callback) CL(SetEventCallback, event, 0, leave);
+    CL(Flush, queue);
+    for (int status = 1; status;)
+        if (by_callback) pause();
+        else CL(GetEventInfo, event, 0x11D3, sizeof status, &status);
+    _exit(0);
+}
+
 int main(int count, char **arguments) {
     const char *mode = count > 2 ? arguments[2] : "";
     launches = atol(arguments[1]);
     if (!strcmp(mode, "cpu")) device_type = 2;
+    if (!strcmp(mode, "accelerator")) device_type = 8;
+    if (!strcmp(mode, "types")) return on_each_type();
     if (start(0)) return 77;
+    if (!strcmp(mode, "poll") || !strcmp(mode, "callback")) leave_at_once(*mode == 'c');
     if (!strcmp(mode, "events")) return print_own_times(), 0;
     if (!strcmp(mode, "threads")) {
         pthread_t threads[3];

@@ -12,7 +12,15 @@ static handle CreateCommandBuffer(cl_uint length, const handle *queues, const vo
     return buffer;
 }
 
-/* It is timed as one command. PoCL's event for it is only a marker after its commands. */
+/* On PoCL and on Intel's CPU runtime, a command buffer's event is only a marker after its commands. */
+static bool needs_opening(handle queue) {
+    handle device;
+    cl_flags type;
+    return ASK(GetCommandQueueInfo, queue, CL_QUEUE_DEVICE, device) &&
+           (is_pocl(device) || (ASK(GetDeviceInfo, device, CL_DEVICE_TYPE, type) && type & CL_DEVICE_TYPE_CPU));
+}
+
+/* It is timed as one command. */
 static cl_int EnqueueCommandBuffer(cl_uint length, handle *queues, handle buffer, EVENTS) {
     __typeof__(&EnqueueCommandBuffer) enqueue = take_wrapped();
     lock();
@@ -21,8 +29,7 @@ static cl_int EnqueueCommandBuffer(cl_uint length, handle *queues, handle buffer
     unlock();
     Command c = {.what = command_buffer, .opaque = true};
     BEFORE();
-    handle device;
-    if (c.call && ASK(GetCommandQueueInfo, queue, CL_QUEUE_DEVICE, device) && is_pocl(device) &&
+    if (c.call && needs_opening(queue) &&
         DRIVER(queue, EnqueueMarkerWithWaitList)(queue, wait_count, wait_list, &c.opening))
         c.opening = NULL;
     cl_int status = enqueue(length, queues, buffer, wait_count, wait_list, event);

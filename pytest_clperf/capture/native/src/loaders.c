@@ -1,6 +1,7 @@
 /* Find the OpenCL loaders among this process's libraries, and the libraries that call them. */
 #include "recorder.h"
 
+#include <dlfcn.h>
 #include <link.h>
 
 static int read_loads(struct dl_phdr_info *library, size_t size, void *loads) {
@@ -81,6 +82,7 @@ static int redirect(struct dl_phdr_info *library, size_t size, void *data) {
 
 /* `function` is the clGetExtensionFunctionAddress of the loader at `path`. */
 EXPORT void clperf_watch_look_ups(const char *path, void *function) {
+    function = dlsym(RTLD_DEFAULT, "clGetExtensionFunctionAddress") ?: function; /* as the linker does */
     lock();
     Redirection wanted = {basename(path), wrapped((void *)look_up, function)};
     unlock();
