@@ -17,14 +17,15 @@ _INTERRUPTED, _USAGE_ERROR, _PIPE_CLOSED = 2, 4, 141
 _COMMANDS = {
     "devices": "list the OpenCL devices, with the selectors that name them",
     "doctor": "check that each device can be timed, and how finely",
-    "run": "time the OpenCL work of a program, and gate it like a test",
+    "run": "time and gate the OpenCL work of a program, or of those in clperf.toml",
+    "ctest": "time and gate the OpenCL work of each test that CTest has",
     "diff": "judge one saved run against another; exits 1 if it is slower",
     "bisect": "find the first commit that is slower than a good one",
     "history": "show each measurement across the saved runs, with its change points",
     "prune": "thin out old saved runs, or clear the kept checkouts",
 }
 """Each has a module of its name, with `add_arguments` and `run`. Only the one in use is loaded."""
-_GATING = (["bisect"], ["run"])
+_GATING = (["bisect"], ["ctest"], ["run"])
 
 
 class _Parser(argparse.ArgumentParser):

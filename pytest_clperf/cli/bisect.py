@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from pytest_clperf.cli import gating
-from pytest_clperf.cli.run import add_program_flags, programs_of
+from pytest_clperf.cli.ctest import suite_of
+from pytest_clperf.cli.project import flags_of
+from pytest_clperf.cli.run import add_name_flag, programs_of
 from pytest_clperf.config.flags import FLAGS, flag_of
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.model.records import DeviceInfo, Record
@@ -30,7 +32,8 @@ _MOST_LISTED = 20
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = (
-        "%(prog)s GOOD [BAD] [--setup CMD] [FLAG]... [-- PYTEST_ARGS... | --run -- COMMAND...]"
+        "%(prog)s GOOD [BAD] [--setup CMD] [FLAG]...\n"
+        "  [-- PYTEST_ARGS... | --run [-- COMMAND...] | --ctest [BUILD_DIR] [-- CTEST_ARGS...]]"
     )
     parser.add_argument("good", metavar="GOOD", help="a commit from before the slowdown")
     parser.add_argument(
@@ -42,8 +45,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="CMD",
         help="a shell command that builds a commit",
     )
-    parser.add_argument("--run", dest="is_program", action="store_true", help="bisect a program")
-    add_program_flags(parser)
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--run", dest="is_program", action="store_true", help="bisect a program")
+    add("--ctest", dest="build_dir", nargs="?", const="", help="bisect the tests of CTest")
+    add_name_flag(parser)
+    gating.add_program_flags(parser)
     gating.add_flags(parser)
 
 
@@ -151,22 +157,27 @@ def _project(args: argparse.Namespace, stack: contextlib.ExitStack) -> Project:
     except SettingError as error:
         raise SettingError(f"bisect needs a git repository: run it in a clone ({error})") from None
     suite: Suite
-    if args.is_program:
-        suite = stack.enter_context(programs_of(args))
-        flags = suite.given.flags
+    root = folder
+    is_told_what_to_compare = args.cl_against or args.cl_baseline
+    if args.is_program or args.build_dir is not None:
+        args.cl_against = args.good  # this beats what clperf.toml would compare with
+        suite = stack.enter_context(programs_of(args)) if args.is_program else suite_of(args)
+        given, root = suite.given, Path(suite.root).resolve()
     else:
         ours = {name: getattr(args, f"cl_{name}", None) for name in FLAGS if FLAGS[name].in_ini}
         words = [f"{flag_of(n)}={v}" for n, text in ours.items() for v in _listed(text)]
         words += args.after_dashes
         suite = PytestSuite(arguments=tuple(words), import_path=(str(folder), *sys.path))
         gating.add_flags(parser := argparse.ArgumentParser(add_help=False))
-        flags = gating.given_of(parser.parse_known_args(args.after_dashes, args)[0], {}).flags
-    if flags["against"] or flags["baseline"]:
+        given = Given(flags_of(parser.parse_known_args(args.after_dashes, args)[0]))
+        is_told_what_to_compare = args.cl_against or args.cl_baseline
+    if is_told_what_to_compare:
         raise SettingError(
             "bisect chooses what to compare: leave out --cl-against and --cl-baseline."
         )
-    flags = {**flags, "against": args.good, "against_budget": flags["against_budget"] or "60s"}
-    return Project(top, folder, suite, Options(Given(flags), folder, None))
+    budget = given.flags["against_budget"] or "60s"
+    flags = {**given.flags, "against": args.good, "against_budget": budget}
+    return Project(top, folder, suite, Options(Given(flags), folder, None), root)
 
 
 def _listed(value: str | list[str] | None) -> list[str]:

@@ -3,39 +3,28 @@
 from __future__ import annotations
 
 import argparse
-import configparser
 import os
 import shlex
 import shutil
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from pytest_clperf.cli.project import OUTPUT_FLAGS
 from pytest_clperf.config.flags import FLAGS, flag_of
 from pytest_clperf.model import text
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.report import terminal
 from pytest_clperf.report.junit import junit_xml
 from pytest_clperf.session.archive import Archive
-from pytest_clperf.session.options import Given, Options
+from pytest_clperf.session.options import Options
 from pytest_clperf.store.files import check_writable, write_whole
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 if TYPE_CHECKING:
     from pytest_clperf.session.programs import Programs
 
 _INTERRUPTED = 2
-_INI_SECTIONS = {
-    "pytest.toml": ("pytest",),
-    "pytest.ini": ("pytest",),
-    "pyproject.toml": ("tool.pytest.ini_options", "tool.pytest"),
-    "tox.ini": ("pytest",),
-    "setup.cfg": ("tool:pytest",),
-}
+_ALIASES = {"junitxml": ["--junit-xml"], "verbose": ["-v"], "quiet": ["-q"]}
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -43,17 +32,19 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     for name, flag in FLAGS.items():
         if name != "auto":
             parser.add_argument(flag_of(name), **flag.arguments)
+    for name, flag in OUTPUT_FLAGS.items():
+        spellings = "--" + name.replace("_", "-"), *_ALIASES.get(name, ())
+        parser.add_argument(*spellings, **flag.arguments)
+    parser.add_argument(
+        "--benchmark-compare", nargs="?", metavar="RUN", help="For --cl-max-regression alone."
+    )
+
+
+def add_program_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--benchmark-autosave", action="store_true", help="Save the run under the next number.")
-    add("--benchmark-save", metavar="NAME", help="The same, with a name.")
-    add("--benchmark-json", metavar="PATH", type=Path, help="Save the run in this file.")
-    add("--benchmark-storage", metavar="FOLDER", help="Where runs are (default: .benchmarks).")
-    add("--benchmark-save-data", action="store_true", help="Save every sample.")
-    add("--benchmark-compare", nargs="?", metavar="RUN", help="For --cl-max-regression alone.")
-    add("--benchmark-disable", action="store_true", help="Run each program once, untimed.")
-    add("--junitxml", "--junit-xml", metavar="PATH", type=Path, help="Write JUnit XML.")
-    add("-v", "--verbose", action="count", help="Show every program's kernels.")
-    add("-q", "--quiet", action="store_true", help="Show no progress.")
+    add("--rounds", type=int, metavar="N", help="Time exactly N runs.")
+    add("--warmup", type=int, metavar="N", help="Untimed runs before those.")
+    add("--kernels", action="append", metavar="PATTERN", help="Time only these.")
 
 
 def inherited_flags() -> list[str]:
@@ -62,43 +53,6 @@ def inherited_flags() -> list[str]:
     words = shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))
     others = parser.parse_known_args(words)[1]
     return [word for word in words if word not in others]
-
-
-def find_settings() -> tuple[Path, dict[str, str]]:
-    """The project's root, and the `cl_` keys of its ini file. The search ends at the repository."""
-    here = Path.cwd()
-    for folder in (here, *here.parents):
-        for name, sections in _INI_SECTIONS.items():
-            if (folder / name).is_file() and (
-                found := _section(folder / name, sections)
-            ) is not None:
-                keys = (key for key in FLAGS if FLAGS[key].in_ini and f"cl_{key}" in found)
-                return folder, {key: str(found[f"cl_{key}"]) for key in keys}
-        if (folder / ".git").exists():
-            break
-    return here, {}
-
-
-def _section(path: Path, names: tuple[str, ...]) -> dict[str, Any] | None:
-    try:
-        source = text.decode(path.read_bytes())
-        if path.suffix != ".toml":
-            (parser := configparser.ConfigParser(interpolation=None)).read_string(source)
-            return dict(parser[names[0]]) if names[0] in parser else None
-        document = tomllib.loads(source)
-    except (OSError, configparser.Error, tomllib.TOMLDecodeError) as error:
-        raise SettingError(f"cannot read {path}: {error}") from None
-    for name in names:
-        table: Any = document
-        for key in name.split("."):
-            table = table.get(key) if isinstance(table, dict) else None
-        if isinstance(table, dict):
-            return table
-    return None
-
-
-def given_of(args: argparse.Namespace, ini: dict[str, str]) -> Given:
-    return Given({name: getattr(args, f"cl_{name}", None) for name in FLAGS}, ini)
 
 
 def gate(args: argparse.Namespace, suite: Programs, is_whole: bool) -> int:
@@ -110,28 +64,29 @@ def gate(args: argparse.Namespace, suite: Programs, is_whole: bool) -> int:
         raise SettingError(f"--benchmark-save: {name!r} cannot be part of a file's name.")
     archive = Archive(
         storage=Path((args.benchmark_storage or ".benchmarks").removeprefix("file://")).absolute(),
-        json_path=args.benchmark_json and args.benchmark_json.absolute(),
+        json_path=Path(args.benchmark_json).absolute() if args.benchmark_json else None,
         run_name=name,
-        saves_data=args.benchmark_save_data,
+        saves_data=bool(args.benchmark_save_data),
         is_saving=bool(name or args.benchmark_json) and not args.benchmark_disable,
-        disabled=args.benchmark_disable,
+        disabled=bool(args.benchmark_disable),
     )
     options = Options(suite.given, Path.cwd(), lambda: args.benchmark_compare or "last")
     if args.junitxml:
-        check_writable(args.junitxml)
+        check_writable(Path(args.junitxml))
 
     def say(line: str) -> None:
         if not args.quiet:
             print(f"clperf: {text.printable(line)}", file=sys.stderr, flush=True)
 
     gated = gate_programs(suite, options, archive, is_whole, say)
-    for problem in gated.failures.values():
-        print(*map(text.printable, problem.splitlines()), "", sep="\n")
+    for name, problem in gated.failures.items():
+        print(*map(text.printable, [f"{name} failed:", *problem.splitlines()]), "", sep="\n")
     terminal.show(gated.outcome, shutil.get_terminal_size().columns, bool(args.verbose))
     print(*(f"{text.printable(line)}\n" for line in gated.written), sep="", end="")
     if args.junitxml:
         tests = {a.filing.nodeid: [m.record for m in a.measurements] for a in gated.accounts}
-        write_whole(args.junitxml, junit_xml(tests, gated.failures, options.strict))
+        skipped = [each.filing.nodeid for each in gated.accounts if each.outcome == "skipped"]
+        write_whole(Path(args.junitxml), junit_xml(tests, gated.failures, skipped, options.strict))
     if gated.outcome.run.ending == "interrupted":
         return _INTERRUPTED
     return int(not gated.outcome.passed)

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_clperf.cli import gating
-from pytest_clperf.config import settings
+from pytest_clperf.cli.project import FILE, Project
+from pytest_clperf.config.parsers import nearest
 from pytest_clperf.measure.program import Program
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.opencl.children import scratch_folder
@@ -21,35 +22,47 @@ _PATIENCE = 2.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "clperf run [FLAG]... -- COMMAND..."
+    parser.usage = "clperf run [FLAG]... [-- COMMAND...]"
     parser.add_argument("misplaced", nargs="*", help=argparse.SUPPRESS)
-    add_program_flags(parser)
+    add_name_flag(parser)
+    gating.add_program_flags(parser)
     gating.add_flags(parser)
 
 
-def add_program_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--name", help="The measurement's name (default: the command line).")
-    parser.add_argument("--rounds", type=int, metavar="N", help="Time exactly N runs.")
-    parser.add_argument("--warmup", type=int, metavar="N", help="Untimed runs before those.")
-    parser.add_argument("--kernels", action="append", metavar="PATTERN", help="Time only these.")
+def add_name_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--name",
+        help="The measurement's name (default: the command line). Without a command, the one "
+        f"program of {FILE} to run.",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
+    if [Path(word).stem for word in args.after_dashes[:1]] == ["ctest"]:
+        print("clperf: this times the suite as one program. `clperf ctest` judges each test.")
     with programs_of(args) as suite:
-        return gating.gate(args, suite, is_whole=False)
+        return gating.gate(args, suite, is_whole=not (args.after_dashes or args.name))
 
 
 @contextlib.contextmanager
 def programs_of(args: argparse.Namespace) -> Iterator[Programs]:
-    if vars(args).get("misplaced") or not (command := args.after_dashes):
-        raise SettingError("give the program after --, as in: clperf run -- ./solver --size 1024")
-    given = {name: getattr(args, name) for name in ("rounds", "warmup", "kernels")}
-    keywords = {name: value for name, value in given.items() if value is not None}
-    settings.parse_layer(keywords, settings.MEASURE_KEYWORDS, "run")
-    root, ini = gating.find_settings()
+    project, command = Project(args), args.after_dashes
+    if vars(args).get("misplaced") or not (command or project.programs):
+        raise SettingError(
+            "give the program after --, as in: clperf run -- ./solver --size 1024. "
+            f"Or list programs in {FILE}"
+        )
+    if not command:
+        if args.name and args.name not in project.programs:
+            meant = nearest(args.name, project.programs)
+            raise SettingError(f"{FILE} has no program {args.name!r}. Did you mean {meant!r}?")
+        chosen = [each for name, each in project.programs.items() if args.name in (None, name)]
+        yield Programs(project.given, str(project.root), chosen)
+        return
     with _redirected_input() as source:
-        program = ProgramTest(args.name or str(Program(command)), command, keywords | source)
-        yield Programs(gating.given_of(args, ini), str(root), [program])
+        name = args.name or str(Program(command))
+        program = ProgramTest(name, command, project.keywords | source)
+        yield Programs(project.given, str(project.root), [program])
 
 
 @contextlib.contextmanager

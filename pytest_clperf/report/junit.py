@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from xml.etree import ElementTree
 
 from pytest_clperf.model.records import Record
@@ -11,7 +11,10 @@ from pytest_clperf.report import messages
 
 
 def junit_xml(
-    tests: Mapping[str, Sequence[Record]], failures: Mapping[str, str], strict: bool
+    tests: Mapping[str, Sequence[Record]],
+    failures: Mapping[str, str],
+    skipped: Collection[str],
+    strict: bool,
 ) -> Iterator[str]:
     """`failures` says why each of the `tests` failed that failed by itself."""
     suites = ElementTree.Element("testsuites")
@@ -26,5 +29,8 @@ def junit_xml(
                 ElementTree.SubElement(properties, "property", name=key, value=str(value))
         if lines:
             ElementTree.SubElement(case, "failure", message=lines[0]).text = "\n".join(lines)
+        elif name in skipped:
+            ElementTree.SubElement(case, "skipped")
+    suite.set("skipped", str(len(skipped)))
     suite.set("failures", str(len(suite.findall("*/failure"))))
     yield '<?xml version="1.0" encoding="utf-8"?>' + ElementTree.tostring(suites, "unicode")

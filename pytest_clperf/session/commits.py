@@ -38,6 +38,8 @@ class Project:
     """Where the suite is to start."""
     suite: Suite
     options: Options
+    root: Path
+    """Where a commit is built."""
 
     @property
     def timeout(self) -> float:
@@ -83,8 +85,8 @@ class CheckedOutCommits:
         self._bad_has_tests = bool(self._tests(newer=False)) or not self._can_copy_tests
         if not (tests := self._tests(newer=not self._bad_has_tests)):
             raise SettingError(
-                "no test that uses the timer, and no program, is selected. Check the arguments "
-                "after --, and pass --setup if they need a build."
+                "nothing that can be timed is selected. Check the arguments after --, and pass "
+                "--setup if the tests need a build."
             )
         self._newer.update(() if self._bad_has_tests else tests)
         found: dict[tuple[Address, Name], Record] = {}
@@ -186,7 +188,7 @@ class CheckedOutCommits:
         other.counterpart(project.folder).mkdir(parents=True, exist_ok=True)
         environment = {**os.environ, lock.HELD: "all"}
         spec = WorkerSpec(project.suite, project.folder, environment, project.timeout)
-        side = open_side(other, spec, project.folder, project.options, self._say)
+        side = open_side(other, spec, project.root, project.options, self._say)
         return stack.enter_context(side)
 
 

@@ -52,18 +52,33 @@ def gate_programs(
         devices = runner.devices
         if not devices.devices:
             raise SettingError(devices.why_none)
-        inventory.tests = dict.fromkeys(runner.tests, True)
+        if not runner.tests:
+            raise SettingError(
+                "CTest lists no test. Check the build folder, the arguments after --, and that "
+                "the top CMakeLists.txt calls enable_testing()"
+            )
+        # The other side makes the same selection, and a saved run may have made another.
+        left_out = suite.every_name() if options.baseline else []
+        inventory.tests = dict.fromkeys(left_out, False) | dict.fromkeys(runner.tests, True)
         gate.open(suite, runner.tests, environment)
         results.start(will_save=True)
         try:
             with devices.locked(devices.devices.values(), say):
-                for name, slug in ((n, s) for s in devices.devices for n in runner.programs):
+                cases = [(name, slug) for slug in devices.devices for name in runner.programs]
+                for place, (name, slug) in enumerate(cases, 1):
+                    if len(cases) > 1:
+                        say(f"{place}/{len(cases)} {name}")
                     draft = partial(add_draft, filing_of(name, slug))
-                    trial, problem = runner.measure(
+                    trial, result = runner.measure(
                         name, slug, gate.job, on_measurement=draft, progress=say
                     )
                     trials.append(trial)
-                    failures |= {trial.account.filing.nodeid: problem} if problem else {}
+                    if result.outcome == "failed":
+                        failures[trial.account.filing.nodeid] = result.message
+                    elif result.message:
+                        trial.account.notes.append(result.message)
+                    if result.outcome == "skipped":
+                        trial.account.outcome = "skipped"
                 passed = [each for each in trials if each.account.filing.nodeid not in failures]
                 for trial in (each for each in passed if not each.finished):
                     gate.note_unmeasured(trial)
@@ -76,7 +91,7 @@ def gate_programs(
     for trial in trials:
         trial.failed_by_limit = any(fails(record, options.strict) for record in trial.records)
         has_failed = trial.failed_by_limit or trial.account.filing.nodeid in failures
-        if has_failed or ending == "finished":
+        if has_failed or (ending == "finished" and trial.account.outcome != "skipped"):
             trial.account.outcome = "failed" if has_failed else "passed"
         results.add(trial.close(keep_measurements=not archive.disabled))
     outcome = results.finish(ending, will_save=True)

@@ -5,17 +5,18 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
+import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from pytest_clperf.config.ids import Renamer
 from pytest_clperf.measure.job import Identity, Job
 from pytest_clperf.measure.timer import Owner, Timer
-from pytest_clperf.model.errors import ClperfError
+from pytest_clperf.model.errors import ClperfError, MeasurementError
 from pytest_clperf.opencl.watchdog import Watchdog
 from pytest_clperf.rerun.messages import Done, Ready, Test
 from pytest_clperf.rerun.serving import Parent
@@ -26,15 +27,28 @@ from pytest_clperf.session.trial import Account, Filing, Trial
 from pytest_clperf.store import git
 
 
+class Result(NamedTuple):
+    outcome: Literal["passed", "failed", "skipped"]
+    message: str = ""
+    """Why it failed, or else why it was not measured."""
+
+
 @dataclass(frozen=True)
 class ProgramTest:
     name: str
     command: Sequence[str]
     keywords: Mapping[str, Any] = field(default_factory=dict)
-    """For `Timer.run`."""
+    """For `Timer.run`, but `env` adds to the environment, and `setup` is a shell command."""
+    source: str | None = None
+    is_timed: bool = True
+    """As `Test` has them."""
 
-    def run(self, timer: Timer) -> None:
-        timer.run(self.command, **self.keywords)
+    def run(self, timer: Timer) -> Result:
+        keywords = {**self.keywords, "env": {**os.environ, **self.keywords.get("env", {})}}
+        if setup := keywords.get("setup"):
+            keywords["setup"] = partial(_set_up, setup, keywords.get("cwd"), keywords["env"])
+        timer.run(self.command, **keywords)
+        return Result("passed")
 
     def moved(self, move: Move) -> ProgramTest | None:
         """As the other side runs it. None if the change has added it."""
@@ -47,7 +61,18 @@ class ProgramTest:
         keywords = dict(self.keywords)
         if "cwd" in keywords:
             keywords["cwd"] = move.redirect(str(folder))
+        if "env" in keywords:
+            keywords["env"] = {name: move.redirect(v) for name, v in keywords["env"].items()}
         return replace(self, command=[str(word) for word in words], keywords=keywords)
+
+
+def _set_up(command: str, folder: str | None, environment: Mapping[str, str]) -> None:
+    done = subprocess.run(
+        command, shell=True, cwd=folder, env=environment, input=b"", capture_output=True
+    )
+    if done.returncode:
+        said = (done.stdout + done.stderr).decode(errors="replace")[-2000:]
+        raise MeasurementError(f"its setup exited with status {done.returncode}.\n{said}".rstrip())
 
 
 def _moved_word(word: str, folder: Path, move: Move, is_program: bool) -> str | None:
@@ -83,21 +108,27 @@ class Programs:
         """In the process that runs them, in the suite's folder."""
         return self.programs
 
+    def every_name(self) -> list[str]:
+        """The names that the project has, if the selection may have left some out."""
+        return []
+
     def moved(self, move: Move) -> Programs:
         programs = [*filter(None, (each.moved(move) for each in self.programs))]
         return replace(self, root=move.redirect(self.root), programs=programs)
 
     def serve(self, parent: Parent, scratch: str) -> None:
-        with open_runner(self, Options(self.given.for_measuring(), Path.cwd(), None)) as runner:
+        def run(job: Job) -> Done:
+            if job.test not in runner.programs or job.slug not in runner.devices.devices:
+                return Done("absent", "it has no such program, or no such device")
+            take_turns = partial(parent.take_turns, runner.watchdog) if job.turns else None
+            trial, result = runner.measure(job.test, job.slug, job, take_turns=take_turns)
+            return trial.done(*result)
 
-            def run(job: Job) -> Done:
-                if job.test not in runner.programs or job.slug not in runner.devices.devices:
-                    return Done("absent", "it has no such program, or no such device")
-                take_turns = partial(parent.take_turns, runner.watchdog) if job.turns else None
-                trial, problem = runner.measure(job.test, job.slug, job, take_turns=take_turns)
-                return trial.done("failed", problem) if problem else trial.done("passed")
-
-            parent.serve(Ready(runner.tests), run, release=lambda: None)
+        try:
+            with open_runner(self, Options(self.given.for_measuring(), Path.cwd(), None)) as runner:
+                parent.serve(Ready(runner.tests), run, release=lambda: None)
+        except ClperfError as error:
+            sys.exit(f"clperf: {error}")
 
 
 class Runner:
@@ -107,26 +138,28 @@ class Runner:
         self.devices, self.watchdog, self._options = devices, watchdog, options
         rename = Renamer(Path(suite.root))
         self.programs = {rename(each.name): each for each in suite.listed()}
-        self.tests = dict.fromkeys(self.programs, Test(slugs=tuple(devices.devices)))
+        slugs = tuple(devices.devices)
+        self.tests = {n: Test(p.source, slugs, p.is_timed) for n, p in self.programs.items()}
 
-    def measure(self, name: str, slug: str, job: Job, **hooks: Any) -> tuple[Trial, str | None]:
-        """The trial, and why the program failed, if it did. `hooks` are for its `Owner`."""
+    def measure(self, name: str, slug: str, job: Job, **hooks: Any) -> tuple[Trial, Result]:
+        """`hooks` are for the trial's `Owner`."""
         device, options = self.devices.devices[slug], self._options
         queue = self.devices.queue(self.devices.context(device), device)
         account = Account(filing=filing_of(name, slug), test=name)
-        trial = Trial(identity=Identity(name), account=account, slug=slug)
+        trial = Trial(
+            identity=Identity(name, source=self.tests[name].source), account=account, slug=slug
+        )
         trial.calibration = self.devices.calibration(device, queue)
         owner = Owner(
             identity=trial.identity, layers=[options.flags, options.ini], job=job, **hooks
         )
         trial.timer = Timer(device, queue.context, trial.calibration, owner)
         try:
-            self.programs[name].run(trial.timer)
+            return trial, self.programs[name].run(trial.timer)
         except ClperfError as error:
-            return trial, str(error)
+            return trial, Result("failed", str(error))
         finally:
             trial.stop_measuring()
-        return trial, None
 
 
 def filing_of(name: str, slug: str) -> Filing:

@@ -69,7 +69,9 @@ class Results:
         gate, options, accounts = self._gate, self._options, list(self.accounts.values())
         run = self._run(ending)
         gone = remarks.missing(gate, run, accounts)
-        problems = self._nothing_compared(run, has_lost_some=bool(gone))
+        # Programs have no source by which every rename could be followed.
+        has_lost_some = bool(gone) and not gate.inventory.has_every_program
+        problems = self._nothing_compared(run, has_lost_some)
         run = replace(run, retired=remarks.retired(run, gone), compared_nothing=bool(problems))
         notes, warnings = [*remarks.notes(gate, run, accounts, gone), *more_notes], [*gate.warnings]
         for lines, is_open in ((warnings, True), (notes, False)):

@@ -173,7 +173,9 @@ def merge(repo):
 
 def test_the_line_takes_first_parents_where_they_lead_to_the_good_commit(repo, merge):
     root, main, side, tip = merge.values()
-    commits = CheckedOutCommits(Project(repo.path, repo.path, None, None), tip, None, print)
+    commits = CheckedOutCommits(
+        Project(repo.path, repo.path, None, None, repo.path), tip, None, print
+    )
     assert commits.line(root, tip) == [root, main, tip]
     assert commits.line(side, tip) == [side, tip]
     assert commits.merged(tip, main) == [(root, side)]

@@ -1,0 +1,61 @@
+"""`clperf ctest`: gate each test of a CMake project."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from pytest_clperf.cli import gating
+from pytest_clperf.cli.project import Project
+from pytest_clperf.model.errors import SettingError
+from pytest_clperf.session.ctest import CTestSuite
+from pytest_clperf.session.ctest_listing import TEST_FILE
+from pytest_clperf.session.options import Given, Options
+
+_CTESTS_TIMEOUT = "1500"
+_REFUSED = {
+    "--preset": "its environment is not in CTest's listing. Name its build folder and its filters",
+    "--test-dir": "name the build folder before --",
+    "--output-junit": "use --junitxml, before --",
+    "--rerun-failed": "each side has failures of its own. Select tests with -R",
+    "--resource-spec-file": "tests run one at a time, on the device that --cl-device selects",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "clperf ctest [FLAG]... [BUILD_DIR] [-- CTEST_ARGS...]"
+    parser.add_argument(
+        "build_dir",
+        metavar="BUILD_DIR",
+        nargs="?",
+        help="The build folder (default: this folder if it is one, else build).",
+    )
+    gating.add_program_flags(parser)
+    gating.add_flags(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    return gating.gate(args, suite_of(args), is_whole=True)
+
+
+def suite_of(args: argparse.Namespace) -> CTestSuite:
+    project = Project(args)
+    words = args.after_dashes or project.ctest_args
+    for flag in _REFUSED.keys() & {word.partition("=")[0] for word in words}:
+        raise SettingError(f"ctest's {flag} cannot be used here: {_REFUSED[flag]}.")
+    parser = argparse.ArgumentParser("ctest", add_help=False, allow_abbrev=False)
+    parser.add_argument("-C", "--build-config")
+    parser.add_argument("--timeout", default=_CTESTS_TIMEOUT)
+    known, selection = parser.parse_known_args(words)
+    timeout = project.given.flags["timeout"] or f"{known.timeout}s"
+    given = Given({**project.given.flags, "timeout": timeout}, project.given.ini)
+    usual = Path() if Path(TEST_FILE).exists() else project.root / "build"
+    return CTestSuite(
+        given,
+        str(project.root),
+        build=str(Path(args.build_dir or project.build_dir or usual).absolute()),
+        selection=selection,
+        configuration=known.build_config,
+        timeout=Options(given, Path.cwd(), None).timeout,
+        keywords=project.keywords,
+    )
