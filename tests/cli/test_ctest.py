@@ -6,9 +6,10 @@ import xml.etree.ElementTree as ET
 
 import pytest
 
-from natively import compile_worker, needs_library
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.session.ctest_listing import Listed, list_tests, matches
+
+from natively import compile_worker, needs_library
 
 pytestmark = pytest.mark.skipif(not shutil.which("ctest"), reason="needs CMake")
 HEAD = """

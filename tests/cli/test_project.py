@@ -5,11 +5,12 @@ import re
 
 import pytest
 
-from natively import compile_worker, needs_library
 from pytest_clperf.cli import ctest, run
 from pytest_clperf.config.flags import FLAGS
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.session.options import Options
+
+from natively import compile_worker, needs_library
 
 PROGRAMS = """
 rounds = 5
