@@ -32,6 +32,7 @@ _LACKS = "the measurement has no such number"
 _AS_IN_TIMING = (
     *("name", "capture", "recorder", "primed", "absent", "counts", "count_ranges", "launches"),
     *("transfers", "first_call", "build_time", "net_device_time", "overlap", "dropped"),
+    "untimed_launches",
 )
 
 

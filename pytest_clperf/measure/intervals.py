@@ -17,6 +17,7 @@ class Tally:
     """The commands of one name."""
 
     count: int = 0
+    untimed: int = 0
     time: int = 0
     to_submit: int = 0
     to_start: int = 0
@@ -44,13 +45,14 @@ def totals_of(call: Call, wanted: Callable[[Command], bool] | None = None) -> To
     found, starts, ends = Totals(), array("q"), array("q")
     commands: Iterable[Command] = call.activity.commands
     for command in filter(wanted, commands) if wanted else commands:
-        kind, name, queue, queued, submit, start, end = command
+        kind, name, queue, queued, submit, start, end, untimed = command
         found.first = found.first or command
         found.other_queues |= queue != 0
         if kind != "bracket":
             group = found.kernels if kind == "kernel" else found.transfers
             tally = group.get(name) or group.setdefault(name, Tally())
-            tally.count += 1
+            tally.count += untimed or 1
+            tally.untimed += untimed
             tally.time += end - start
             tally.to_submit += submit - queued
             tally.to_start += start - submit

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from array import array
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Any
@@ -53,6 +53,7 @@ class Series:
         self._last, self._unseen = Totals(), dict[str, str]()
         self._shapes: Counter[tuple[_Names, _Names, _Names]] = Counter()
         self._faults: Counter[str] = Counter()
+        self._untimed_launches, self._unattributed = 0, set[str]()
 
     def add(self, call: Call, primed: Call | None = None) -> None:
         activity, wanted = call.activity, self._is_wanted if self._patterns else None
@@ -62,6 +63,9 @@ class Series:
         self.empty += is_empty and not (activity.untimed and self.capture == "bracket")
         self.untimed = self.untimed or activity.untimed
         self._unseen |= activity.unseen
+        self._unattributed.update(activity.unattributed)
+        untimed = sum(tally.untimed for tally in plain.kernels.values())
+        self._untimed_launches = max(self._untimed_launches, untimed)
         if len(self.sequences) < 2:
             self.sequences.add(activity.sequence)
         if plain.first and not activity.untimed:
@@ -118,7 +122,7 @@ class Series:
 
     def columns(self, start: int) -> dict[str, list[float]]:
         """Every number that a verdict can be about."""
-        kernels = (KERNEL_PREFIX + name for name in self._per_launch)
+        kernels = (KERNEL_PREFIX + n for n in self._per_launch if n not in self._unattributed)
         return {
             name: self.column(name, start) for name in (*TIME_METRICS, *kernels, *self._counters)
         }
@@ -168,13 +172,15 @@ class Series:
             chosen = whole[keep & ~np.isnan(whole)] / scale
             return Metric(array("d", chosen.tobytes())) if len(chosen) else None
 
-        (launched, transfers, _), timed = self._shapes.most_common(1)[0][0], not self.why_untimed
+        launched, transfers, _ = self._shapes.most_common(1)[0][0]
+        timed = set() if self.why_untimed else self._kernel_times.keys() - self._unattributed
+        warnings += self._estimates() if timed or self._unattributed else ()
         kernels = {
             name: KernelTiming(
                 launches,
-                kept(self._kernel_times.get(name) if timed else None, 1e9),
-                kept(self._per_launch.get(name) if timed else None, 1e9, math.nan),
-                self._delays(name) if timed else None,
+                kept(self._kernel_times.get(name) if name in timed else None, 1e9),
+                kept(self._per_launch.get(name) if name in timed else None, 1e9, math.nan),
+                self._delays(name) if name in timed else None,
             )
             for name, launches in launched
         }
@@ -199,9 +205,22 @@ class Series:
             first_call=first_call,
             overlap=overlap,
             dropped=dropped,
+            untimed_launches=self._untimed_launches,
             absent=absent,
             warnings=warnings,
         )
+
+    def _estimates(self) -> Iterator[str]:
+        if self._untimed_launches:
+            yield (
+                f"the device's times are estimates: {self._untimed_launches:,} launches of a run "
+                "were counted and not timed, since timing each would slow the program"
+            )
+        if self._unattributed:
+            yield (
+                f"no time is given for {', '.join(sorted(self._unattributed))}: some untimed "
+                "launches took far longer than the sample, and it is not known whose they were"
+            )
 
     def _never_measured(self, unseen: Mapping[str, str]) -> dict[str, str]:
         of_device = [name for name in TIME_METRICS if METRICS[name].source == "device"]
@@ -220,7 +239,8 @@ class Series:
         tally = self._last.kernels.get(kernel)
         if tally is None or not tally.ordered:
             return None
-        return tally.to_submit / tally.count / 1e9, tally.to_start / tally.count / 1e9
+        timed = max(tally.count - tally.untimed, 1)
+        return tally.to_submit / timed / 1e9, tally.to_start / timed / 1e9
 
     def _counts(self) -> tuple[dict[str, int], dict[str, tuple[int, int]]]:
         """The usual call's counts that every call has, and the range of those that vary."""

@@ -132,6 +132,8 @@ class Timing:
     flop_share: float | None = None
     dropped: int = 0
     """Calls left out of every metric because their timestamps were impossible."""
+    untimed_launches: int = 0
+    """Of a program's run, those that were only counted. If any, the device times are estimates."""
     absent: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     describe: Callable[[], str] | None = field(default=None, compare=False)

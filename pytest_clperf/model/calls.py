@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -26,6 +26,9 @@ class Command(NamedTuple):
     submit: int
     start: int
     end: int
+    untimed: int = 0
+    """If not 0, it stands for this many launches that were only counted, and its times are an
+    estimate of theirs together."""
 
 
 class Activity(NamedTuple):
@@ -47,6 +50,8 @@ class Activity(NamedTuple):
     commands could read. None where any of it is unknown or too large."""
     unseen: Mapping[str, str] = {}
     """For each count that was left out, why."""
+    unattributed: Collection[str] = ()
+    """Kernels whose own time is unknown, though the time of their untimed launches together is."""
 
 
 class Call(NamedTuple):

@@ -194,6 +194,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, rename={"processes": "dr
     noise: float | None = None
     """Half the headline's interquartile range, over its median."""
     dropped: int = 0
+    untimed_launches: int = 0
+    """If not 0, the device's times are estimates."""
     resolution: float = 0.0
     """A difference smaller than this is timer noise."""
     floor: dict[str, float] = {}

@@ -129,7 +129,8 @@ def _time(record: Record, metric: str) -> str:
 
 
 def _figures(record: Record) -> list[str]:
-    device = ("<=" if record.capture == "bracket" else "") + _time(record, "device_time")
+    mark = "<=" if record.capture == "bracket" else "~" if record.untimed_launches else ""
+    device = mark + _time(record, "device_time")
     noise = "n/a" if record.noise is None else f"{100 * record.noise:.1f}%"
     return [device, _time(record, "host_time"), _time(record, "launch_overhead"), noise]
 

@@ -119,7 +119,7 @@ def _device_slices(record: Record, call: TracedCall) -> list[_Slice]:
 
 
 def _phases(command: Command) -> Iterator[_Slice]:
-    kind, name, queue, queued, submit, start, end = command
+    kind, name, queue, queued, submit, start, end, untimed = command
     if not 0 < start <= end:
         return
     if kind == "bracket":
@@ -129,4 +129,4 @@ def _phases(command: Command) -> Iterator[_Slice]:
         for phase, since, until in (("queued", queued, submit), ("submitted", submit, start)):
             if since < until:
                 yield _Slice(f"{name} {phase}", phase, since, until, queue)
-    yield _Slice(name, kind, start, end, queue)
+    yield _Slice(f"{name} × {untimed} (estimate)" if untimed else name, kind, start, end, queue)

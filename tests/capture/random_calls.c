@@ -164,6 +164,8 @@ static void enqueue(void) {
         said("argument", CL(SetKernelArg, kernel, 2, 4, &size));
         said("argument", CL(SetKernelArg, kernel, 9, 4, &size));
         if (!said("launch", CL(EnqueueNDRangeKernel, queue, kernel, dimensions, 0, &one, &one, 0, 0, event))) counts[LAUNCHES]++;
+        for (unsigned more = below(16) ? 0 : 300; more--;) /* enough for the recorder to sample them */
+            if (!said("launch", CL(EnqueueNDRangeKernel, queue, kernel, more % 50 ? 1 : 7, 0, &one, &one))) counts[LAUNCHES]++;
     }
     if (!made) return;
     keep(EVENT, made);

@@ -156,7 +156,7 @@ def test_a_command_has_its_own_events_times(bench, kind):
     events = []
     activity = bench.record(lambda: events.append(bench.add()), kind)
     stamps = [getattr(events[0].profile, name) for name in ("queued", "submit", "start", "end")]
-    assert [*activity.commands] == [*activity.commands] == [("kernel", "add", 0, *stamps)]
+    assert [*activity.commands] == [*activity.commands] == [("kernel", "add", 0, *stamps, 0)]
     assert (activity.untimed, activity.error) == (None, None)
 
 

@@ -1,6 +1,6 @@
 """A random program must not notice the recorder, and the reader must survive damaged records.
 
-RANDOM_CALLS=SEEDS,STEPS makes the random program's run longer.
+RANDOM_CALLS=SEEDS,STEPS makes both runs longer.
 """
 
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_clperf.capture.native import files, hooks, launches, library
+from pytest_clperf.capture.native import files, hooks, launches, library, program
 from pytest_clperf.capture.native.program import record_program
 from pytest_clperf.model.launches import Launch
 
@@ -38,7 +38,7 @@ def sanitized(request, tmp_path_factory):
         for each in (empty, [folder / "empty"])
     ):
         pytest.skip("this sanitizer does not work here")
-    flags = flag, "-O1", "-fno-sanitize-recover=all"
+    flags = flag, "-O0", "-fno-sanitize-recover=all"
     variables = os.environ | {"OUTPUT": folder / "recorder.so"}
     subprocess.run([ROOT / "scripts/check-c", *flags], env=variables, check=True)
     source = Path(__file__).with_name("random_calls.c")
@@ -54,6 +54,7 @@ def test_a_random_program_sees_no_difference_and_is_counted_as_it_counts(
     hooks.hook()
     (tmp_path / "only.icd").write_text(hooks.locate(DEVICE.platform.int_ptr)[0])
     monkeypatch.setattr(library, "PATH", recorder)
+    monkeypatch.setitem(program.SAMPLE_FROM, DEVICE.platform.name, 1)
     variables = {name: value for name, value in os.environ.items() if name != "OCL_ICD_FILENAMES"}
     variables |= {"ASAN_OPTIONS": ASAN, "TSAN_OPTIONS": TSAN, "OCL_ICD_VENDORS": f"{tmp_path}/"}
 
@@ -77,24 +78,28 @@ def test_a_random_program_sees_no_difference_and_is_counted_as_it_counts(
         inside[-1] == keeping[-1] == " ".join(map(str, run.activity.counts.values())) == alone[-1]
     )
     assert (run.incomplete, run.activity.untimed, run.activity.error) == (None, None, None)
+    assert run.activity.commands.launches().total() == run.activity.counts["launches"]
     assert any(line.startswith("launch -") for line in alone)
 
 
 @pytest.fixture(scope="module")
-def record(tmp_path_factory):
-    """By name, the files of a real run that kept its launches."""
-    folder, found = tmp_path_factory.mktemp("record"), {}
-    command, read = [compile_worker(folder / "worker"), "5"], files.ProgramRecord
+def records(tmp_path_factory):
+    """By name, the files of two real runs. The first kept its launches, and the second sampled."""
+    folder, found = tmp_path_factory.mktemp("record"), []
+    worker, read = compile_worker(folder / "worker"), files.ProgramRecord
 
     def copying(records):
         paths = *records.glob("*.log"), *records.glob("*.notes"), *folder.glob("launches-*/*")
-        found.update({path.name: path.read_bytes() for path in paths})
+        found.append({path.name: path.read_bytes() for path in paths})
         return read(records)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(files, "ProgramRecord", copying)
-        if record_program(command, device=DEVICE, keep_launches=folder).result.returncode:
+        patch.setitem(program.SAMPLE_FROM, DEVICE.platform.name, 1)
+        if record_program([worker, "5"], device=DEVICE, keep_launches=folder).result.returncode:
             pytest.skip("the system has no OpenCL loader")
+        shutil.rmtree(next(folder.glob("launches-*")))
+        record_program([worker, "400"], device=DEVICE)
     return found
 
 
@@ -111,24 +116,27 @@ def read_back(folder, contents):
 
 def damaged(data, chance):
     """Most of a log is padding, so a place is chosen among the bytes that are in use."""
-    ranges = [(0, 256), (1 << 20, (1 << 20) + 512)] if len(data) > 1 << 20 else [(0, len(data))]
+    used = len(data.rstrip(b"\0"))
+    last_records = max(1 << 20, used - 1024), used
+    ranges = [(0, 256), last_records] if len(data) > 1 << 20 else [(0, len(data))]
     start, end = chance.choice(ranges)
     at = chance.randrange(start, min(end, start + 64) if len(data) == 1 << 19 else end)
     noise = chance.choice([chance.randbytes(chance.randint(1, 16)), bytes(8), b"\xff" * 8])
     return chance.choice([data[:at], data[:at] + noise + data[at + len(noise) :]])
 
 
-def test_damaged_files_give_a_reason_or_a_record_and_never_an_exception(record, tmp_path):
+@pytest.mark.filterwarnings("error")
+def test_damaged_files_give_a_reason_or_a_record_and_never_an_exception(records, tmp_path):
     chance, reasons = random.Random(0), set()
-    for _ in range(STEPS):
-        name = chance.choice(sorted(record))
+    for _ in range(SEEDS * STEPS):
+        name = chance.choice(sorted(record := chance.choice(records)))
         reason, *_ = read_back(tmp_path, record | {name: damaged(record[name], chance)})
         reasons.add(reason)
     assert files.DAMAGED in reasons
 
 
-def test_a_record_that_is_cut_short_or_gone_never_passes_for_another_whole_one(record, tmp_path):
-    reason, commands, facts, kept = read_back(tmp_path, record)
+def test_a_record_that_is_cut_short_or_gone_never_passes_for_another_whole_one(records, tmp_path):
+    reason, commands, facts, kept = read_back(tmp_path, record := records[0])
     assert (reason, len(commands), [*facts], len(kept)) == (None, 6, ["bump"], 5)
     for name, data in record.items():
         rest = {other: record[other] for other in record.keys() - {name}}

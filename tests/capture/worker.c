@@ -114,6 +114,29 @@ static void leave_at_once(int by_callback) {
     _exit(0);
 }
 
+/* Two kernels that count their launches together. The launch with the number `slow` is long. */
+static int uneven(int slow, int kernel_count, int pause_at) {
+    const char *source = "#define K(k) kernel void k(global int *x, int slow) { if (++*x == slow) {"
+                         "  int v = x[1]; for (int i = 0; i < 200000000; i++) v = v * v + i; x[1] = v; } }\n"
+                         "K(a) K(b)";
+    word kernels[2], counters[1] = {0}, event;
+    program = CL(CreateProgramWithSource, context, 1, &source);
+    CL(BuildProgram, program, 1, &device, "");
+    buffer = CL(CreateBuffer, context, 1 | 32, sizeof counters, counters);
+    for (int i = 0; i < 2; i++) {
+        kernel = kernels[i] = CL(CreateKernel, program, i ? "b" : "a");
+        CL(SetKernelArg, kernel, 0, sizeof buffer, &buffer), CL(SetKernelArg, kernel, 1, sizeof slow, &slow);
+        launch(1, &event), CL(WaitForEvents, 1, &event);
+    }
+    for (int i = 3; i <= launches; i++) {
+        kernel = kernels[i % kernel_count];
+        launch(1, NULL);
+        if (i == pause_at) sleep(2);
+        if (i % 1000 == 0) CL(Finish, queue);
+    }
+    _exit(0);
+}
+
 int main(int count, char **arguments) {
     const char *mode = count > 2 ? arguments[2] : "";
     launches = atol(arguments[1]);
@@ -122,6 +145,7 @@ int main(int count, char **arguments) {
     if (!strcmp(mode, "types")) return on_each_type();
     if (start(0)) return 77;
     if (!strcmp(mode, "poll") || !strcmp(mode, "callback")) leave_at_once(*mode == 'c');
+    if (!strcmp(mode, "uneven")) uneven(atoi(arguments[3]), atoi(arguments[4]), atoi(arguments[5]));
     if (!strcmp(mode, "events")) return print_own_times(), 0;
     if (!strcmp(mode, "threads")) {
         pthread_t threads[3];

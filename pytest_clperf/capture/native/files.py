@@ -9,13 +9,15 @@ import os
 import tempfile
 import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
+from numpy.typing import NDArray
 
-from pytest_clperf.capture.native import library, notes, records
+from pytest_clperf.capture.native import estimates, library, notes, records
 from pytest_clperf.capture.native.library import Call, Flag
 from pytest_clperf.capture.native.notes import Kernel, Notes
 from pytest_clperf.capture.native.records import RECORD, Commands
@@ -70,6 +72,7 @@ class ProgramRecord:
         self._spool = _Spool()
         self._failed: tuple[int, int] | None = None
         self._unfinished, self._is_damaged = 0, False
+        self._unattributed: set[int] = set()
         try:
             written = (*folder.glob("*.log"), *folder.glob("*.notes"))
             for log in sorted({path.with_suffix(".log") for path in written}):
@@ -87,7 +90,8 @@ class ProgramRecord:
     def activity(self) -> Activity:
         commands = Commands([*library.fixed_names(), *self._kernel_whats], self._spool.blocks)
         missed = DAMAGED if self._is_damaged else None
-        return records.activity_of(self._total, commands, self._failed, missed)
+        activity = records.activity_of(self._total, commands, self._failed, missed)
+        return activity._replace(unattributed={commands.names[n] for n in self._unattributed})
 
     def kernels(self, known: Sequence[cl.Device] = ()) -> dict[str, KernelFacts]:
         """The registers are asked for on the devices in `known`."""
@@ -128,6 +132,17 @@ class ProgramRecord:
 
     def _add_log(self, path: Path, whats: list[int]) -> None:
         total, step, renamed = self._total, library.chunk_records(), np.array(whats, np.uint32)
+
+        def tables() -> Iterator[NDArray[Any]]:
+            log.seek(step * RECORD.itemsize)
+            for start in range(0, call.commands, step):
+                table = np.fromfile(log, RECORD, min(step, call.commands - start))
+                if (table["queue"] >= call.queues).any():
+                    raise ValueError("a record names a queue that there was not")
+                table["what"] = renamed[table["what"]]
+                table["queue"] += total.queues
+                yield table
+
         with path.open("rb") as log:
             call = Call()
             if log.readinto(call) < ctypes.sizeof(call):
@@ -136,19 +151,25 @@ class ProgramRecord:
             room = os.fstat(log.fileno()).st_size // RECORD.itemsize - step
             if call.commands > max(room, 0) or call.queues > call.commands + 1:
                 raise ValueError("the log is shorter than it says")
-            log.seek(step * RECORD.itemsize)
-            for start in range(0, call.commands, step):
-                table = np.fromfile(log, RECORD, min(step, call.commands - start))
-                if (table["queue"] >= call.queues).any():
-                    raise ValueError("a record names a queue that there was not")
-                table["what"] = renamed[table["what"]]
-                table["queue"] += total.queues
+            untimed = self._estimated(tables() if call.untimed else ())
+            self._unfinished += call.untimed - int(untimed["untimed"].sum())
+            for table in tables():
                 if (status := table["status"]).any():
                     failed = table[status < 0][["what", "status"]].tolist()
                     self._failed = self._failed or next(iter(failed), None)
-                    self._unfinished += int(np.count_nonzero(status > 0))
+                    self._unfinished += int(np.count_nonzero(table[status > 0]["untimed"] == 0))
                     table = table[status == 0]
+                places = np.flatnonzero(table["untimed"])
+                table[places], untimed = untimed[: len(places)], untimed[len(places) :]
                 self._spool.file.write(table.data)
         path.unlink()
         total.queues += call.queues
         total.counts[:] = [a + b for a, b in zip(total.counts, call.counts, strict=True)]
+
+    def _estimated(self, tables: Iterable[NDArray[Any]]) -> NDArray[Any]:
+        """The records of untimed launches that have ended, with times."""
+        parts = (t[(t["status"] == 0) & (t["untimed"] | t["is_drawn"] > 0)] for t in tables)
+        both = np.concatenate([np.empty(0, RECORD), *parts])
+        if len(untimed := both[both["untimed"] > 0]):
+            self._unattributed |= estimates.fill_in(untimed, both[both["untimed"] == 0])
+        return untimed

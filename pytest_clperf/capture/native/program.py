@@ -14,9 +14,12 @@ from pytest_clperf.capture.native import files, hooks, launches, library, runnin
 from pytest_clperf.model.calls import Activity, KernelFacts
 from pytest_clperf.model.errors import MeasurementError
 from pytest_clperf.model.launches import Launch, LostLaunch
-from pytest_clperf.opencl import devices
+from pytest_clperf.opencl import devices, kernels
 from pytest_clperf.opencl.children import scratch_folder
 
+SAMPLE_FROM = {kernels.NVIDIA: 10_000}
+"""By platform, the launches of a process after which only a sample of those that repeat is timed.
+There an event costs twice what a launch does, and a marker's times can be trusted."""
 _CHOOSE_A_DEVICE = ("PYOPENCL_CTX", "PYOPENCL_TEST")
 _need_a_stand_in: set[tuple[tuple[str, ...], cl.Device | None]] = set()
 """The commands that do nothing unless the device also answers for another type of device."""
@@ -68,7 +71,8 @@ def record_program(
     kept = keep_launches and launches.new_folder(keep_launches)
     with scratch_folder() as folder, _opened(input, folder) as stdin:
         variables = _variables(os.environ if env is None else env, folder, device)
-        wanted = {"INSPECT": inspect, "STAND_IN": stands_in, "KEEP": kept}
+        sample = device and not kept and SAMPLE_FROM.get(device.platform.name)
+        wanted = {"INSPECT": inspect, "STAND_IN": stands_in, "KEEP": kept, "SAMPLE": sample}
         variables |= {f"CLPERF_RECORD_{name}": str(on) for name, on in wanted.items() if on}
         cpu = _children_cpu()
         try:

@@ -17,11 +17,12 @@ from pytest_clperf.model.calls import Activity, Command
 from pytest_clperf.model.metrics import COUNTS
 
 RECORD = np.dtype(
-    [("what", "u4"), ("queue", "u4"), ("status", "i4"), ("has_children", "u4")]
+    [("what", "u4"), ("queue", "u4"), ("status", "i4")]
+    + [("has_children", "u1"), ("is_drawn", "u1"), ("untimed", "u2")]
     + [(name, "u8") for name in ("queued", "submit", "start", "end")]
     + [("links", "u8", 2)]
 )
-_COMMAND = struct.Struct("II8x4Q16x")
+_COMMAND = struct.Struct("II6xH4Q16x")
 _BYTES = ("bytes_to_device", "bytes_from_device", "bytes_on_device")
 _OF_COMMANDS = ("launches", "transfers", *_BYTES, "markers")
 
@@ -66,9 +67,9 @@ class Commands:
     def __iter__(self) -> Iterator[Command]:
         names, first_kernel, new = self.names, self.first_kernel, tuple.__new__
         for block in self.blocks():
-            for what, queue, queued, submit, start, end in _COMMAND.iter_unpack(block):
+            for what, queue, untimed, queued, submit, start, end in _COMMAND.iter_unpack(block):
                 kind = "transfer" if what < first_kernel else "kernel"
-                yield new(Command, (kind, names[what], queue, queued, submit, start, end))
+                yield new(Command, (kind, names[what], queue, queued, submit, start, end, untimed))
 
     @property
     def first_kernel(self) -> int:
@@ -78,10 +79,11 @@ class Commands:
         """How often each kernel was launched."""
         found: Counter[str] = Counter()
         for block in self.blocks():
-            whats, counts = np.unique(np.frombuffer(block, RECORD)["what"], return_counts=True)
-            for what, count in zip(whats.tolist(), counts.tolist(), strict=True):
+            table = np.frombuffer(block, RECORD)
+            counts = np.bincount(table["what"], np.maximum(table["untimed"], 1))
+            for what in np.flatnonzero(counts).tolist():
                 if what >= self.first_kernel:
-                    found[self.names[what]] += count
+                    found[self.names[what]] += int(counts[what])
         return found
 
 

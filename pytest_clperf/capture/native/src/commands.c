@@ -13,6 +13,7 @@ typedef struct {
 } Used;
 static Used *queues; /* of the current call, by number */
 static size_t queue_count;
+static atomic_bool has_unlogged; /* whether the call has enqueued something that has no record */
 
 /* A forked child has a copy of the log that nobody reads. It says so in a page that is shared. */
 static bool is_forked;
@@ -84,6 +85,7 @@ void queues_end(void) { queue_count = 0; }
 
 void queues_begin(void) {
     queue_count = 0;
+    has_unlogged = false;
     if (timer_queue) *APPEND(queues, queue_count) = (Used){.queue = timer_queue};
 }
 
@@ -109,6 +111,16 @@ bool on_queues(size_t function) {
     return whole;
 }
 
+/* This is quicker than clFinish. False where it does not stand for all of the call's work. A call
+   that has a sequence is known in full, and was made by one thread on one in-order queue. */
+bool wait_for_last_command(void) {
+    lock();
+    bool is_last = timer_queue && queue_count == 1 && !has_unlogged && call && !(call->flags & NO_SEQUENCE);
+    const Record *last = is_last ? queues[0].last : NULL;
+    unlock();
+    return last && log_wait_for(last);
+}
+
 /* On rusticl 22, clFinish does not wait for commands that were flushed before. */
 bool last_commands_ended(void) {
     for (size_t i = 0; i < queue_count; i++)
@@ -128,12 +140,44 @@ unsigned direction_of_migration(cl_flags flags) {
     return flags & CL_MIGRATE_MEM_OBJECT_HOST ? FROM_DEVICE : TO_DEVICE;
 }
 
-/* Makes sure that the command gets an event, and adds it to the digests. */
+void before_unlogged(void) {
+    has_unlogged = true;
+    sampling_interrupt();
+}
+
+/* Whether only its own queue's earlier commands can delay a launch. Needs the lock. */
+static bool runs_in_turn(const Command *c) {
+    const Object *queue = find(c->queue, QUEUE);
+    cl_flags both = CL_QUEUE_OUT_OF_ORDER | CL_QUEUE_PROFILING_ENABLE;
+    if (c->wait_count || user_events || !queue || (queue->queue.properties & both) != CL_QUEUE_PROFILING_ENABLE)
+        return false;
+    for (size_t i = 0; i < queue_count; i++)
+        if (queues[i].queue != c->queue && queues[i].last && queues[i].last->status > CL_COMPLETE)
+            return false;
+    return true;
+}
+
+static Role role_of(const Command *c, bool wants_event) {
+    enum { REPEATS = 100, MOST_QUEUES = 64 };
+    bool may_skip = false, has_sample = false;
+    if (c->kernel && !wants_event && enter(c->call)) {
+        const Object *kernel = find(c->kernel, KERNEL);
+        may_skip = call->counts[LAUNCHES] >= sample_from && kernel && kernel->kernel.launches >= REPEATS &&
+                   queue_count <= MOST_QUEUES && runs_in_turn(c);
+        has_sample = may_skip && kernel->kernel.has_sample;
+        unlock();
+    }
+    return may_skip ? sampling_choose(c->queue, has_sample) : (sampling_interrupt(), TIMED);
+}
+
+/* Makes sure that a command that is timed gets an event, and adds it to the digests. */
 void before(Command *c, handle queue, cl_uint wait_count, const handle *wait_list, handle **event) {
     if (is_forked) ++*forked_commands;
     if (is_forked || !queue || !(c->call = recording)) return;
-    if (!*event) *event = &c->own_event;
-    c->queue = queue, c->event = *event, c->wait_count = wait_count, c->wait_list = wait_list;
+    c->queue = queue, c->wait_count = wait_count, c->wait_list = wait_list;
+    if (sample_from) c->role = role_of(c, *event != NULL);
+    if (!*event && c->role != UNTIMED) *event = &c->own_event;
+    c->event = *event;
     if (keeping == c->call) lock(), queue_object(queue), unlock(), keep_command(c);
     if (program_folder || !enter(c->call)) return;
     digest_command(c, queue_object(queue));
@@ -162,6 +206,9 @@ static void count_launch(const Command *c, const Object *queue, Record *record) 
     record->has_children = queue->parent ? may_have_children(queue) : queues[queue->number].has_children;
     call->sequence = mix(call->sequence, identity);
     call->counts[LAUNCHES]++;
+    Object *kernel = find(c->kernel, KERNEL);
+    kernel->kernel.launches++;
+    kernel->kernel.has_sample |= record->is_drawn = c->role == DRAWN;
     size_t size[3] = {1, 1, 1};
     for (cl_uint i = 0; i < c->dimensions; i++) size[i] = c->global ? c->global[i] : 0;
     if (size[0] && size[1] && size[2]) return;
@@ -172,12 +219,12 @@ static void count_launch(const Command *c, const Object *queue, Record *record) 
 static bool record_command(const Command *c) {
     Object *queue = use_queue(c->queue);
     Record record = {.what = c->what, .queue = queue->number, .status = CL_RUNNING};
-    record.event = *c->event, record.opening = c->opening;
     if (c->kernel) count_launch(c, queue, &record);
     else if (c->direction) count_transfer(c);
-    const Record *logged = call->flags & LOG_FULL ? NULL : log_append(record);
-    if (logged) call->commands++, queues[record.queue].last = logged;
-    else call->flags |= LOG_FULL;
+    if (c->role == UNTIMED) return sampling_count(record), false;
+    record.event = *c->event, record.opening = c->opening;
+    const Record *logged = log_append(record);
+    if (logged) queues[record.queue].last = logged;
     return logged != NULL;
 }
 
@@ -185,8 +232,10 @@ static bool record_command(const Command *c) {
 cl_int after(Command *c, cl_int status) {
     if (status != CL_SUCCESS && c->kept) keep_withdraw(c);
     bool logged = false;
-    if (c->call && status == CL_SUCCESS && *c->event) {
-        handle event = *c->event;
+    handle event = c->event && status == CL_SUCCESS ? *c->event : NULL;
+    if (c->role == UNTIMED && status == CL_SUCCESS && enter(c->call)) record_command(c), unlock();
+    if (c->role != TIMED) sampling_done(event);
+    if (event) {
         if (!c->own_event) DRIVER(event, RetainEvent)(event);
         if (enter(c->call)) logged = record_command(c), unlock();
         if (!logged) DRIVER(event, ReleaseEvent)(event);

@@ -3,6 +3,7 @@
 
 HOOK(cl_int, Finish, handle queue) {
     count(WAITS, 1);
+    sampling_interrupt();
     cl_int status = DRIVER(queue, Finish)(queue);
     host_waited();
     return status;
@@ -89,21 +90,22 @@ static cl_int marked(cl_int status) {
     if (!status) count(MARKERS, 1);
     return status;
 }
+#define MARK(function, ...) (before_unlogged(), marked(DRIVER(queue, function)(__VA_ARGS__)))
 
 HOOK(cl_int, EnqueueMarker, handle queue, handle *event) {
-    return marked(DRIVER(queue, EnqueueMarker)(queue, event));
+    return MARK(EnqueueMarker, queue, event);
 }
 
-HOOK(cl_int, EnqueueBarrier, handle queue) { return marked(DRIVER(queue, EnqueueBarrier)(queue)); }
+HOOK(cl_int, EnqueueBarrier, handle queue) { return MARK(EnqueueBarrier, queue); }
 
 HOOK(cl_int, EnqueueWaitForEvents, handle queue, cl_uint length, const handle *events) {
-    return marked(DRIVER(queue, EnqueueWaitForEvents)(queue, length, events));
+    return MARK(EnqueueWaitForEvents, queue, length, events);
 }
 
 HOOK(cl_int, EnqueueMarkerWithWaitList, handle queue, EVENTS) {
-    return marked(DRIVER(queue, EnqueueMarkerWithWaitList)(queue, wait_count, wait_list, event));
+    return MARK(EnqueueMarkerWithWaitList, queue, wait_count, wait_list, event);
 }
 
 HOOK(cl_int, EnqueueBarrierWithWaitList, handle queue, EVENTS) {
-    return marked(DRIVER(queue, EnqueueBarrierWithWaitList)(queue, wait_count, wait_list, event));
+    return MARK(EnqueueBarrierWithWaitList, queue, wait_count, wait_list, event);
 }

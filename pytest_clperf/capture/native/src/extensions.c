@@ -45,6 +45,7 @@ static intptr_t unknown_command(ANY_WORDS(intptr_t)) {
 
 static intptr_t unknown_marker(ANY_WORDS(intptr_t)) {
     AnyFunction *function = take_wrapped();
+    before_unlogged();
     count(MARKERS, 1);
     return function(ANY_WORDS());
 }

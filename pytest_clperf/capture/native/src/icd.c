@@ -6,6 +6,7 @@
    CLPERF_RECORD_DEVICE   optional, "platform device": by index, the only device to show
    CLPERF_RECORD_STAND_IN optional: that device also answers for another type of device
    CLPERF_RECORD_INSPECT  optional: also save the binaries that are slow to get
+   CLPERF_RECORD_SAMPLE   optional: after this many launches, time only a sample of those that repeat
    CLPERF_RECORD_KEEP     optional: where to keep the launches
    CLPERF_RECORD_SOURCES  optional: where to leave the source of each binary that is handed out */
 #include "recorder.h"
@@ -87,6 +88,7 @@ static char *keep_folder;
 /* At the start, and in a forked child, which has a record of its own. */
 static void start_afresh(void) {
     log_forget();
+    sampling_forget();
     lock();
     kernels_forget();
     queues_end();
@@ -102,6 +104,7 @@ static void start_recording(void) {
     keep_folder = setting("CLPERF_RECORD_KEEP");
     inspecting = getenv("CLPERF_RECORD_INSPECT") != NULL;
     stands_in = getenv("CLPERF_RECORD_STAND_IN") != NULL;
+    sample_from = strtoull(getenv("CLPERF_RECORD_SAMPLE") ?: "0", NULL, 10);
     clperf_keep_sources(getenv("CLPERF_RECORD_SOURCES"));
     start_afresh();
     pthread_atfork(NULL, NULL, start_afresh);

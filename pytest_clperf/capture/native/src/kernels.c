@@ -51,6 +51,7 @@ static void note_binaries(void) {
 }
 
 static void save_at_exit(void) {
+    sampling_interrupt();
     if (!user_events) log_wait();
     log_retire(SIZE_MAX);
 }

@@ -31,12 +31,13 @@ static bool add_chunk(void) {
 
 /* Takes over a reference to the record's event. Needs the lock. */
 Record *log_append(Record record) {
-    if (length == chunk_count * CHUNK_RECORDS && !add_chunk()) return NULL;
+    if (length == chunk_count * CHUNK_RECORDS && !add_chunk()) call->flags |= LOG_FULL;
+    if (call->flags & LOG_FULL) return NULL;
     Record *place = &chunks[length / CHUNK_RECORDS][length % CHUNK_RECORDS];
     *place = record;
     *last_link = place;
     last_link = &place->next;
-    length++;
+    length++, call->commands++;
     live++;
     return place;
 }
@@ -53,6 +54,18 @@ bool log_has_ended(const Record *record) {
     bool ended = record->status <= CL_COMPLETE || status_of(record->event) <= CL_COMPLETE;
     pthread_mutex_unlock(&retiring);
     return ended;
+}
+
+/* False unless its command has ended well. */
+bool log_wait_for(const Record *record) {
+    pthread_mutex_lock(&retiring);
+    handle event = record->status > CL_COMPLETE ? record->event : NULL;
+    if (event) DRIVER(event, RetainEvent)(event);
+    pthread_mutex_unlock(&retiring);
+    if (!event) return false;
+    cl_int status = DRIVER(event, WaitForEvents)(1, &event);
+    DRIVER(event, ReleaseEvent)(event);
+    return !status;
 }
 
 static uint64_t time_of(handle event, cl_uint name) {
@@ -72,11 +85,14 @@ static bool retire(Record *record) {
         uint64_t complete = time_of(event, CL_PROFILING_COMMAND_COMPLETE);
         if (complete > times[END]) times[END] = complete;
     }
-    if (opening) {
+    if (record->untimed) { /* the END before them, and the QUEUED and START after them */
+        times[1] = times[0];
+        times[0] = time_of(opening, CL_PROFILING_COMMAND_QUEUED + END);
+    } else if (opening) {
         for (cl_uint i = 0; i <= START && !status; i++)
             times[i] = time_of(opening, CL_PROFILING_COMMAND_QUEUED + (i == START ? END : i));
-        DRIVER(opening, ReleaseEvent)(opening);
     }
+    if (opening) DRIVER(opening, ReleaseEvent)(opening);
     record->status = status;
     DRIVER(event, ReleaseEvent)(event);
     live--;

@@ -52,7 +52,8 @@ EXPORT int clperf_is_done(void) {
 EXPORT void clperf_wait(void) {
     end_call();
     if (has_several_queues()) on_queues(at_Flush); /* one may wait for another's events */
-    if (!may_never_finish() && !(on_queues(at_Finish) && last_commands_ended())) log_wait();
+    if (!may_never_finish() && !wait_for_last_command() && !(on_queues(at_Finish) && last_commands_ended()))
+        log_wait();
     waited_count = call_count;
     lock();
     queues_end();

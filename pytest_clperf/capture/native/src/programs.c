@@ -47,7 +47,8 @@ static Build *building(handle program, const char *options, cl_uint header_count
     build_let_go(earlier);
     object->build = new_build(recipe_of(program, options, header_count, headers, names));
     unlock();
-    if (earlier) log_retire(SIZE_MAX); /* an event may hold a kernel, which would stop the build */
+    /* An event may hold a kernel, which would stop the build. */
+    if (earlier) sampling_interrupt(), log_retire(SIZE_MAX);
     return earlier;
 }
 

@@ -24,6 +24,7 @@ HOOK(handle, CreateContextFromType, const intptr_t *properties, cl_flags type, v
 
 /* Gives up the programs and the finished events that would keep a context alive. */
 static void let_go_of(handle context) {
+    sampling_interrupt();
     log_retire(SIZE_MAX);
     lock();
     kernels_let_go(context);
@@ -48,6 +49,7 @@ HOOK(cl_int, GetContextInfo, handle context, QUERY) {
 
 /* A released queue stays known, since its events may still be asked for their times. */
 HOOK(cl_int, ReleaseCommandQueue, handle queue) {
+    sampling_interrupt();
     lock();
     Object *object = find(queue, QUEUE);
     bool is_last = drop(object), may_be_last = is_last || (object && object->holds == UNCOUNTED);
@@ -118,7 +120,7 @@ static const Object *forced_queue(handle queue) {
 
 HOOK(cl_int, GetCommandQueueInfo, handle queue, QUERY) {
     __auto_type query = DRIVER(queue, GetCommandQueueInfo);
-    if (name == CL_QUEUE_REFERENCE_COUNT) log_retire(SIZE_MAX); /* an event may hold its queue */
+    if (name == CL_QUEUE_REFERENCE_COUNT) sampling_interrupt(), log_retire(SIZE_MAX); /* events hold it */
     bool tells = name == CL_QUEUE_PROPERTIES || name == CL_QUEUE_PROPERTIES_ARRAY;
     const Object *forced = tells ? forced_queue(queue) : NULL;
     size_t ignored;

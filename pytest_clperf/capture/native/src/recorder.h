@@ -97,8 +97,8 @@ typedef struct {
             uint64_t binary; /* a digest of the binary that it was made from, or 0 */
         } program;
         struct {
-            uint64_t local_arguments;
-            bool opaque;
+            uint64_t local_arguments, launches;
+            bool opaque, has_sample;
         } kernel;
         struct {
             cl_uint type;
@@ -190,6 +190,7 @@ typedef struct {
     int64_t status;        /* the first error in waiting for it */
     uint64_t empty, empty_dimensions, empty_size[3]; /* an empty launch's `what` and geometry */
     uint64_t own_time, own_since; /* ns that the recorder took to inspect, and since when it does */
+    uint64_t untimed;             /* launches that were counted and got no event */
 } Call;
 
 extern _Atomic uint64_t recording; /* the number of the call, or 0 outside one */
@@ -219,8 +220,10 @@ enum { TRANSFER_NAMES(AS_CONSTANT) command_buffer, launch };
 typedef struct Record {
     uint32_t what; /* a transfer, a command buffer, or `launch` plus the kernel's slot */
     uint32_t queue;
-    int32_t status;
-    uint32_t has_children; /* whether it may enqueue kernels on the device */
+    _Atomic int32_t status;
+    bool has_children; /* whether it may enqueue kernels on the device */
+    bool is_drawn;     /* at random, from launches that are otherwise not timed */
+    uint16_t untimed;  /* how many of those it stands for; its times are then their bounds */
     union {
         uint64_t times[4];
         handle opening; /* an event whose end is this command's start, or NULL */
@@ -235,10 +238,18 @@ typedef struct Record {
 } Record;
 
 Record *log_append(Record record);
-bool log_has_ended(const Record *record), log_holds(handle event);
+bool log_has_ended(const Record *record), log_wait_for(const Record *record), log_holds(handle event);
 size_t log_retire(size_t patience);
 void log_retire_if_due(void), log_postpone_retiring(void), host_waited(void);
 void log_wait(void), log_clear(void), log_forget(void);
+
+/* sampling.c: which of a program's launches are timed. */
+
+typedef enum { TIMED, BOUND, DRAWN, UNTIMED } Role; /* BOUND and DRAWN are timed, and end a stretch */
+extern uint64_t sample_from; /* how many launches a process makes before it samples, or 0 */
+Role sampling_choose(handle queue, bool has_sample);
+void sampling_count(Record launch), sampling_done(handle event);
+void sampling_interrupt(void), sampling_forget(void);
 
 /* memory.c: allocations. All of it needs the lock. */
 
@@ -285,6 +296,7 @@ typedef struct {
     cl_uint wait_count;
     const handle *wait_list;
     uint32_t kept; /* the kept launch that stands for it, from 1 */
+    Role role;
 } Command;
 
 /* kernels.c: the kernels that were launched, and their devices. All of it needs the lock. */
@@ -320,6 +332,8 @@ Object *queue_object(handle queue); /* needs the lock */
 bool queue_released(handle queue, Object *object); /* needs the lock; true if it wants a flush */
 void queues_begin(void), queues_end(void), commands_are_ours(void);
 bool on_queues(size_t function), last_commands_ended(void), has_several_queues(void);
+bool wait_for_last_command(void);
+void before_unlogged(void); /* comes before a command that gets no record */
 void before(Command *command, handle queue, cl_uint wait_count, const handle *, handle **event);
 cl_int after(Command *command, cl_int status);
 /* The body of a command's hook. `c` describes the command, and `function` is the driver's. */

@@ -42,6 +42,7 @@ cl_int MemFreeINTEL(handle context, void *address) {
 HOOK(cl_int, EnqueueSVMFree, handle queue, cl_uint length, void **addresses, void *callback,
      void *data, EVENTS) {
     __auto_type release = REPLACED(queue, EnqueueSVMFree);
+    before_unlogged();
     for (cl_uint i = 0; !callback && addresses && i < length; i++) freed(addresses[i]);
     return release(queue, length, addresses, callback, data, wait_count, wait_list, event);
 }
