@@ -46,6 +46,13 @@ FLAGS = {
         repeats=True,
         in_ini=True,
     ),
+    "target": Flag(
+        "GPU",
+        "The GPU that the code is for: nvidia, amd, or a model such as h100. Kernels are judged by "
+        "simulation for it, and not by their time on the device that runs them.",
+        in_ini=True,
+    ),
+    "explain": Flag(None, "Simulate each kernel, and show the source lines that cost most."),
     **LIMITS,
     "baseline": Flag(
         "REF", "Compare with saved runs: last, a run's name or number, a file, or a git revision."

@@ -16,12 +16,17 @@ from pytest_clperf.model.metrics import (
     KERNEL_PREFIX,
     METRICS,
     RATES,
+    SIMULATED_PREFIX,
+    SIMULATED_UNITS,
     TIME_METRICS,
 )
+from pytest_clperf.model.simulated import NUMBERS
 
 DEFAULT_MAX_REGRESSION = {HEADLINE: 0.10}
 STATS = ("min", "median", "mean", "max", "p95")
+_SIMULATED = tuple(name for name in NUMBERS if name != "bound")
 WATCHABLE = (*TIME_METRICS, *COUNTS, ALL_COUNTS, HEADLINE)
+WATCHABLE += tuple(SIMULATED_PREFIX + name for name in _SIMULATED)
 MOST_CALLS = 10_000_000
 
 
@@ -89,6 +94,14 @@ def _counts(value: object) -> dict[str, float]:
     return {name: _BY_UNIT[METRICS[name].unit](bound) for name, bound in given.items()}
 
 
+def _simulated(value: object) -> dict[str, float]:
+    given = parsers.by_name(lambda bound: bound, '{"bank_conflicts": 0, "cost": "2ms"}')(value)
+    for name in given:
+        _require_known(name, _SIMULATED, "no simulated number is called")
+    parse = {name: _BY_UNIT[unit] for name, unit in SIMULATED_UNITS.items()}
+    return {name: parse.get(name, parsers.number)(bound) for name, bound in given.items()}
+
+
 def _regression(value: object) -> dict[str, float]:
     """One limit, a mapping, or a mapping as text: `device_time=5%,counts=0%`."""
     if isinstance(value, str) and "=" in value:
@@ -117,6 +130,8 @@ _LIMITED = {row.limit: row for row in METRICS.values() if row.limit}
 _BY_NAME = {
     "max_counts": _counts,
     "max_counters": parsers.by_name(parsers.number, '{"cycles": 9000}'),
+    "max_simulated": _simulated,
+    "min_simulated": _simulated,
 }
 LIMITS = {keyword: _BY_UNIT[row.unit] for keyword, row in _LIMITED.items()} | _BY_NAME
 _OPTIONS: dict[str, Callable[[Any], Any]] = {

@@ -83,6 +83,10 @@ def _growth(old: Record, new: Record, judgement: Judgement) -> dict[Key, float]:
         return {(metric.removeprefix(KERNEL_PREFIX), True): growth}
     if metric == "transfer_time":
         return {_TRANSFERS: growth}
+    if metric == "outside_kernels":
+        moved = (_level(new, "transfer_time") or 0) - (_level(old, "transfer_time") or 0)
+        parts = {_HOST: growth - moved, _TRANSFERS: moved}
+        return {key: part for key, part in parts.items() if part >= _LEAST_SHARE * growth}
     both_timed = all("device_time" in side.metrics for side in (old, new))
     if metric not in ("device_time", "kernel_time", "host_time") or not both_timed:
         return {}
@@ -204,7 +208,7 @@ def _remarks(old: Record, new: Record, judgement: Judgement) -> Iterator[str]:
     if judgement.verdict == "faster" and (fewer or (judgement.change or 0) < _TOO_GOOD):
         yield "this may be too good to be true: check that the call still does all its work"
     before, after = _level(old, "host_time"), _level(new, "host_time")
-    if judgement.metric != "host_time" and not new.first_run and before and after:
+    if judgement.metric != "host_time" and not (new.first_run or new.target) and before and after:
         on_device = (_level(new, "device_time") or 0) - (_level(old, "device_time") or 0)
         if after - on_device > _MUCH_LONGER * before:
             yield f"host_time is much longer: {format_duration(before)} → {format_duration(after)}"

@@ -10,7 +10,7 @@ from pytest_clperf.model.records import Record
 
 def obstacle(old: Record, new: Record, metric: str | None = None) -> str | None:
     """Why `metric` cannot be compared between the two; without one, why nothing can."""
-    if old.device.key != new.device.key:
+    if old.device.key != new.device.key and (metric or not new.target):
         return f"the baseline is from another device, {old.device.name} ({old.device.platform})"
     if new.name is None and old.unnamed != new.unnamed:
         return (
@@ -29,6 +29,8 @@ def obstacle(old: Record, new: Record, metric: str | None = None) -> str | None:
             was, now = old.params[name], new.params[name]
             how = f"was {was} and is now {now}" if was != now else "has another value"
             return f"the parameter {name} {how}, under the same test id"
+    if new.target and not old.target:
+        return "the baseline's kernels were not simulated: save one with --cl-target"
     if metric is None or (metric in METRICS and METRICS[metric].source == "host"):
         return None
     if old.recorder != new.recorder and (old.launches != new.launches or metric in new.counts):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from pytest_clperf.judge import comparable, limits, paired, regression, saved, watched
+from pytest_clperf.judge import comparable, limits, paired, regression, saved, target, watched
 from pytest_clperf.judge.baseline import Baseline, Entry
 from pytest_clperf.judge.reasons import Reason, reason
 from pytest_clperf.model.metrics import HEADLINE
@@ -58,6 +58,7 @@ def judge(evidence: Evidence) -> Record:
     if trouble and trouble.code == "shared-code":
         checks.append(Check("--cl-against", "unmeasured", trouble.text))
     found = _compare(evidence, new) if evidence.baseline and new.max_regression else None
+    checks += target.unchecked(new) if found else []
     if trouble and trouble.code == "fails-again" and not (found and found.code == trouble.code):
         warnings += (trouble.text,)
     return new.replace(checks=tuple(checks), comparison=found, warnings=warnings)
@@ -133,7 +134,7 @@ def _creep(first: Entry, new: Record) -> str | None:
     """Steps that were each within the limit, and together are past it."""
     old, metric = first.record, new.headline
     limit = new.max_regression.get(metric, new.max_regression.get(HEADLINE))
-    if limit is None or old.headline != metric or comparable.same_work(old, new):
+    if limit is None or old.headline != metric or new.target or comparable.same_work(old, new):
         return None
     rule = partial(saved.compare_records, old, new, False)
     found = regression.Sides(old, new, rule).judge(metric, limit)

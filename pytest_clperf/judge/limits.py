@@ -6,24 +6,30 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pytest_clperf.config.settings import Limit
+from pytest_clperf.judge import watched
 from pytest_clperf.judge.verdict import lasting_noise
-from pytest_clperf.model.metrics import METRICS, MetricInfo
+from pytest_clperf.model.metrics import METRICS, SIMULATED_PREFIX, MetricInfo
 from pytest_clperf.model.records import Check, Record
 from pytest_clperf.model.units import format_count, format_metric, format_tally
 
 _COUNTER = MetricInfo("counter", "", "host")
+_BY_COMPILER = {"registers": "registers", "private_memory": "spilled_bytes"}
 
 
 def check(limit: Limit, record: Record) -> Check:
-    row = _COUNTER if limit.keyword == "max_counters" else METRICS[limit.metric]
+    row = _row(limit)
     value, what = _reading(limit, row, record)
     bound = f"{limit.name} = {_shown(row, limit.bound)}"
+    if record.target and record.kernels and (row.work or row.name == "device_time"):
+        why = f"this device's time is not {record.target}'s. max_simulated limits the estimate"
+        return Check(limit.name, "inconclusive", f"{bound} was not checked: {why}")
     if isinstance(value, str):
         return Check(limit.name, "unmeasured", f"{bound} cannot be checked: {value}")
     reading = f"{what} {_shown(row, value)}"
-    if value >= limit.bound if row.lower_is_worse else value <= limit.bound:
+    is_least = limit.keyword.startswith("min_")
+    if value >= limit.bound if is_least else value <= limit.bound:
         return Check(limit.name, "held", f"{reading}, within {bound}")
-    message = f"{reading}, {'under' if row.lower_is_worse else 'over'} the limit {bound}"
+    message = f"{reading}, {'under' if is_least else 'over'} the limit {bound}"
     if row.is_exact:
         return Check(limit.name, "broken", message)
     of_the_work = row.lower_is_worse or row.name in ("device_time", "host_time")
@@ -42,6 +48,12 @@ def check(limit: Limit, record: Record) -> Check:
         message += ", but the quickest call is within it, and a CPU's cores are shared"
         return Check(limit.name, "inconclusive", message)
     return Check(limit.name, "broken", message, miss)
+
+
+def _row(limit: Limit) -> MetricInfo:
+    if limit.keyword.endswith("_simulated"):
+        return MetricInfo(SIMULATED_PREFIX + limit.metric, "", "kernel")
+    return _COUNTER if limit.keyword == "max_counters" else METRICS[limit.metric]
 
 
 def needs_confirming(first: Check) -> bool:
@@ -84,9 +96,13 @@ def _reading(limit: Limit, row: MetricInfo, record: Record) -> tuple[float | str
         if least < most and (limit.keyword == "max_counts" or stat in ("max", "p95")):
             return most, f"{name} per call varies from {_shown(row, least)} to"
         return usual, f"{name} per call:"
+    if limit.keyword.endswith("_simulated") or (record.target and name in _BY_COMPILER):
+        return _simulated(_BY_COMPILER.get(name, name), limit.keyword.startswith("min_"), record)
     if row.source == "kernel":
         return _largest(name, record)
     metric = "device_time" if row.work else name
+    if metric == "host_time" and record.target and record.kernels:
+        metric = "outside_kernels"
     summary = record.metrics.get(metric)
     time = getattr(summary, stat) if summary else f"no {metric}: {record.absent[metric]}"
     if row.work is None:
@@ -95,6 +111,16 @@ def _reading(limit: Limit, row: MetricInfo, record: Record) -> tuple[float | str
         return f"the work is not declared. Pass {row.work}= to measure() or to the marker", ""
     rate = time if isinstance(time, str) else record.rates[row.work].work / time
     return rate, f"{name} (at the {stat} time) is"
+
+
+def _simulated(number: str, least: bool, record: Record) -> tuple[float | str, str]:
+    metric = SIMULATED_PREFIX + number
+    if not (watched.has(record, metric) and record.simulations):
+        return watched.why_not_simulated(record, metric), ""
+    values = {name: getattr(each, number) for name, each in record.simulations.items()}
+    name = (min if least else max)(values, key=values.__getitem__)
+    what = "estimated cost" if number == "cost" else number.replace("_", " ")
+    return values[name], f"{what} of kernel {name} on {record.target} (simulated):"
 
 
 def _largest(fact: str, record: Record) -> tuple[float | str, str]:

@@ -44,6 +44,8 @@ class Outcome:
     strict: bool = False
     warnings: tuple[str, ...] = ()
     """What the reader must know before any verdict."""
+    explains: bool = False
+    """Reports are to list each simulated kernel's costliest lines."""
 
     @property
     def passed(self) -> bool:

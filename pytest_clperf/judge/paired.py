@@ -167,4 +167,8 @@ def ratio_check(found: Judgement) -> Check:
     message = f"max_ratio: {found.reason}"
     if found.verdict == "slower":  # taking turns has already allowed for a slow machine
         return Check("max_ratio", "broken", message, miss=0.0)
-    return Check("max_ratio", "held" if found.verdict == "ok" else "inconclusive", message)
+    if found.verdict == "incomparable":
+        return Check("max_ratio", "unmeasured", message)
+    return Check(
+        "max_ratio", "inconclusive" if found.verdict == "inconclusive" else "held", message
+    )

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from pytest_clperf.judge import comparable, exact, watched
+from pytest_clperf.judge import comparable, exact, target, watched
 from pytest_clperf.judge.causes import causes
 from pytest_clperf.judge.reasons import reason
 from pytest_clperf.judge.verdict import Question
 from pytest_clperf.model.metrics import (
+    COST,
     COUNTS,
     HEADLINE,
     KERNEL_PREFIX,
     METRICS,
+    SIMULATED_PREFIX,
     is_device_work,
     unit_of,
 )
@@ -25,6 +28,8 @@ Rule = Callable[[Question], Judgement | None]
 
 LEAST_HOST_LIMIT = 0.25
 _LARGE_SHARE = 0.05
+_WAKE_UP = 0.5e-3
+"""A thread that has slept through a long kernel can take this long to run again."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,8 @@ class Sides:
 
     def judge(self, metric: str, limit: float, extra_floor: float = 0.0) -> Judgement:
         old, new = self.old, self.new
+        if metric.startswith(SIMULATED_PREFIX) or (new.target and metric.startswith(KERNEL_PREFIX)):
+            return target.judge(old, new, metric, limit)
         if why := comparable.obstacle(old, new, metric):
             return reason("unlike", why=why).judgement(metric)
         for side, record in (("this run", new), ("the baseline", old)):
@@ -80,9 +87,9 @@ def compare(sides: Sides, origin: str) -> Judgement:
     """The worst of the verdicts on the watched metrics, with whatever else has changed."""
     old, new = sides.old, sides.new
     limits = watched.named(old, new)
-    found = [sides.judge(metric, limit) for metric, limit in limits.items()]
+    found = [each for metric, limit in limits.items() for each in _named(sides, metric, limit)]
     if HEADLINE in new.max_regression:
-        whole = _one_limit(sides, new.max_regression[HEADLINE])
+        whole = (_for_target if new.target else _one_limit)(sides, new.max_regression[HEADLINE])
         found = [each for each in whole if each.metric not in limits] + found
     nothing = reason("not-measured", side="the baseline", metric="watched count").judgement()
     worst, *others = sorted(found or [nothing], key=_importance)
@@ -101,12 +108,69 @@ def compare(sides: Sides, origin: str) -> Judgement:
         explained = min(grown, key=_importance, default=worst)
     if worst.code == "timer-noise":  # a ratio of noise is no change
         worst = replace(worst, change=None, low=None, high=None)
-    return replace(
+    worst = replace(
         worst,
         baseline=origin,
         causes=(*causes(old, new, explained), *also, *watched.not_compared(old, new)),
         old_samples=old.samples_of(worst.metric),
     )
+    return target.with_lines(worst, old, new)
+
+
+def _named(sides: Sides, metric: str, limit: float) -> list[Judgement]:
+    """With a target, the time of kernels on this device is taken out of a metric that holds it."""
+    if not (sides.new.target and sides.new.kernels):
+        return [sides.judge(metric, limit)]
+    if metric == "host_time":
+        return [sides.judge(COST, limit), sides.judge("outside_kernels", limit, _waking(sides))]
+    if metric in ("device_time", "span"):
+        return [sides.judge(COST, limit), *_transfers(sides, limit)]
+    return [sides.judge(COST if metric == "kernel_time" else metric, limit)]
+
+
+def _for_target(sides: Sides, limit: float) -> list[Judgement]:
+    """The same rule, with the kernels' estimated cost in place of their time."""
+    old, new = sides.old, sides.new
+    if old.device.key == new.device.key and not (old.kernels or new.kernels):
+        return _one_limit(sides, limit)
+    cost = sides.judge(COST, limit)
+    if watched.why_only_simulated(old, new):
+        return [cost]
+    waking = _waking(sides)
+    rest = sides.judge("outside_kernels", max(limit, LEAST_HOST_LIMIT), waking)
+    saved = -_growth(rest) - waking - _growth(cost)
+    if cost.verdict in ("slower", "inconclusive") and saved > limit * (rest.old or 0) > 0:
+        why = f"{format_change(cost.change or 0)} (simulated)"
+        code = "moved-to-device" if rest.verdict == "faster" else "maybe-moved"
+        return [reason(code, change=why).overrule(rest)]
+    if cost.verdict == "faster" and _growth(rest) > waking + limit * (rest.old or 0):
+        cost = reason("host-slower", change=format_change(rest.change or 0)).overrule(cost)
+    is_edited = old.subject == "test" and old.source != new.source
+    is_past = _is_past(rest) and _growth(rest) > waking and not is_edited
+    is_faster = rest.verdict == "faster" and cost.verdict == "ok"
+    return [cost, *_transfers(sides, limit), *[rest] * (is_past or is_faster)]
+
+
+def _transfers(sides: Sides, limit: float) -> list[Judgement]:
+    """They count once they add the limit's share to the target's whole device time."""
+    old, new = sides.old, sides.new
+    if watched.why_only_simulated(old, new) or not all(
+        "transfer_time" in side.metrics for side in (old, new)
+    ):
+        return []
+    floor = limit * sum(each.cost for each in old.simulations.values()) + _empty_launch(old, new)
+    found = sides.judge("transfer_time", limit, floor)
+    has_changed = any(name.startswith("bytes_") for name in exact.changed_counts(old, new))
+    is_open = has_changed and found.verdict != "ok"
+    return [found] if is_open or (_is_past(found) and _growth(found) > floor) else []
+
+
+def _waking(sides: Sides) -> float:
+    """How much of the time outside kernels can still depend on how long the kernels take."""
+    old, new = sides.old, sides.new
+    in_kernels = (sum(k.time or 0 for k in side.kernels.values()) for side in (old, new))
+    waits = max(side.counts.get("waits", 0) for side in (old, new)) + 1
+    return _empty_launch(old, new) + min(max(in_kernels), waits * _WAKE_UP)
 
 
 def _one_limit(sides: Sides, limit: float) -> list[Judgement]:
@@ -183,6 +247,8 @@ def _importance(each: Judgement) -> tuple[int, bool, float]:
     """Times come before counts. The host's includes the device's, so it leads only where it
     changed by twice as much."""
     is_time = unit_of(each.metric or "") == "s"
+    if each.metric == COST:  # what more processes could still decide comes first
+        return WORST_FIRST.index(each.verdict), each.verdict == "inconclusive", -math.inf
     sized = is_time and each.verdict in ("slower", "faster")
     size = abs(_growth(each)) if sized else 0
     weight = {"device_time": 1, "host_time": 0.5}.get(each.metric or "", 0.25)

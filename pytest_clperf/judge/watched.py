@@ -6,7 +6,13 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from pytest_clperf.judge import comparable
-from pytest_clperf.model.metrics import ALL_COUNTS, COUNTS, HEADLINE, KERNEL_PREFIX
+from pytest_clperf.model.metrics import (
+    ALL_COUNTS,
+    COUNTS,
+    HEADLINE,
+    KERNEL_PREFIX,
+    SIMULATED_PREFIX,
+)
 from pytest_clperf.model.records import Check, Record
 from pytest_clperf.model.units import some_of
 
@@ -32,7 +38,9 @@ def _expanded(name: str, old: Record, new: Record) -> list[str]:
         pattern = name.removeprefix(KERNEL_PREFIX)
         return [KERNEL_PREFIX + k for k in new.kernels if fnmatchcase(k, pattern)] or [name]
     if name == "device_time" and name in new.metrics and not comparable.same_clock(old, new):
-        return ["host_time"]  # the one time that every way of measuring shares
+        return [
+            name if new.target else "host_time"
+        ]  # the one time that every way of measuring shares
     return [name]
 
 
@@ -40,15 +48,25 @@ def has(record: Record, metric: str) -> bool:
     if metric.startswith(KERNEL_PREFIX):
         pattern = metric.removeprefix(KERNEL_PREFIX)
         return any(fnmatchcase(name, pattern) and k.time for name, k in record.kernels.items())
+    if metric.startswith(SIMULATED_PREFIX):
+        return bool(record.target) and not record.absent.keys() & {metric, "simulated"}
     if metric == ALL_COUNTS:
         return bool(record.counts)
     return metric in {*record.metrics, *record.counters, *record.counts, HEADLINE}
+
+
+def why_not_simulated(record: Record, metric: str) -> str:
+    if not record.target:
+        return "that takes --cl-target"
+    return record.absent.get("simulated") or record.absent.get(metric, "no kernel is launched")
 
 
 def unmeasured(record: Record) -> list[Check]:
     """A failing check for each metric that `max_regression` names and the record lacks."""
 
     def why(name: str) -> str:
+        if name.startswith(SIMULATED_PREFIX):
+            return why_not_simulated(record, name)
         if name.startswith(KERNEL_PREFIX) and "kernel_time" in record.metrics:
             return f"no kernel matches. The call launches {some_of(list(record.kernels), 12)}"
         name = "kernel_time" if name.startswith(KERNEL_PREFIX) else name
@@ -61,14 +79,25 @@ def unmeasured(record: Record) -> list[Check]:
     ]
 
 
+def why_only_simulated(old: Record, new: Record) -> str | None:
+    """Why, with a target, transfers and the host's time cannot be compared."""
+    if "kernels" in new.settings:
+        return "kernels= leaves them out"
+    absent = (side.absent.get("outside_kernels") for side in (new, old))
+    return comparable.obstacle(old, new, "outside_kernels") or next(filter(None, absent), None)
+
+
 def not_compared(old: Record, new: Record) -> Iterator[str]:
     """What was asked for, and was left out or replaced."""
     given, limits = new.max_regression, named(old, new)
     if left := [name for name in COUNTS if ALL_COUNTS in given and name not in limits]:
         why = new.absent.get(left[0]) or comparable.obstacle(old, new, left[0])
         yield f"{', '.join(left)} not compared: {why or 'the baseline has no such count'}"
+    if new.target and HEADLINE in given and "kernels" not in new.settings:
+        if why := why_only_simulated(old, new):
+            yield f"transfers and the host's time were not compared: {why}"
     on_device = "device_time" in (old.headline, new.headline)
-    if given.keys() & {HEADLINE, "device_time"} and on_device:
+    if given.keys() & {HEADLINE, "device_time"} and on_device and not new.target:
         if not comparable.same_clock(old, new):
             why = comparable.obstacle(old, new, "device_time") or "only one side has it"
             yield f"host_time was compared in place of device_time: {why}"

@@ -82,6 +82,7 @@ def finish(attempt: Attempt, identity: Identity, timing: Timing, **more: Any) ->
         counters={name: metric.summary for name, metric in timing.counters.items()},
         most_launches=timing.count_ranges.get("launches", (0, timing.launches))[1],
         kernels={name: _kernel(each, with_facts) for name, each in timing.kernels.items()},
+        target=job.target,
         work_digest=attempt.work_digest,
         rates={work: _rate(timing, work, amount) for work, amount in settings.work.items()},
         samples=_thinned(values, 64),
@@ -152,7 +153,9 @@ def _columns(timing: Timing) -> dict[str, Metric]:
 def _kernel(kernel: KernelTiming, with_facts: bool) -> KernelSummary:
     time, per_launch = (each.median if each else None for each in (kernel.time, kernel.per_launch))
     facts = {f.name: getattr(kernel.facts, f.name) for f in fields(KernelFacts) if with_facts}
-    return KernelSummary(kernel.launches, time, per_launch, kernel.delays, **facts)
+    return KernelSummary(
+        kernel.launches, time, per_launch, kernel.delays, kernel.simulated, **facts
+    )
 
 
 def _thinned(values: Sequence[float], most: int) -> tuple[float, ...]:

@@ -9,6 +9,7 @@ from pytest_clperf.config.settings import Settings
 from pytest_clperf.measure.calibration import Calibration
 from pytest_clperf.measure.job import Job, TakeTurns
 from pytest_clperf.measure.sampler import Sampler
+from pytest_clperf.measure.simulation import Kept
 from pytest_clperf.measure.subject import Subject
 from pytest_clperf.model.records import Method, Name
 from pytest_clperf.opencl.clock import now
@@ -32,6 +33,7 @@ class Attempt:
             self.sampler.series.untimed = calibration.clock_fault
         self.references: dict[str, list[float]] = {}
         self.clocks: dict[str, int] = {}
+        self._kept: Kept | str | None = None
 
     def run(self, take_turns: TakeTurns | None) -> None:
         self.warm_up()
@@ -41,11 +43,22 @@ class Attempt:
         self.read_references()
 
     def warm_up(self) -> None:
-        self.sampler.warm_up()
+        # The second call has the same data in every run, however many calls follow it.
+        self.sampler.warm_up(after_first=self._keep_launches)
         self.subject.choose_method(self.sampler)
         if self.job.with_references and not self.sampler.plan.rounds:
             self.read_references()
             self.sampler.block(0, rewarm=3)
+
+    def _keep_launches(self) -> None:
+        if self.job.with_simulation and self._kept is None:
+            self._kept = self.subject.keep_launches()
+
+    def kept(self) -> Kept | str | None:
+        """None unless the job asks for it. With no warm-up, the call is made after the samples."""
+        with self.subject.watching():
+            self._keep_launches()
+        return self._kept
 
     def block(self) -> dict[str, list[float]]:
         """One turn. Its quickest call is the one that counts, so one call warms it up."""

@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from pytest_clperf.capture.native import NativeRecorder
+from pytest_clperf.measure.job import Job
+from pytest_clperf.measure.simulation import Kept
 from pytest_clperf.measure.stopping import Plan
 from pytest_clperf.measure.subject import Subject
 from pytest_clperf.model.calls import Call, KernelFacts
@@ -20,11 +22,14 @@ if TYPE_CHECKING:
 class BodyRun:
     """Records one run of a test's body, on whichever devices it uses."""
 
-    def __init__(self, inspect: bool = False) -> None:
+    def __init__(self, inspect: bool = False, keep: bool = False) -> None:
         self.recorder = NativeRecorder(None)
         self.call: Call | None = None
         """None until the body has passed, and if it enqueued nothing."""
         self.devices: Sequence[cl.Device] = ()
+        self.kept = Kept() if keep else None
+        if self.kept:
+            self.recorder.keep_launches(self.kept.folder)
         self.recorder.__enter__()
         self.recorder.begin(inspect)
         self._cpu, self._begin = cpu_ns(), now_ns()
@@ -40,7 +45,10 @@ class BodyRun:
         done, cpu = now_ns(), cpu_ns() - self._cpu
         (activity,) = self.recorder.read()
         if any(activity.commands) or activity.untimed:
-            self.call = Call(self._begin, returned, done, cpu, activity)
+            own = activity.own_time
+            self.call = Call(self._begin + own, returned, done, max(cpu - own, 0), activity)
+            if self.kept:
+                self.kept.launches = self.recorder.launches()
             self.devices = self.recorder.devices()
 
     def close(self) -> None:
@@ -48,7 +56,7 @@ class BodyRun:
 
 
 RunAgain = Callable[[bool], BodyRun | None]
-"""Runs the test once more, with its inputs digested or not. None if it did no work, or failed."""
+"""Runs the test once more, as a sample or to be inspected. None if it did no work, or failed."""
 
 
 class Body(Subject):
@@ -58,10 +66,11 @@ class Body(Subject):
     kind = "test"
     refused_options = ("warmup", "rounds", "cache", "capture", "primed")
 
-    def __init__(self, first: BodyRun, again: RunAgain | None, inspect: bool) -> None:
-        self._again, self._last = again, first
-        if again and inspect and first.call and first.call.activity.sequence is not None:
-            self.inspected = run.call.activity if (run := again(True)) and run.call else None
+    def __init__(self, first: BodyRun, again: RunAgain | None, job: Job) -> None:
+        self._again, self._last, self._kept = again, first, first.kept
+        has_proof = job.with_proof and first.call and first.call.activity.sequence is not None
+        if again and (has_proof or job.with_simulation) and (run := again(True)) and run.call:
+            self.inspected, self._kept = run.call.activity, run.kept
         second = again and again(False)
         self._ready = [first, second] if second else [first]
         self._calls: list[Call] = []
@@ -81,6 +90,9 @@ class Body(Subject):
     def read(self) -> list[Call]:
         calls, self._calls = self._calls, []
         return calls
+
+    def keep_launches(self) -> Kept | str:
+        return self._kept or super().keep_launches()
 
     def kernels(self) -> Mapping[str, KernelFacts]:
         return self._last.recorder.kernels(quick=True)

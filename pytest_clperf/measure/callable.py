@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import pyopencl as cl
 
 from pytest_clperf.capture import choice, intercept
 from pytest_clperf.capture.bracket import BracketRecorder
 from pytest_clperf.capture.host import ASKED_FOR, HostRecorder
+from pytest_clperf.capture.native import NativeRecorder
 from pytest_clperf.capture.pyopencl import PyopenclRecorder
 from pytest_clperf.config.settings import Settings
 from pytest_clperf.measure.calibration import Calibration
 from pytest_clperf.measure.caller import Caller, Step
 from pytest_clperf.measure.job import Job
 from pytest_clperf.measure.sampler import Sampler
+from pytest_clperf.measure.simulation import Kept
 from pytest_clperf.measure.timing import Timing
 from pytest_clperf.model.errors import MeasurementError
 from pytest_clperf.model.metrics import COUNTS, METRICS
@@ -63,6 +66,20 @@ class UsersCallable(Caller):
             self._warnings += filter(None, [warning])
         self.before = tuple(filter(None, (settings.setup, evict)))
         self.counters, self.digest_inputs = settings.counters, job.with_proof
+
+    def keep_launches(self) -> Kept | str:
+        if not isinstance(self._inner, NativeRecorder):
+            return "only the native recorder keeps launches, and the pyopencl one was used"
+        kept = Kept()
+        # What `setup` enqueues is not the call's.
+        self.before = (*(steps := self.before), partial(self._inner.keep_launches, kept.folder))
+        try:
+            self.call(careful=True)
+        finally:
+            self.before = steps
+        self.read()
+        kept.launches = self._inner.launches()
+        return kept
 
     def choose_method(self, sampler: Sampler) -> None:
         if self._needs_bracket():

@@ -33,6 +33,9 @@ class Job:
     with_facts: bool = False
     with_proof: bool = False
     with_trace: bool = False
+    with_simulation: bool = False
+    target: str | None = None
+    """The GPU that kernels are judged for."""
 
     # A fresh process is also told these.
     test: str = ""
@@ -60,7 +63,8 @@ class Job:
         """The job as it applies to one of the test's measurements."""
         if self.wants(name):
             return self
-        return replace(self, effort=0, with_references=False, with_facts=False, with_proof=False)
+        extras = ("with_references", "with_facts", "with_proof", "with_simulation")
+        return replace(self, effort=0, **dict.fromkeys(extras, False))  # type: ignore[arg-type]
 
     def plan(self, usual: Plan, settings: Settings) -> Plan:
         if self.once:

@@ -18,6 +18,7 @@ from pytest_clperf.config import secrets
 from pytest_clperf.config.settings import Settings
 from pytest_clperf.measure.calibration import Calibration
 from pytest_clperf.measure.sampler import Sampler
+from pytest_clperf.measure.simulation import Kept
 from pytest_clperf.measure.stopping import Plan
 from pytest_clperf.measure.subject import Subject, read_counters
 from pytest_clperf.measure.timing import Timing
@@ -86,6 +87,16 @@ class ProgramRuns(Subject):
         """The executables and libraries of the processes that enqueued the work."""
 
     def call(self, careful: bool = False, sample: bool = False, primed: bool = False) -> None:
+        run = self._run(sample)
+        readings = read_counters(self._settings.counters if sample else {})
+        self._calls.append(Call(run.begin, run.done, run.done, run.cpu, run.activity, readings))
+
+    def keep_launches(self) -> Kept:
+        kept = Kept()
+        kept.launches = self._run(False, kept.folder).launches
+        return kept
+
+    def _run(self, sample: bool, keep_in: Path | None = None) -> ProgramRun:
         program, calibration = self._program, self._calibration
         if self._settings.setup is not None:
             self._settings.setup()
@@ -101,6 +112,7 @@ class ProgramRuns(Subject):
                 input=program.input,
                 timeout=timeout,
                 inspect=self._runs == 1,
+                keep_launches=keep_in,
             )
         self.result, self._kernels = run.result, {**run.kernels, **self._kernels}
         self.binaries.update(run.binaries)
@@ -110,11 +122,10 @@ class ProgramRuns(Subject):
             output = secrets.masked(output, secrets.secrets_in(program.command))[-2000:]
             ending = f"\nIts output ends:\n{output}" if output else ""
             raise MeasurementError(f"{program} {problem}\nRecorded: {_recorded(run)}.{ending}")
-        readings = read_counters(self._settings.counters if sample else {})
-        self._calls.append(Call(run.begin, run.done, run.done, run.cpu, run.activity, readings))
         if (took := (run.done - run.begin) / 1e9) > _PROGRESS_FROM:
             role = "" if sample else " (warm-up)"
             self._progress(f"run {self._runs}{role} of {program} took {format_duration(took)}")
+        return run
 
     def read(self) -> list[Call]:
         calls, self._calls = self._calls, []

@@ -83,7 +83,7 @@ class Sampler:
         timing.result = self.subject.result
         return timing
 
-    def warm_up(self) -> None:
+    def warm_up(self, after_first: Callable[[], None] = lambda: None) -> None:
         """The first call runs under the test's tracing, so that coverage sees the callable."""
         if self.plan.warmup == 0:
             return
@@ -95,6 +95,7 @@ class Sampler:
 
         with self.subject.watching():
             first = self._warm_up_call()
+            after_first()
             undisturbed(rest)
 
     def _warm_up_call(self) -> Call:

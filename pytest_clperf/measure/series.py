@@ -232,7 +232,7 @@ class Series:
             return dict.fromkeys(of_device, reason) | absent
         if self.capture == "bracket":
             return {n: unseen["launches"] for n in of_device if n not in ("device_time", "span")}
-        left_out = ("launch_overhead", "transfer_time") if self._patterns else ()
+        left_out = ("launch_overhead", "outside_kernels", "transfer_time") if self._patterns else ()
         return dict.fromkeys(left_out, "kernels= times only some of the call's commands") | absent
 
     def _delays(self, kernel: str) -> tuple[float, float] | None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from pytest_clperf.config.settings import Settings
+from pytest_clperf.measure.simulation import Kept
 from pytest_clperf.measure.stopping import Plan
 from pytest_clperf.model.calls import Activity, Call, KernelFacts
 from pytest_clperf.model.errors import MeasurementError, SettingError
@@ -59,6 +60,10 @@ class Subject(ABC):
 
     def kernels(self) -> Mapping[str, KernelFacts]:
         return {}
+
+    def keep_launches(self) -> Kept | str:
+        """Make a call that is no sample, for the simulator; or say why its launches are lost."""
+        return "its launches are not recorded"
 
     def watching(self) -> contextlib.AbstractContextManager[object]:
         """Calls are made inside this."""

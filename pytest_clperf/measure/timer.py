@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pytest_clperf.config import parsers
 from pytest_clperf.config import settings as config
 from pytest_clperf.config.settings import Layer, Settings
+from pytest_clperf.judge import target
 from pytest_clperf.judge.paired import ratio_check
-from pytest_clperf.measure import assemble, interleave
+from pytest_clperf.measure import assemble, derive, interleave, simulation
 from pytest_clperf.measure.assemble import Finished
 from pytest_clperf.measure.attempt import Attempt, run_attempts
 from pytest_clperf.measure.calibration import Calibration
@@ -27,6 +28,7 @@ from pytest_clperf.measure.timing import Comparison, Timing, Verdict
 from pytest_clperf.model.errors import HangError, MeasurementError, SettingError
 from pytest_clperf.model.metrics import HEADLINE
 from pytest_clperf.model.records import Method, Name
+from pytest_clperf.model.simulated import Simulated
 from pytest_clperf.opencl import programs
 from pytest_clperf.opencl.clock import now
 
@@ -52,6 +54,8 @@ class Owner:
     job: Job = Job()  # noqa: RUF009 - frozen
     rename: Callable[[str], str] = str
     """Takes what differs between checkouts out of a measurement's name."""
+    root: Path = Path()
+    """Where the names of kernels' files start."""
     take_turns: TakeTurns | None = None
     on_measurement: Callable[[Finished], None] = lambda finished: None
     progress: Callable[[str], None] = lambda text: None
@@ -172,11 +176,15 @@ class Timer:
         def work() -> Comparison:
             first, second = run_attempts(makers, drive)
             ours, theirs = (each.subject.timing(each.sampler) for each in (first, second))
+            simulated = [self._simulate(*each) for each in ((first, ours), (second, theirs))]
             verdict = interleave.judge(first, second, max_ratio, limit)
+            if first.job.target and (ours.launches or theirs.launches):
+                why = ours.absent.get("simulated") or theirs.absent.get("simulated")
+                verdict = target.compare_callables(*simulated, why, max_ratio, limit)
             checks = () if max_ratio is None else (ratio_check(verdict),)
             advice = () if checks else (f"{verdict.reason}; without max_ratio, nothing fails",)
-            self._keep(first, ours, checks=checks, advice=advice)
-            self._keep(second, theirs)
+            self._keep(first, ours, simulations=simulated[0], checks=checks, advice=advice)
+            self._keep(second, theirs, simulations=simulated[1])
             change, low, high = (1 + (x or 0) for x in (verdict.change, verdict.low, verdict.high))
             return Comparison(change, low, high, Verdict.of(verdict), ours, theirs)
 
@@ -245,7 +253,8 @@ class Timer:
 
         def work() -> Timing:
             (attempt,) = run_attempts([make], drive)
-            return self._keep(attempt, attempt.subject.timing(attempt.sampler))
+            timing = attempt.subject.timing(attempt.sampler)
+            return self._keep(attempt, timing, simulations=self._simulate(attempt, timing))
 
         return self._guarded(work)
 
@@ -277,6 +286,16 @@ class Timer:
             raise
         finally:
             self._refusal = None
+
+    def _simulate(self, attempt: Attempt, timing: Timing) -> dict[str, Simulated]:
+        if (kept := attempt.kept()) is None:
+            return {}
+        self._calibration.watchdog.feed(simulation.LONGEST)
+        if isinstance(kept, str):
+            timing.absent["simulated"] = kept
+            return {}
+        found = kept.simulate(attempt.job.target, self._calibration.info.name, self._owner.root)
+        return derive.add_simulated(timing, found, attempt.settings.kernels)
 
     def _keep(self, attempt: Attempt, timing: Timing, **more: Any) -> Timing:
         self._primed, timing.build_time = timing.primed, self._build_time

@@ -63,6 +63,7 @@ class KernelTiming:
     time: Metric | None
     per_launch: Metric | None = None
     delays: tuple[float, float] | None = None
+    simulated: dict[str, Any] | None = None
     describe: Callable[[], KernelFacts] = field(default=KernelFacts, repr=False, compare=False)
 
     @cached_property
@@ -111,6 +112,7 @@ class Timing:
     transfer_time: Metric | None = None
     span: Metric | None = None
     launch_overhead: Metric | None = None
+    outside_kernels: Metric | None = None
     queue_delay: Metric | None = None
     submit_delay: Metric | None = None
     launches: int | None = None
@@ -164,6 +166,8 @@ def times_of(call: Call, device: Totals, plain: Totals) -> dict[str, float]:
         times["kernel_time"] = sum(each.time for each in device.kernels.values())
         times["transfer_time"] = sum(each.time for each in device.transfers.values())
         times["launch_overhead"] = times["host_time"] - plain.busy
+        transfers = sum(each.time for each in plain.transfers.values())
+        times["outside_kernels"] = max(times["launch_overhead"] + transfers, 0)
         times["shared"] = device.shared
         if 0 < first.queued <= first.start:
             times["queue_delay"] = first.start - first.queued

@@ -52,6 +52,8 @@ class Activity(NamedTuple):
     """For each count that was left out, why."""
     unattributed: Collection[str] = ()
     """Kernels whose own time is unknown, though the time of their untimed launches together is."""
+    own_time: int = 0
+    """What the recorder took to inspect the call, or to keep its launches."""
 
 
 class Call(NamedTuple):

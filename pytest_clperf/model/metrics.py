@@ -9,6 +9,9 @@ HEADLINE = "headline"
 ALL_COUNTS = "counts"
 KERNEL_PREFIX = "kernel:"
 """`kernel:NAME` is that kernel's time per launch."""
+SIMULATED_PREFIX = "simulated:"
+COST = f"{SIMULATED_PREFIX}cost"
+SIMULATED_UNITS = {"cost": "s", "memory_bytes": "B", "spilled_bytes": "B"}
 
 
 class MetricInfo(NamedTuple):
@@ -41,6 +44,7 @@ METRICS = {
         MetricInfo("enqueue_time", "s", "host"),
         MetricInfo("host_cpu_time", "s", "host"),
         MetricInfo("launch_overhead", "s", "device", "max_launch_overhead"),
+        MetricInfo("outside_kernels", "s", "device"),
         MetricInfo("queue_delay", "s", "device", "max_queue_delay"),
         MetricInfo("submit_delay", "s", "device"),
         MetricInfo("launches", "", "count", "max_launches"),
@@ -72,6 +76,8 @@ def unit_of(metric: str) -> str:
     """Empty for a plain number, such as a user's counter."""
     if metric.startswith(KERNEL_PREFIX):
         return "s"
+    if metric.startswith(SIMULATED_PREFIX):
+        return SIMULATED_UNITS.get(metric.removeprefix(SIMULATED_PREFIX), "")
     return METRICS[metric].unit if metric in METRICS else ""
 
 

@@ -12,6 +12,7 @@ from typing import Any, Literal
 import msgspec
 
 from pytest_clperf.model.calls import Capture, KernelFacts, RecorderName, TracedCall
+from pytest_clperf.model.simulated import Line, Simulated
 
 FORMAT = 1
 
@@ -62,6 +63,7 @@ class KernelSummary(KernelFacts):
     per_launch: float | None = None
     delays: tuple[float, float] | None = None
     """A launch's mean time from QUEUED to SUBMIT, and from SUBMIT to START."""
+    simulated: dict[str, int | float | str | None] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +109,14 @@ class Check:
 
 
 @dataclass(frozen=True, slots=True)
+class BlamedLine:
+    file: str
+    line: int
+    text: str
+    """The cause, and not the source."""
+
+
+@dataclass(frozen=True, slots=True)
 class Judgement:
     """A verdict with its evidence. `new` and `incomparable` have no numbers."""
 
@@ -129,6 +139,10 @@ class Judgement:
     """The reason, as a fixed word: a key of `judge.reasons.REASONS`."""
     evidence: str = ""
     """How many processes were measured, and by which clock."""
+    lines: tuple[BlamedLine, ...] = ()
+    """The kernels' lines that made them cost more."""
+    old_lines: dict[str, tuple[Line, ...]] = field(default_factory=dict)
+    """The baseline's costliest lines, of each simulated kernel whose cost has changed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,6 +186,10 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, rename={"processes": "dr
     launches: int | None = None
     most_launches: int | None = None
     kernels: dict[str, KernelSummary] = {}
+    target: str | None = None
+    """The GPU that its kernels are judged for, by simulation."""
+    simulations: dict[str, Simulated] = {}
+    """By kernel. `absent["simulated"]` says why any is missing."""
     transfers: dict[str, int] = {}
     """The usual call's transfer commands, by name."""
     work_digest: str | None = None

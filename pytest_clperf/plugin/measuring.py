@@ -71,6 +71,7 @@ class Measuring:
             layers=state.layers,
             job=job,
             rename=process.rename,
+            root=process.config.rootpath,
             take_turns=errand.take_turns if errand else None,
             on_measurement=on_measurement,
             progress=process.say,
@@ -104,11 +105,13 @@ class Measuring:
     @contextlib.contextmanager
     def _recording(self, state: TestState) -> Iterator[None]:
         run, errand = None, state.item.stash.get(ERRAND, None)
+        job, inspects = (errand.job, errand.inspects) if errand else (self._process.gate.job, None)
+        # A first run may be the only one that does the work, so it keeps its launches too.
+        digests = job.with_proof and bool(inspects)
+        keeps = job.with_simulation and inspects is not False
         with contextlib.ExitStack() as stack:
             with _noting_errors(state):
-                run = stack.enter_context(
-                    contextlib.closing(BodyRun(bool(errand and errand.inspects)))
-                )
+                run = stack.enter_context(contextlib.closing(BodyRun(digests, keeps)))
             yield
             with _noting_errors(state):
                 if run is not None:
@@ -131,7 +134,7 @@ class Measuring:
         with _noting_errors(state):
             queue = devices.queue(devices.context(device), device)
             timer = self.make_timer(state, device, queue.context, queue)
-            body = Body(run, again, inspect=bool(errand and errand.job.with_proof))
+            body = Body(run, again, errand.job if errand else self._process.gate.job)
             timer.measure_subject(body, settings.merge(state.layers))
         return state.stop_measuring()
 

@@ -59,6 +59,11 @@ class Startup:
             intercept.watch_handles(undo)
             if (given.get("cl_recorder") or config.getini("cl_recorder")) != "pyopencl":
                 native.prepare()
+            if given.get("cl_explain") or given.get("cl_target") or config.getini("cl_target"):
+                from pytest_clperf.session.simulator import keep_sources
+
+                with contextlib.suppress(ClperfError, OSError):  # said before the first test
+                    keep_sources()
 
 
 def scopes(config: pytest.Config, arguments: Sequence[str]) -> list[Path]:

@@ -55,8 +55,8 @@ class Errand:
 
     job: Job
     take_turns: TakeTurns | None
-    inspects: bool = False
-    """This run of the test's body is for the digest of its inputs."""
+    inspects: bool | None = None
+    """This run of the test's body is for its digest and its launches. None in the first run."""
     state: TestState | None = None
     """Of the latest run."""
 

@@ -23,7 +23,7 @@ _COLUMNS = (
     *("launches", "overlap", "noise", *(rate.name for rate in RATES.values())),
     *(name for name in COUNTS if name != "launches"),
     *("varying_counts", "kernels", "build_time", "subject", "recorder", "primed"),
-    *("sweep", "accepted_by", "trailer", "warnings", "advice"),
+    *("sweep", "accepted_by", "trailer", "warnings", "advice", "target", "code"),
 )
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -33,6 +33,7 @@ def csv_table(outcome: Outcome) -> Iterator[str]:
     problems = "; ".join(outcome.problems)
     about = {"commit": run.commit.id, "dirty": run.commit.dirty, "when": run.when}
     about |= {"run_outcome": outcome.summary, "run_problems": problems}
+    about |= {"run_warnings": "; ".join(outcome.warnings)}
     rows = [_values(row) for row in rows_of(outcome)]
     if run.ending != "finished" or (problems and not rows):
         rows.insert(0, {"status": "run failed", "reason": problems})
@@ -47,7 +48,7 @@ def csv_table(outcome: Outcome) -> Iterator[str]:
 def _values(row: Row) -> dict[str, object]:
     record = row.record
     own = ("test", "verdict", "outcome", "headline", "capture", "cache", "overlap", "noise")
-    own_too = ("launches", "build_time", "subject", "recorder", "primed", "accepted_by")
+    own_too = ("launches", "build_time", "subject", "recorder", "primed", "accepted_by", "target")
     counts = {name: seen for name in COUNTS if (seen := record.count_range(name))}
     return {
         **{name: getattr(record, name) for name in (*own, *own_too)},
@@ -56,7 +57,7 @@ def _values(row: Row) -> dict[str, object]:
         "device": record.device.name,
         **{name: getattr(record.device, name) for name in ("slug", "platform", "driver")},
         "status": row.status,
-        **{name: getattr(record.comparison, name, None) for name in _COMPARED},
+        **{name: getattr(record.comparison, name, None) for name in (*_COMPARED, "code")},
         "reason": " | ".join(line.strip() for line in row.explanation),
         "upper_bound": is_upper_bound(record.headline, record.capture),
         **{name: getattr(record.metrics[record.headline], name) for name in _STATISTICS},

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pytest_clperf.judge.outcome import Outcome
 from pytest_clperf.report import breakdown, messages, page
 from pytest_clperf.report import rows as listing
+from pytest_clperf.report.listings import listings
 from pytest_clperf.report.roofline import roofline_plots
 from pytest_clperf.report.sample_plots import sample_plots
 from pytest_clperf.report.scaling import scaling_plots
@@ -20,7 +21,7 @@ def report_page(outcome: Outcome) -> Iterator[str]:
         "report.html",
         outcome=outcome,
         run=run,
-        notes=outcome.notes,
+        notes=(*outcome.warnings, *outcome.notes),
         rows=rows,
         opened=min(sum(row.fails for row in rows), _MOST_OPEN) or int(len(rows) == 1),
         counts=listing.tally(rows),
@@ -31,5 +32,6 @@ def report_page(outcome: Outcome) -> Iterator[str]:
         rooflines=roofline_plots(rows),
         sample_plots=sample_plots,
         breakdown=breakdown,
+        listings=listings,
         messages=messages,
     )

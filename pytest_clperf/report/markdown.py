@@ -51,6 +51,12 @@ def _lines(outcome: Outcome) -> Iterator[str]:
         yield from ("", "</details>")
     elif rest:
         yield from _table(rest)
+    if outcome.explains:
+        explained = [row for row in rows if row.record.simulations][:_MOST_EXPLAINED]
+        blocks = (
+            [r.name, *messages.costliest_lines(r.record)[:_MOST_LINES], ""] for r in explained
+        )
+        yield from _preformatted([line for block in blocks for line in block])
     yield ""
     yield from _context(outcome.run)
 
@@ -62,12 +68,11 @@ def _table(rows: Sequence[Row]) -> Iterator[str]:
     chosen = {*map(id, sorted(rows, key=lambda row: not (row.is_notable or row.rank))[:_MOST_ROWS])}
     for row in (row for row in rows if id(row) in chosen):
         status = f"{listing.MARKS[row.status]} {row.status}"
-        bound = listing.is_upper_bound(row.metric, row.record.capture)
         cells = (
             f"**{status}**" if row.fails else status,
             _name(row.record.label) + (f" **{row.rank}**" if row.rank else ""),
             _name(row.device),
-            _name(row.metric) + (" (upper bound)" if bound else ""),
+            _name(row.metric) + row.metric_note,
             row.old,
             row.new,
             row.change + (f" ({row.interval})" if row.interval else ""),
@@ -88,6 +93,10 @@ def _explanations(rows: Sequence[Row]) -> Iterator[str]:
         lines += [f"  on {row.device}", ""] if several else [""]
     if slower := [messages.trailer(row.record) for row in rows if row.status == "slower"]:
         lines += [messages.HOW_TO_ACCEPT, *dict.fromkeys(slower)]
+    yield from _preformatted(lines)
+
+
+def _preformatted(lines: Sequence[str]) -> Iterator[str]:
     text = "\n".join(_shortened(line, _LONGEST_SENTENCE) for line in lines)
     yield from ("", "<pre>", text.rstrip().translate(_PREFORMATTED), "</pre>")
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from pytest_clperf.judge import simulated
 from pytest_clperf.judge.accepting import TRAILER
 from pytest_clperf.judge.outcome import failing_checks, status_of, verdict_fails
+from pytest_clperf.model.metrics import COST
 from pytest_clperf.model.records import Check, Judgement, Record
 from pytest_clperf.model.text import printable
 from pytest_clperf.model.units import format_change, format_metric, format_percent, some_of
@@ -47,7 +49,11 @@ def verdict_lines(record: Record, strict: bool, name: str = "") -> list[str]:
     if (j := record.comparison) is None:
         return []
     head, details = j.reason, list(j.causes)
-    if j.metric and j.old is not None and j.new is not None:
+    where = ""
+    if j.metric == COST and j.old is not None:
+        where = f" on {record.target} (simulated)"
+        details += [f"baseline: {j.baseline}"] if j.baseline else []
+    elif j.metric and j.old is not None and j.new is not None:
         head = f"{j.metric} {format_metric(j.metric, j.old)} → {format_metric(j.metric, j.new)}"
         sizes = [] if j.change is None else [format_change(j.change)]
         sizes += [] if j.limit is None else [f"limit {format_percent(j.limit)}"]
@@ -60,7 +66,7 @@ def verdict_lines(record: Record, strict: bool, name: str = "") -> list[str]:
     if record.accepted and j.verdict != "ok":
         details.append(f"accepted by {record.accepted_by or '--cl-accept'}")
     subject = f"{name} is " if name else ""
-    return [f"{subject}{j.verdict}: {head}", *(f"  {line}" for line in details)]
+    return [f"{subject}{j.verdict}{where}: {head}", *(f"  {line}" for line in details)]
 
 
 def explanation(record: Record, strict: bool, name: str = "") -> list[str]:
@@ -71,6 +77,12 @@ def explanation(record: Record, strict: bool, name: str = "") -> list[str]:
     lines = [f"{name}: {line}" if name else line for line in lines]
     verdict = verdict_lines(record, strict, name)
     return verdict + lines if status_of(record) == "slower" else lines + verdict
+
+
+def costliest_lines(record: Record) -> list[str]:
+    """For each simulated kernel, the source lines that cost most, and why."""
+    kernels = sorted(record.simulations.items(), key=lambda each: -each[1].cost)
+    return [line for name, kernel in kernels for line in simulated.explain(name, kernel)]
 
 
 def failure_lines(record: Record, strict: bool) -> list[str]:
@@ -88,6 +100,9 @@ def gist(record: Record, strict: bool) -> str:
     """Why it fails its test, in a few words: `142% slower: transfers: 1 → 40`. Else empty."""
     if status_of(record) == "slower" and (j := record.comparison):
         size = "" if j.change is None else f"{format_percent(j.change)} "
+        if j.metric == COST and j.lines:
+            where = f"{j.lines[0].file}:{j.lines[0].line}"
+            return printable(f"{size}slower (simulated): {where} {j.lines[0].text}")
         part, *changes = re.split(r"\s{2,}", j.causes[0] if j.causes else j.metric or "")
         return printable(f"{size}slower: {': '.join([part, *changes[1:]])}")
     return next(iter(failure_lines(record, strict)), "").removeprefix(f"{short_name(record)} is ")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from pytest_clperf.judge.outcome import STATUSES, Outcome, fails, status_of
 from pytest_clperf.model import units
+from pytest_clperf.model.metrics import COST
 from pytest_clperf.model.records import DeviceInfo, Judgement, Record
 from pytest_clperf.model.runs import Run
 from pytest_clperf.report import messages, sweeps
@@ -37,6 +38,13 @@ class Row:
     rank: str
     """Its place in a sweep: `quickest` or `tied`."""
     explanation: tuple[str, ...]
+
+    @property
+    def metric_note(self) -> str:
+        """What a reader must know about `old` and `new`."""
+        if self.metric == COST:
+            return f" (estimate for {self.record.target})"
+        return " (upper bound)" if is_upper_bound(self.metric, self.record.capture) else ""
 
     @property
     def causes(self) -> tuple[str, ...]:
@@ -92,7 +100,8 @@ def format_reading(metric: str, value: float | None, capture: str) -> str:
     """A value in its metric's unit, marked where it is a bracket's upper bound."""
     if value is None:
         return ""
-    return ("≤ " if is_upper_bound(metric, capture) else "") + units.format_metric(metric, value)
+    sign = "≈ " if metric == COST else "≤ " if is_upper_bound(metric, capture) else ""
+    return sign + units.format_metric(metric, value)
 
 
 def is_upper_bound(metric: str, capture: str) -> bool:

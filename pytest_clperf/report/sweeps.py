@@ -35,7 +35,8 @@ def ranks(records: Sequence[Record]) -> list[str]:
     """For each record: `quickest`, `tied` with the quickest, or the empty string."""
     jobs: dict[Hashable, list[Record]] = {}
     for record in records:
-        if record.subject != "test" and _size(record) and status_of(record) != "test failed":
+        is_ranked = record.subject != "test" and not record.target
+        if is_ranked and _size(record) and status_of(record) != "test failed":
             jobs.setdefault(_job(record), []).append(record)
     found = {}
     for sweep in jobs.values():

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_clperf.judge.outcome import Outcome
+from pytest_clperf.model.metrics import COST
 from pytest_clperf.model.records import Record
 from pytest_clperf.model.runs import Commit, Run
 from pytest_clperf.model.text import printable
@@ -15,6 +16,7 @@ from pytest_clperf.report import breakdown, messages, sweeps
 from pytest_clperf.report.rows import Row, baselines, not_listed, rows_of
 
 _LEGEND = "times are one process's medians; changes compare each side's 10th percentile"
+_TARGET_LEGEND = "times are this device's; kernels are judged by their estimated cost on {}"
 _COLOURS = {"ok": "green", "faster": "green", "measured": None}
 _MOST_NOTABLE, _MOST_LONGEST = 10, 5
 """How many of the tests that `--cl-auto` measured are listed."""
@@ -35,8 +37,8 @@ def show(outcome: Outcome, width: int, is_verbose: bool = False) -> None:
 
 def describe(record: Record) -> str:
     """One measurement's rows, with those of its kernels."""
-    rows = rows_of(Outcome(Run("", "", Commit(), (record,))))
-    lines = _device(rows, False, _KERNEL_ROW, is_verbose=True, has_shown_failures=False)
+    rows = rows_of(outcome := Outcome(Run("", "", Commit(), (record,))))
+    lines = _device(rows, outcome, _KERNEL_ROW, is_verbose=True, has_shown_failures=False)
     return "\n".join(line.text for line in lines).rstrip()
 
 
@@ -48,7 +50,9 @@ def render(
         yield from _wrapped(f"{messages.FAILED} {problem}", width, "red")
     for warning in outcome.warnings:
         yield from _wrapped(warning, width, "yellow")
-    rows, left = (rows_of(outcome), []) if is_verbose else _chosen(rows_of(outcome))
+    rows, left = (
+        (rows_of(outcome), []) if is_verbose or outcome.explains else _chosen(rows_of(outcome))
+    )
     if (outcome.problems or outcome.warnings) and rows:
         yield Line("")
     for device in dict.fromkeys(record.device for record in outcome.run.records):
@@ -56,10 +60,12 @@ def render(
             kind = ", a simulator" if device.kind == "simulator" else ""
             title = f"{device.name}{kind} ({device.platform}, driver {device.driver})"
             yield from _wrapped(title, width, "bold")
-            yield from _device(own, outcome.strict, width, is_verbose, has_shown_failures)
+            yield from _device(own, outcome, width, is_verbose, has_shown_failures)
     if left:
         yield from _wrapped(not_listed(left), width)
-    if any(row.change for row in rows):
+    if target := next((row.record.target for row in rows if row.record.target), None):
+        yield from _wrapped(_TARGET_LEGEND.format(target), width)
+    elif any(row.change for row in rows):
         yield from _wrapped(_LEGEND, width)
     is_saved = any(name.startswith("run ") for name in baselines(outcome.run))
     if any(row.status == "faster" for row in rows) and is_saved:
@@ -87,7 +93,7 @@ def _chosen(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
 
 
 def _device(
-    rows: Sequence[Row], strict: bool, width: int, is_verbose: bool, has_shown_failures: bool
+    rows: Sequence[Row], outcome: Outcome, width: int, is_verbose: bool, has_shown_failures: bool
 ) -> Iterator[Line]:
     in_order = sorted(rows, key=lambda row: sweeps.order(row.record))
     header = ("measurement", "device", "host", "overhead", "noise", "verdict")
@@ -95,12 +101,16 @@ def _device(
     yield from _table([header, *cells], [None, *map(_colour, in_order)], width, left=-1)
     yield Line("")
     programs = [row for row in in_order if row.record.subject == "program"]
-    for row in (
-        in_order if is_verbose else programs[: len(programs) * (len(programs) <= _MOST_LONGEST)]
-    ):
-        yield from (*_details(row, width), Line(""))
+    detailed = in_order if is_verbose else programs if len(programs) <= _MOST_LONGEST else []
+    for row in in_order:
+        is_detailed = any(row is each for each in detailed)
+        lines = [*_details(row, width)] if is_detailed else []
+        if outcome.explains or (is_detailed and row.record.subject == "program"):
+            lines += (Line(line) for line in messages.costliest_lines(row.record))
+        if lines:
+            yield from (*_wrapped(row.name, width, "bold"), *lines, Line(""))
     unsaid = [r for r in rows if not (has_shown_failures and r.fails and r.record.failed_by_limit)]
-    if remarks := [*_explanations(unsaid, strict, width), *_remarks(in_order, width)]:
+    if remarks := [*_explanations(unsaid, outcome.strict, width), *_remarks(in_order, width)]:
         yield from (*remarks, Line(""))
 
 
@@ -140,13 +150,13 @@ def _verdict(row: Row) -> str:
         words = ["held" if row.record.checks else "", row.rank]
     else:
         sized = row.status in ("slower", "accepted", "faster", "ok")
-        words = [f"{row.status} {row.change if sized else ''}".rstrip(), row.rank]
+        size = row.change + " (simulated)" * (row.metric == COST) if sized and row.change else ""
+        words = [f"{row.status} {size}".rstrip(), row.rank]
     return ", ".join(filter(None, words)) or row.status
 
 
 def _details(row: Row, width: int) -> Iterator[Line]:
     record = row.record
-    yield from _wrapped(row.name, width, "bold")
     if kernels := breakdown.kernel_rows(record):
         header = ("kernel", "launches", "per launch", "share", "QUEUED→SUBMIT", "SUBMIT→START")
         cells = [

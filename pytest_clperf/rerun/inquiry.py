@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from dataclasses import dataclass, replace
 from pytest_clperf.judge import paired
 from pytest_clperf.judge.evidence import Evidence
 from pytest_clperf.judge.reasons import reason
+from pytest_clperf.measure import simulation
 from pytest_clperf.measure.job import Job
 from pytest_clperf.model.metrics import HEADLINE
 from pytest_clperf.model.records import Record
@@ -70,6 +72,17 @@ class Inquiry:
             side.used += need != "look"
             side.pool.trim()
 
+    def simulate(self, cases: Sequence[Evidence]) -> None:
+        """Give each side's records their simulations. A side that fails to goes without."""
+        job = replace(self._job("look", cases), effort=0, with_simulation=True, first_run=False)
+        for side in filter(None, (self.ours, self.theirs)):
+            with contextlib.suppress(WorkerError):
+                (player := self._player(side, job, 0)).start()
+                for case in cases:
+                    if found := player.done and player.done.counterpart(case.ours[0]):
+                        own = case.theirs if side.name else case.ours
+                        own[:] = (each.replace(simulations=found.simulations) for each in own)
+
     def _job(self, need: Need, cases: Sequence[Evidence]) -> Job:
         job, own = self.job, [case.ours[0] for case in cases]
         job = replace(job, wanted={record.key[1]: record.method for record in own})
@@ -81,19 +94,20 @@ class Inquiry:
             return replace(job, effort=_LOOK_EFFORT, **changes)  # type: ignore[arg-type]
         # A whole test's digest takes a run of its own, which only a fresh process can add.
         with_proof = job.with_proof and job.with_references and first_run and not has_digest
-        job = replace(job, with_proof=with_proof, with_facts=first_run)
+        # A simulation has no noise, so it is repeated only to replace that of a first run.
+        simulates = job.with_simulation and any(case.ours[-1].first_run for case in cases)
+        job = replace(job, with_proof=with_proof, with_facts=first_run, with_simulation=simulates)
         if need == "pair":
             return replace(job, effort=0, turns=True)
         # Outlast a burst of noise: late processes, which only doubt calls for, look longer.
         return replace(job, effort=1 if self.ours.used < _USUAL_PROCESSES else 3)
 
-    def _player(self, side: Side, job: Job) -> turns.Player:
+    def _player(self, side: Side, job: Job, number: int | None = None) -> turns.Player:
         if side.name and job.turns:  # only our side's records are saved
             job = replace(job, with_references=False, with_proof=False)
-        worker = side.pool.get(side.used)
-        return turns.Player(
-            worker, side.translate(job), lambda: min(self.timeout, self.time_left())
-        )
+        worker = side.pool.get(side.used if number is None else number)
+        timeout = self.timeout + job.with_simulation * simulation.LONGEST
+        return turns.Player(worker, side.translate(job), lambda: min(timeout, self.time_left()))
 
     def _run_alone(self, cases: Sequence[Evidence], job: Job, side: Side) -> None:
         player = self._player(side, job)
@@ -160,4 +174,5 @@ class Inquiry:
 def _limits(record: Record) -> dict[str, float]:
     """On the metrics that a pair should know well."""
     given = record.max_regression.items()
-    return {record.headline if name == HEADLINE else name: limit for name, limit in given}
+    headline = "outside_kernels" if record.target else record.headline
+    return {headline if name == HEADLINE else name: limit for name, limit in given}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from pytest_clperf.judge import limits, paired, saved
+from pytest_clperf.judge import limits, paired, saved, target
 from pytest_clperf.judge.evidence import Evidence
 from pytest_clperf.model.records import Record
 
@@ -28,12 +28,13 @@ def missing(evidence: Evidence, judged: Record, saving: Saving | None) -> tuple[
     if evidence.is_final:
         return None
     found, pairs, least = judged.comparison, len(evidence.pairs), paired.LOOKS[0]
-    in_doubt = found is not None and found.verdict == "inconclusive"
+    is_noisy = found is not None and (judged.first_run or not target.is_simulated(found))
+    in_doubt = is_noisy and judged.verdict == "inconclusive"
     if found and evidence.in_turns:
         if not evidence.theirs:
             return "look", 1
         most = least if found.code in _ALWAYS_IN_DOUBT else paired.LOOKS[-1]
-        if pairs < (most if in_doubt else least if found.verdict == "slower" else 0):
+        if pairs < (most if in_doubt else least if is_noisy and found.verdict == "slower" else 0):
             return "pair", max(least - pairs, 1) if looks_slower(judged) else 1
     more = _processes(evidence, judged, saving, in_doubt and not evidence.in_turns)
     return ("process", more) if more > 0 else None

@@ -16,6 +16,7 @@ from pytest_clperf.model.records import DeviceInfo
 from pytest_clperf.opencl import devices
 from pytest_clperf.opencl.lock import device_lock
 from pytest_clperf.opencl.watchdog import Watchdog
+from pytest_clperf.session import simulator
 from pytest_clperf.session.options import Options
 
 if TYPE_CHECKING:
@@ -55,6 +56,8 @@ class DeviceSet:
             intercept.watch_handles(self._undo)
             if self._options.recorder != "pyopencl" and self.devices:
                 native.prepare()
+            if self._options.simulates:
+                simulator.prepare(self._options)
 
     def check_recorder(self) -> None:
         for device in self.devices.values() if self._options.recorder == "native" else ():

@@ -12,7 +12,7 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 
 from pytest_clperf.config.ids import Renamer
-from pytest_clperf.judge import renames
+from pytest_clperf.judge import renames, target
 from pytest_clperf.judge.accepting import TRAILER, Acceptance
 from pytest_clperf.judge.baseline import Baseline
 from pytest_clperf.judge.evidence import Evidence, judge
@@ -80,6 +80,8 @@ class Gate:
             with_facts=saving or options.compares or bool(options.reports),
             with_proof=options.proof and (saving or options.compares),
             with_trace=options.trace is not None,
+            with_simulation=options.simulates,
+            target=options.target,
         )
 
     def open(self, suite: Suite, tests: Mapping[str, Test], environment: Mapping[str, str]) -> None:
@@ -116,16 +118,27 @@ class Gate:
         evidence = [[*map(self._evidence, trial.records)] for trial in trials]
         if may_rerun and self._pools:
             saving = Saving(self.options.processes) if self.archive.is_saving else None
+            inquiries = [*map(self._inquiry, trials, evidence)]
             with _terminate_as_interrupt():
-                settle(
-                    [*map(self._inquiry, trials, evidence)], saving, self._budget, self._progress
-                )
+                settle(inquiries, saving, self._budget, self._progress)
+                for inquiry in inquiries:
+                    self._explain(inquiry)
         for trial, cases in zip(trials, evidence, strict=True):
             for finished, case in zip(trial.finished, cases, strict=True):
                 if not (may_rerun and self._pools):
                     case.baseline, case.is_final = None if case.in_turns else case.baseline, True
                 finished.record = self._accepted(judge(case), trial)
             trial.account.notes += self._notes(trial)
+
+    def _explain(self, inquiry: Inquiry) -> None:
+        """Name the lines of a kernel that is slower on a real GPU, if the simulator is there."""
+        on_gpu = (case for case in inquiry.cases if case.ours[0].device.kind == "gpu")
+        slower = [case for case in on_gpu if target.lacks_explanation(judge(case))]
+        if slower and self._budget.left() > 0:
+            from pytest_clperf.simulate import missing_tools
+
+            if not missing_tools("nvidia"):
+                self._budget.spend(partial(inquiry.simulate, slower))
 
     def _evidence(self, record: Record) -> Evidence:
         if former := self._former_ids.get(record.test):
@@ -186,6 +199,9 @@ class Gate:
                 yield "not compared, because max_regression is None"
             if stat := settings.idle_stat:
                 yield f"stat={stat!r} picks nothing: it needs a limit beside it"
+        for record in trial.records if self.options.target else ():
+            if why := record.absent.get("simulated:registers"):
+                yield f"registers, spills and occupancy were not simulated: {why}"
         if trial.finished and (calibration := trial.calibration):
             yield from filter(None, [calibration.clocks.why_absent])
             if why := calibration.why_not_native:

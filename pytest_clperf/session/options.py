@@ -19,6 +19,7 @@ from pytest_clperf.model.errors import SettingError
 
 T = TypeVar("T")
 _MOST_PROCESSES, _MOST_DAYS = 100, 7
+_FOR_MEASURING = ("auto", "explain", "timeout")
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Given:
 
     def for_measuring(self) -> Given:
         """All that a fresh process needs. Its parent does the rest."""
-        names = (name for name, flag in FLAGS.items() if flag.in_ini or name in ("auto", "timeout"))
+        names = (name for name, flag in FLAGS.items() if flag.in_ini or name in _FOR_MEASURING)
         return Given({name: self.flags.get(name) for name in names}, self.ini)
 
 
@@ -54,6 +55,7 @@ class Options:
         self.timeout = given.value("timeout", _duration) or 60.0
         recorders = parsers.choice("auto", "native", "pyopencl")
         self.recorder = given.value("recorder", recorders) or "auto"
+        self.target, self.explain = given.value("target", _target), bool(flags.get("explain"))
         self.auto, self.strict = bool(flags.get("auto")), bool(flags.get("strict"))
         self.proof = given.value("proof", parsers.choice("on", "off")) != "off"
         self.baseline = given.value("baseline", _filled)
@@ -79,6 +81,10 @@ class Options:
                 raise SettingError(f"{flag_of(name)} does nothing without --cl-against=REV_OR_DIR.")
         if default_baseline and not self.compares and self.flags.values.get("max_regression"):
             self.baseline = default_baseline()
+
+    @property
+    def simulates(self) -> bool:
+        return self.target is not None or self.explain
 
     @property
     def compares(self) -> bool:
@@ -120,6 +126,12 @@ def _filled(text: str) -> str:
     if not text.strip():
         raise SettingError("the value is empty. If it comes from a variable, check that it is set.")
     return text
+
+
+def _target(text: str) -> str | None:
+    from pytest_clperf.simulate import find_gpu
+
+    return None if text.strip().lower() == "none" else find_gpu(_filled(text)).name
 
 
 def _assignment(text: str) -> tuple[str, str]:

@@ -136,7 +136,8 @@ class Runner:
 
     def __init__(self, suite: Programs, options: Options, devices: DeviceSet, watchdog: Watchdog):
         self.devices, self.watchdog, self._options = devices, watchdog, options
-        rename = Renamer(Path(suite.root))
+        self._root = Path(suite.root)
+        rename = Renamer(self._root)
         self.programs = {rename(each.name): each for each in suite.listed()}
         slugs = tuple(devices.devices)
         self.tests = {n: Test(p.source, slugs, p.is_timed) for n, p in self.programs.items()}
@@ -150,9 +151,8 @@ class Runner:
             identity=Identity(name, source=self.tests[name].source), account=account, slug=slug
         )
         trial.calibration = self.devices.calibration(device, queue)
-        owner = Owner(
-            identity=trial.identity, layers=[options.flags, options.ini], job=job, **hooks
-        )
+        layers = [options.flags, options.ini]
+        owner = Owner(identity=trial.identity, layers=layers, job=job, root=self._root, **hooks)
         trial.timer = Timer(device, queue.context, trial.calibration, owner)
         try:
             return trial, self.programs[name].run(trial.timer)

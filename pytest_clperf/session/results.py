@@ -82,6 +82,7 @@ class Results:
             self.written += (f"saved the run in {path}" for path in saved)
             problems += errors
         outcome = outcome_of(run, options.strict, problems, notes, warnings)
+        outcome = replace(outcome, explains=options.explain)
         for path in (*options.reports, *filter(None, [options.trace])):
             try:
                 if path in options.reports:
@@ -90,8 +91,8 @@ class Results:
                     write_trace(path, [each for a in accounts for each in a.measurements])
                 self.written.append(f"wrote {path}")
             except ClperfError as error:
-                problems.append(str(error))
-        return outcome_of(run, options.strict, problems, notes, warnings)
+                outcome = replace(outcome, problems=(*outcome.problems, str(error)))
+        return outcome
 
     def _run(self, ending: Ending) -> Run:
         accounts, failed = self.accounts.values(), dict.fromkeys(self._gate.inventory.failed)

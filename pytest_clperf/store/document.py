@@ -34,7 +34,8 @@ class About(msgspec.Struct):
 
 
 T = TypeVar("T")
-_BULKY: dict[str, object] = {"metrics": {}, "kernels": {}, "processes": (), "samples": ()}
+_BULKY: dict[str, object] = {"processes": (), "samples": ()}
+_BULKY |= {"metrics": {}, "kernels": {}, "simulations": {}}
 # A record without the keys that take longest to build: the parser looks for them in vain.
 _Outline = msgspec.defstruct(
     "_Outline",

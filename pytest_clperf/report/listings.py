@@ -1,0 +1,72 @@
+"""A simulated kernel's source, with each line's estimated cost before and after."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from pytest_clperf.judge import simulated
+from pytest_clperf.model.metrics import SIMULATED_PREFIX
+from pytest_clperf.model.records import Record
+from pytest_clperf.model.simulated import Line
+from pytest_clperf.model.units import format_duration, format_metric
+
+_COSTLY = 0.1
+
+
+class ListedLine(NamedTuple):
+    file: str
+    """Empty unless it differs from the last line's."""
+    number: int | str
+    text: str
+    old: str
+    new: str
+    cause: str
+    kind: str
+
+
+class Listing(NamedTuple):
+    title: str
+    has_before: bool
+    rows: list[ListedLine]
+    numbers: dict[str, str]
+
+
+def listings(record: Record) -> Iterator[Listing]:
+    """The costliest kernel first."""
+    found = record.comparison
+    blamed = {(each.file, each.line): each.text for each in reversed(found.lines)} if found else {}
+    for name, kernel in sorted(record.simulations.items(), key=lambda each: -each[1].cost):
+        before = found.old_lines.get(name) if found else None
+        numbers = {
+            number.replace("_", " "): format_metric(SIMULATED_PREFIX + number, value)
+            for number, value in kernel.numbers().items()
+            if isinstance(value, (int, float)) and number != "cost"
+        }
+        rows = [*_rows(before, kernel.lines, blamed, kernel.cost)]
+        yield Listing(simulated.explain(name, kernel)[0], before is not None, rows, numbers)
+
+
+def _rows(
+    before: Sequence[Line] | None,
+    after: Sequence[Line],
+    blamed: Mapping[tuple[str, int], str],
+    cost: float,
+) -> Iterator[ListedLine]:
+    file = ""
+    for old, new in simulated.pair_lines(after if before is None else before, after):
+        if old and not (new and new.text.strip() == old.text.strip()):
+            heading, file = old.file * (old.file != file), old.file
+            yield ListedLine(heading, "", old.text, _cost(old), "", "", "removed")
+            old = None
+        if new:
+            heading, file = new.file * (new.file != file), new.file
+            blame = blamed.get((new.file, new.number), "")
+            is_costly = new.burdens and new.cost >= _COSTLY * cost
+            cause = blame or (simulated.describe(new.burdens[0]) if is_costly else "")
+            kind = "blamed" if blame else ""
+            yield ListedLine(heading, new.number, new.text, _cost(old), _cost(new), cause, kind)
+
+
+def _cost(line: Line | None) -> str:
+    return format_duration(line.cost) if line and line.cost >= 1e-9 else ""

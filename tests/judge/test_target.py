@@ -1,0 +1,178 @@
+"""With a target, kernels are judged by their estimated cost, and the rest as usual."""
+
+import dataclasses
+
+import made_up
+import pytest
+from made_up import CPU, verdict
+
+from pytest_clperf.config.settings import Limit
+from pytest_clperf.judge import limits
+from pytest_clperf.judge.evidence import Evidence, judge
+from pytest_clperf.judge.paired import pair_of
+from pytest_clperf.measure.job import Job
+from pytest_clperf.model.simulated import Burden, Line, Simulated
+from pytest_clperf.report import messages
+from pytest_clperf.rerun.inquiry import Inquiry, Side
+
+from fake_workers import FakePool, against
+
+MS = 1e-3
+
+
+def simulation(sectors=4, **fields):
+    cost = sectors * 25e-6
+    burdens = (Burden("uncoalesced", "load", cost, sectors * 100, 400, 100),)
+    counts = ("instructions", "bank_conflicts", "atomics", "barriers", "double_instructions")
+    usual = dict.fromkeys(counts, 0) | {"registers": 20, "spilled_bytes": 0, "active_lanes": 1}
+    return Simulated(
+        **{"target": "h100", "model": 1, **usual, **fields},
+        cost=cost,
+        cost_without_compiler=cost,
+        bound="memory",
+        memory_bytes=sectors * 3200,
+        coalescing=4 / sectors,
+        burdens=burdens,
+        lines=(Line("blur.cl", 14, "x = in[i];", burdens),),
+    )
+
+
+def call(sectors=4, here=10 * MS, simulated=None, **fields):
+    usual = {"target": "h100", "device": CPU, "floor": {"host_time": 20e-6}}
+    usual["simulations"] = {"k": simulation(sectors, **(simulated or {}))}
+    return made_up.call(here, **(usual | fields))
+
+
+def one_process(record):
+    return record.replace(processes=record.processes[:1])
+
+
+def test_a_kernel_that_got_quicker_here_is_slower_for_the_target_at_its_line():
+    old, new = call(), call(32, here=MS)
+    record = new.replace(comparison=verdict(old, new))
+    assert messages.verdict_lines(record, False, "test_blur")[:2] == [
+        "test_blur is slower on h100 (simulated): cost +700%, limit 10%",
+        "  k  blur.cl:14  uncoalesced load: 32 sectors for each request, was 4",
+    ]
+    assert [(each.file, each.line) for each in record.comparison.lines] == [("blur.cl", 14)]
+
+
+@pytest.mark.parametrize(
+    "watched",
+    [{"headline": 0.1}, *({name: 0.1} for name in ("device_time", "host_time", "kernel:k"))],
+)
+def test_a_kernels_time_on_this_device_is_in_no_verdict(watched):
+    slow_here = call(here=100 * MS, host=200e-6, max_regression=watched)
+    assert verdict(call(), slow_here).verdict == "ok"
+    assert verdict(call(), call(32, max_regression=watched)).code == "simulated-slower"
+
+
+@pytest.mark.parametrize(
+    ("change", "metric"),
+    [({"host": 3 * MS}, "outside_kernels"), ({"transfer": 1.2 * MS}, "transfer_time")],
+)
+def test_the_host_and_transfers_are_judged_beside_a_kernel_that_is_long_here(change, metric):
+    usual = {"here": 500 * MS, "transfer": MS}
+    found = verdict(call(**usual), call(**usual | change))
+    assert (found.verdict, found.metric) == ("slower", metric)
+
+
+def test_work_that_moved_to_the_device_is_faster():
+    assert verdict(call(host=50 * MS), call(32)).code == "moved-to-device"
+
+
+def test_a_shorter_wake_up_does_not_excuse_a_kernel():
+    assert verdict(call(host=400e-6), call(8, here=MS)).code == "simulated-slower"
+
+
+def test_a_run_from_another_machine_gates_the_kernels_and_says_what_it_cannot():
+    old = call(device=made_up.GPU)
+    assert verdict(old, call(32)).verdict == "slower"
+    found = verdict(old, call(host=MS))
+    assert found.verdict == "ok"
+    assert "transfers and the host's time were not compared" in " ".join(found.causes)
+
+
+@pytest.mark.parametrize(
+    ("old", "code"),
+    [
+        (made_up.call(device=CPU), "unlike"),
+        (call(simulated={"target": "mi210"}), "other-model"),
+        (call(simulations={}, absent={"simulated": "k: from a binary"}), "not-simulated"),
+    ],
+)
+def test_a_baseline_without_the_same_simulation_is_incomparable(old, code):
+    found = verdict(old, call())
+    assert (found.verdict, found.code) == ("incomparable", code)
+
+
+def test_a_kernel_that_cannot_be_simulated_fails_a_comparison_and_nothing_else():
+    record = call(simulations={}, absent={"simulated": "k: from a binary"})
+    assert not judge(Evidence([record])).checks
+    (check,) = judge(Evidence([record], "main")).checks
+    assert check.fails and "from a binary" in check.message
+
+
+@pytest.mark.parametrize(
+    ("name", "new", "expected"),
+    [
+        ("bank_conflicts", call(simulated={"bank_conflicts": 1}), "slower"),
+        ("bank_conflicts", call(32), "ok"),
+        ("coalescing", call(8), "slower"),
+        ("coalescing", call(2), "faster"),
+        ("registers", call(simulated={"registers": 21}), "slower"),
+    ],
+)
+def test_a_named_number_is_watched_alone_and_in_its_own_direction(name, new, expected):
+    new = new.replace(max_regression={f"simulated:{name}": 0})
+    assert verdict(call(), new).verdict == expected
+
+
+@pytest.mark.parametrize(
+    ("keyword", "metric", "bound", "state"),
+    [
+        ("max_simulated", "bank_conflicts", 0, "held"),
+        ("max_simulated", "cost", 1e-6, "broken"),
+        ("min_simulated", "coalescing", 0.9, "broken"),
+        ("max_registers", "registers", 19, "broken"),
+        ("max_private_memory", "private_memory", 0, "held"),
+        ("max_device_time", "device_time", MS, "inconclusive"),
+        ("max_host_time", "host_time", MS, "held"),
+        ("max_host_time", "host_time", 1e-6, "broken"),
+    ],
+)
+def test_absolute_limits_hold_for_the_target(keyword, metric, bound, state):
+    assert limits.check(Limit(keyword, metric, bound), call(8)).state == state
+
+
+def test_a_simulated_limit_is_not_passed_without_a_target():
+    check = limits.check(Limit("max_simulated", "bank_conflicts", 0), made_up.call())
+    assert check.fails and "--cl-target" in check.message
+
+
+@pytest.mark.parametrize(
+    ("sectors", "expected"), [(4, "ok"), (32, "slower"), (4.5, "inconclusive")]
+)
+def test_kernels_need_no_pairs_of_processes(sectors, expected):
+    new = one_process(call(sectors, here=30 * MS))
+    ours, theirs = FakePool.of(new), FakePool.of(one_process(call()))
+    assert against(new, ours, theirs).verdict == expected
+    assert (len(ours.asked), len(theirs.asked)) == (0, 1)
+
+
+def test_simulation_names_the_line_of_a_kernel_that_is_slower_on_a_real_gpu():
+    def pool(record, sectors):
+        simulations = {"k": simulation(sectors)}
+        return FakePool(
+            lambda _, job: record.replace(simulations=simulations if job.with_simulation else {})
+        )
+
+    old, new = made_up.call(MS), made_up.call(8 * MS)
+    case = Evidence([new], "main", in_turns=True, theirs=[old])
+    case.pairs = [{"device_time": pair_of([[MS]], [[8 * MS]])}] * 3
+    timed = judge(case).comparison
+    Inquiry([case], Job(), 1, Side(pool(new, 32)), Side(pool(old, 4), "main")).simulate([case])
+    explained = judge(case).comparison
+    assert timed.verdict == "slower"
+    assert dataclasses.replace(explained, causes=timed.causes, lines=(), old_lines={}) == timed
+    assert explained.causes[-1].endswith("32 sectors for each request, was 4 (simulated)")
