@@ -61,7 +61,19 @@ def run(args: argparse.Namespace) -> int:
     for device in selection.select(args.device or ["all"], listed, "--device"):
         print(printable(f"{device.index}  {device.info.slug}  ({device.info.name})"), flush=True)
         status |= _show(_findings(device.info))
-    return status
+    print("simulation, for --cl-target", flush=True)
+    return status | _show(_simulation())
+
+
+def _simulation() -> Iterator[Finding]:
+    """Timing needs none of this, so what is missing is no problem."""
+    from pytest_clperf.simulate import missing_compiler, missing_tools
+
+    why = missing_tools("nvidia")
+    yield "warning" if why else "ok", "simulator", why or "Oclgrind works with our plugin"
+    for maker in ("nvidia", "amd"):
+        why = missing_compiler(maker)
+        yield "warning" if why else "ok", maker, why or "its compiler gives registers and spills"
 
 
 def _show(findings: Iterator[Finding] | Sequence[Finding]) -> int:

@@ -98,7 +98,9 @@ def _simulated(value: object) -> dict[str, float]:
     given = parsers.by_name(lambda bound: bound, '{"bank_conflicts": 0, "cost": "2ms"}')(value)
     for name in given:
         _require_known(name, _SIMULATED, "no simulated number is called")
-    parse = {name: _BY_UNIT[unit] for name, unit in SIMULATED_UNITS.items()}
+    parse: dict[str, Callable[[Any], Any]] = {
+        name: _BY_UNIT[unit] for name, unit in SIMULATED_UNITS.items()
+    }
     return {name: parse.get(name, parsers.number)(bound) for name, bound in given.items()}
 
 

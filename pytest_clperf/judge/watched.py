@@ -38,9 +38,7 @@ def _expanded(name: str, old: Record, new: Record) -> list[str]:
         pattern = name.removeprefix(KERNEL_PREFIX)
         return [KERNEL_PREFIX + k for k in new.kernels if fnmatchcase(k, pattern)] or [name]
     if name == "device_time" and name in new.metrics and not comparable.same_clock(old, new):
-        return [
-            name if new.target else "host_time"
-        ]  # the one time that every way of measuring shares
+        return [name if new.target else "host_time"]  # every way of measuring has that
     return [name]
 
 
@@ -93,9 +91,9 @@ def not_compared(old: Record, new: Record) -> Iterator[str]:
     if left := [name for name in COUNTS if ALL_COUNTS in given and name not in limits]:
         why = new.absent.get(left[0]) or comparable.obstacle(old, new, left[0])
         yield f"{', '.join(left)} not compared: {why or 'the baseline has no such count'}"
-    if new.target and HEADLINE in given and "kernels" not in new.settings:
-        if why := why_only_simulated(old, new):
-            yield f"transfers and the host's time were not compared: {why}"
+    is_whole = new.target and HEADLINE in given and "kernels" not in new.settings
+    if is_whole and (why := why_only_simulated(old, new)):
+        yield f"transfers and the host's time were not compared: {why}"
     on_device = "device_time" in (old.headline, new.headline)
     if given.keys() & {HEADLINE, "device_time"} and on_device and not new.target:
         if not comparable.same_clock(old, new):

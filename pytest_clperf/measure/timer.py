@@ -180,7 +180,9 @@ class Timer:
             verdict = interleave.judge(first, second, max_ratio, limit)
             if first.job.target and (ours.launches or theirs.launches):
                 why = ours.absent.get("simulated") or theirs.absent.get("simulated")
-                verdict = target.compare_callables(*simulated, why, max_ratio, limit)
+                verdict = target.compare_callables(
+                    simulated[0], simulated[1], why, max_ratio, limit
+                )
             checks = () if max_ratio is None else (ratio_check(verdict),)
             advice = () if checks else (f"{verdict.reason}; without max_ratio, nothing fails",)
             self._keep(first, ours, simulations=simulated[0], checks=checks, advice=advice)

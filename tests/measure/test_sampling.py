@@ -23,6 +23,7 @@ def test_every_metric_comes_back_as_scripted():
         "enqueue_time": 3,
         "host_cpu_time": 6,
         "launch_overhead": 15,
+        "outside_kernels": 15,
         "queue_delay": 5,
         "submit_delay": 2,
     }

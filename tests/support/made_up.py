@@ -92,6 +92,7 @@ def call(
         "transfer_time": transfer,
         "host_time": in_kernels + transfer + host,
         "launch_overhead": host,
+        "outside_kernels": host + transfer,
     }
     times = {name: time for name, time in times.items() if time}
     levels = times | {KERNEL_PREFIX + name: each.per_launch for name, each in kernels.items()}
