@@ -98,10 +98,10 @@ def _simulated(value: object) -> dict[str, float]:
     given = parsers.by_name(lambda bound: bound, '{"bank_conflicts": 0, "cost": "2ms"}')(value)
     for name in given:
         _require_known(name, _SIMULATED, "no simulated number is called")
-    parse: dict[str, Callable[[Any], Any]] = {
-        name: _BY_UNIT[unit] for name, unit in SIMULATED_UNITS.items()
+    parse = {name: _BY_UNIT[unit] for name, unit in SIMULATED_UNITS.items()}
+    return {
+        n: parse[n](bound) if n in parse else parsers.number(bound) for n, bound in given.items()
     }
-    return {name: parse.get(name, parsers.number)(bound) for name, bound in given.items()}
 
 
 def _regression(value: object) -> dict[str, float]:

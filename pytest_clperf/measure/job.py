@@ -63,8 +63,7 @@ class Job:
         """The job as it applies to one of the test's measurements."""
         if self.wants(name):
             return self
-        extras = ("with_references", "with_facts", "with_proof", "with_simulation")
-        return replace(self, effort=0, **dict.fromkeys(extras, False))  # type: ignore[arg-type]
+        return replace(self, effort=0, with_references=False, with_facts=False, with_proof=False)
 
     def plan(self, usual: Plan, settings: Settings) -> Plan:
         if self.once:

@@ -94,8 +94,8 @@ class Inquiry:
             return replace(job, effort=_LOOK_EFFORT, **changes)  # type: ignore[arg-type]
         # A whole test's digest takes a run of its own, which only a fresh process can add.
         with_proof = job.with_proof and job.with_references and first_run and not has_digest
-        # A simulation has no noise, so it is repeated only to replace that of a first run.
-        simulates = job.with_simulation and any(case.ours[-1].first_run for case in cases)
+        # A test with a timer may read the simulated numbers. Any other needs them just once.
+        simulates = job.with_simulation and not (first_run and not cases[0].ours[-1].first_run)
         job = replace(job, with_proof=with_proof, with_facts=first_run, with_simulation=simulates)
         if need == "pair":
             return replace(job, effort=0, turns=True)

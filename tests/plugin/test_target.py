@@ -2,20 +2,23 @@
 
 import sys
 
+from harness import SAVE
+
 KERNEL = """\
-kernel void gather(global const float *in, global float *out) {
-    int i = get_global_id(0);
-    out[i] = in[i * STRIDE % get_global_size(0)];
+kernel void gather(global const int *in, global int *out) {
+    int i = get_global_id(0), sum = 0;
+    for (int j = 0; j < 32; j++) sum += in[(i * STRIDE + j * 8192) & 0x3ffff];
+    out[i] = sum;
 }
 """
 LIBRARY = """
 from pathlib import Path
 import numpy as np, pyopencl as cl
 
-def launcher(queue, size=1 << 22):
+def launcher(queue, size=1 << 18):
     source = Path(__file__).with_name("gather.cl").read_text()
     kernel = cl.Program(queue.context, source).build().gather
-    flags, data = cl.mem_flags.COPY_HOST_PTR, np.ones(size, np.float32)
+    flags, data = cl.mem_flags.COPY_HOST_PTR, np.ones(size, np.int32)
     a, b = (cl.Buffer(queue.context, flags, hostbuf=data) for _ in "ab")
     return lambda: kernel(queue, (size,), (512,), a, b)
 
@@ -26,8 +29,8 @@ TESTS = """
 from library import launcher
 
 def test_call(cl_timer):
-    timing = cl_timer.measure(launcher(cl_timer.queue), max_simulated={"bank_conflicts": 0})
-    assert timing.kernels["gather"].simulated["memory_bytes"] >= 8 << 22
+    timing = cl_timer.measure(launcher(cl_timer.queue), rounds=3, max_simulated={"atomics": 0})
+    assert timing.kernels["gather"].simulated["memory_bytes"] >= 8 << 18
 
 def test_whole(cl_queue):
     launcher(cl_queue)().wait()
@@ -46,10 +49,10 @@ def test_the_line_is_named_in_every_report(pocl):
     flags = "--cl-target=nvidia", "--cl-auto", "--cl-against=HEAD", "--junitxml=junit.xml"
     slower = [f"{name} is slower on h100 (simulated): cost +" for name in ("call", "whole")]
     line = "gather.cl:3 uncoalesced load: 32 sectors for each request, was 4"
-    write(pocl, 4097).run(*flags, *reports).expect(1, *slower, line, failed=2)
+    write(pocl, 33).run(*flags, *reports).expect(1, *slower, line, failed=2)
     for name in ("junit.xml", "report.html", "report.md", "report.csv"):
         assert "gather.cl:3" in (pocl.path / name).read_text(encoding="utf-8")
-    assert "in[i * 1 %" in (pocl.path / "report.html").read_text(encoding="utf-8")
+    assert "in[(i * 1 +" in (pocl.path / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_program_is_explained_saved_and_gated(pocl):
@@ -57,11 +60,11 @@ def test_a_program_is_explained_saved_and_gated(pocl):
         return pocl.clperf("run", "--cl-target=h100", *flags, "--", sys.executable, "library.py")
 
     write(pocl, 1)
-    run("--benchmark-autosave").expect(0, "gather on h100 (simulated): an estimated", "gather.cl:3")
+    run(*SAVE).expect(0, "gather on h100 (simulated): an estimated", "gather.cl:3")
     (saved,) = pocl.saved().values()
     assert saved["kernels"]["gather"]["simulated"]["coalescing"] == 1
-    write(pocl, 4097)
-    run("--cl-baseline=last", "--benchmark-autosave").expect(1, "slower on h100 (simulated)")
+    write(pocl, 33)
+    run("--cl-baseline=last", *SAVE).expect(1, "slower on h100 (simulated)")
     pocl.clperf("diff", "1", "2").expect(1, "slower on h100 (simulated)", "gather.cl:3")
 
 
@@ -72,7 +75,7 @@ def test_two_callables_are_compared_for_the_target(pocl):
         def test_two(cl_timer):
             plain = library.launcher(cl_timer.queue)
             source = Path("gather.cl")
-            source.write_text(source.read_text().replace("i * 1", "i * 4097"))
+            source.write_text(source.read_text().replace("i * 1", "i * 33"))
             cl_timer.compare(library.launcher(cl_timer.queue), plain, max_ratio=1.1, rounds=2)
     """)
     pocl.run("--cl-target=nvidia").expect(1, "max_ratio: the candidate takes an estimated")
