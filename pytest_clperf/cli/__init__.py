@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from pytest_clperf.model.errors import ClperfError
+from pytest_clperf.model.text import write_utf8
 
 _INTERRUPTED, _USAGE_ERROR, _PIPE_CLOSED = 2, 4, 141
 _COMMANDS = {
@@ -59,6 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     args = argparse.Namespace(after_dashes=words[end + 1 :])
     inherited = module.gating.inherited_flags() if words[:1] in _GATING else []
     parser.parse_args([*words[:1], *inherited, *words[1:end]], args)
+    write_utf8()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = _PIPE_CLOSED

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import platform
-import time
 from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -19,7 +18,7 @@ from pytest_clperf.measure.timing import KernelTiming, Metric, Timing
 from pytest_clperf.model.calls import KernelFacts, TracedCall
 from pytest_clperf.model.metrics import KERNEL_PREFIX, METRICS, RATES, TIME_METRICS
 from pytest_clperf.model.records import KernelSummary, Measurement, ProcessResult, Rate, Record
-from pytest_clperf.opencl.clock import now
+from pytest_clperf.opencl.clock import now, thread_cpu
 from pytest_clperf.opencl.devices import PYOPENCL_VERSION
 from pytest_clperf.opencl.nvml import is_throttled
 from pytest_clperf.stats import estimators
@@ -164,10 +163,10 @@ def _thinned(values: Sequence[float], most: int) -> tuple[float, ...]:
 
 def _load() -> float:
     """See `ProcessResult.load`."""
-    began, cpu = now(), time.thread_time()
+    began, cpu = now(), thread_cpu()
     while (took := now() - began) < _LOAD_PROBE:
         pass
-    return max(took / ((time.thread_time() - cpu) or took), 1.0)
+    return max(took / ((thread_cpu() - cpu) or took), 1.0)
 
 
 def _processes(attempt: Attempt, columns: Mapping[str, Metric]) -> tuple[ProcessResult, ...]:

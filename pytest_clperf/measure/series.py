@@ -26,7 +26,7 @@ _DISORDER = "QUEUED, SUBMIT and START are out of order"
 _WHY_ZERO = {
     "kernel_time": "the call launches no kernel",
     "transfer_time": "the call makes no transfer",
-    "host_cpu_time": "the call is shorter than a tick of the process's CPU clock",
+    "host_cpu_time": "the system's CPU clock is too coarse for the call",
 }
 
 _Names = tuple[tuple[str, int], ...]

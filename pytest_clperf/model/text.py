@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import json
+import os
+import shlex
+import sys
 
 
 def decode(data: bytes) -> str:
@@ -19,3 +23,18 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def split_words(text: str) -> list[str]:
+    """As a shell would. On Windows, a backslash is part of a path and escapes nothing."""
+    reader = shlex.shlex(text, posix=True)
+    reader.whitespace_split, reader.commenters = True, ""
+    reader.escape = "" if os.name == "nt" else "\\"
+    return list(reader)
+
+
+def write_utf8() -> None:
+    """Windows encodes redirected output, such as a CI log, in a code page that has no arrows."""
+    for stream in (sys.__stdout__, sys.__stderr__) if os.name == "nt" else ():
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")

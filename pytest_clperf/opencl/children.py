@@ -53,6 +53,12 @@ def scratch_folder(prefix: str = "clperf-") -> Iterator[Path]:
         yield Path(folder).resolve()
 
 
+def remove_folder(folder: Path) -> None:
+    """Also where it has read-only files, such as git's, which Windows refuses to delete."""
+    with tempfile.TemporaryDirectory(dir=folder.parent) as trash:
+        folder.rename(Path(trash, "gone"))
+
+
 @contextlib.contextmanager
 def _if_killed(script: str, argument: str) -> Iterator[None]:
     """A shell waits on a pipe that only this process writes to, and runs `script` if it closes."""

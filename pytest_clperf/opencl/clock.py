@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import time
 from functools import partial
 
 now_ns = partial(time.perf_counter_ns)
-cpu_ns = partial(time.process_time_ns)
 now = partial(time.perf_counter)
+# Windows counts CPU time in ticks of 16 ms. Its clocks stand still here, so the time is absent.
+cpu_ns = partial(int if os.name == "nt" else time.process_time_ns)
+thread_cpu = partial(float if os.name == "nt" else time.thread_time)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import re
-import shlex
 import struct
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -19,6 +18,7 @@ from pyopencl import _cl
 
 from pytest_clperf.config.naming import POCL
 from pytest_clperf.model.calls import KernelFacts
+from pytest_clperf.model.text import split_words
 
 NVIDIA, INTEL_CPU = "NVIDIA CUDA", "Intel(R) OpenCL"
 _NOT_COMPARABLE = re.compile(r'(?<!\S)(?:-I\s*(?:"[^"]*"|\S+)|-D\s*CLPERF_\S*)')
@@ -122,7 +122,7 @@ class Code:
 def _with_headers(unit: Unit) -> list[bytes] | None:
     """The unit's text and that of every header that it can reach."""
     try:
-        words = shlex.split(unit.options)
+        words = split_words(unit.options)
     except ValueError:
         return None
     options = zip(words, [*words[1:], ""], strict=False)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import platform as platform_module
 import re
-import shlex
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -37,7 +36,7 @@ def split_options(options: str | Sequence[str]) -> list[str]:
     """A str is split as a shell would. An item of a list is split before each further option."""
     if isinstance(options, str):
         try:
-            return shlex.split(options, posix=os.name == "posix")
+            return text.split_words(options)
         except ValueError as error:
             raise BuildError(
                 f"cannot split the options {options!r}: {error}. Pass a list."

@@ -88,7 +88,7 @@ class SourceTree:
                 links[search[number]] = place
         folders = [self._place(folder) for folder in sorted(self._nested)]
         self._home = _store(files, links, folders)
-        paths = (str(self._home / place) for place in search)
+        paths = ((self._home / place).as_posix() for place in search)
         return [word for p in paths for word in ("-I", f'"{p}"' if " " in p else p)]
 
     def copy_of(self, path: Path) -> Path:

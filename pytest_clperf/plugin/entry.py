@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_clperf.model.errors import ClperfError
+from pytest_clperf.model.text import write_utf8
 from pytest_clperf.plugin.process import BASELINE, Process
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class Entry:
     def collector(self) -> ResultCollector:
         from pytest_clperf.plugin.collector import ResultCollector
 
+        write_utf8()
         collector = ResultCollector(self.process)
         self._config.pluginmanager.register(collector, "clperf-collector")
         return collector

@@ -6,7 +6,6 @@ import contextlib
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import time
@@ -16,7 +15,7 @@ from typing import Any
 
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.model.text import printable
-from pytest_clperf.opencl.children import child, scratch_folder
+from pytest_clperf.opencl.children import child, remove_folder, scratch_folder
 from pytest_clperf.rerun import cache, stale
 from pytest_clperf.rerun.commit_files import write_commit
 from pytest_clperf.store.git import git
@@ -50,7 +49,7 @@ class _Kept:
 
     def check_out(self, reuse: bool) -> None:
         if not reuse and self.tree.exists():
-            shutil.rmtree(self.tree)
+            remove_folder(self.tree)
         self.is_reused, self.missing = reuse, write_commit(self._top, self._commit, self.tree)
         self._expected = _files(self.tree)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-import shutil
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,6 +13,7 @@ import platformdirs
 
 from pytest_clperf.config.quantities import parse_bytes
 from pytest_clperf.model.errors import SettingError
+from pytest_clperf.opencl.children import remove_folder
 from pytest_clperf.opencl.lock import locked, try_lock
 
 _IN_USE = "clperf-checkout.lock"
@@ -77,7 +77,8 @@ def trim(limit: float, remove: bool = True) -> list[int]:
                     continue
             gone.append(_size_of(folder))
             if remove:
-                shutil.rmtree(folder, ignore_errors=True)
+                with contextlib.suppress(OSError):
+                    remove_folder(folder)
     return gone
 
 

@@ -23,6 +23,7 @@ _SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 # What may stand between the paths in a variable, in the order in which they are tried.
 _SEPARATORS = (f"({os.pathsep})", r"([;,\n])", r"""(["'=])""", r"(\s+)", r"(^-[IL])")
 _INTERPRETER = re.compile(r"(python|pypy|perl|julia|java|node|ruby|octave|dotnet)[\d.]*$")
+_MODULES = (".py", ".so", ".pyd")
 _PACKAGE_HOMES = ("", "src", "python", "lib")
 _CURE = (
     "so both sides would time the same code. Install the project in editable mode "
@@ -106,7 +107,7 @@ class Isolation(Trees):
             origin = urlsplit(told.get("url", ""))
             source = Path(url2pathname(origin.path))
             if origin.scheme == "file" and source.is_dir() and self.is_ours(str(source.resolve())):
-                files = (file for file in distribution.files or () if file.suffix in (".py", ".so"))
+                files = (file for file in distribution.files or () if file.suffix in _MODULES)
                 names |= {file.parts[0].partition(".")[0] for file in files}
         # Editable installs leave finders of their own, whose names start with an underscore.
         return sorted(

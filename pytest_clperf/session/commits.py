@@ -195,7 +195,7 @@ class CheckedOutCommits:
 def _blind_to_inline_kernels(side: OtherSide, record: Record) -> Record:
     """A kernel that is written in a copied test file is the same on every commit."""
     files = side.checkout.theirs.rglob(PurePath(record.test.partition("::")[0]).name)
-    text = "".join(file.read_text(errors="replace") for file in files)
+    text = "".join(file.read_text("utf-8", "replace") for file in files)
     inline = [name for name in record.kernels if re.search(rf"void\s+{re.escape(name)}\b", text)]
     if record.verdict == "slower" or not inline:
         return record

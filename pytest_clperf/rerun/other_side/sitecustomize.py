@@ -101,7 +101,8 @@ class Guard(Trees):
             return
         if isinstance(arguments[0], (str, os.PathLike)) and not self._is_comparing:
             path = os.fsdecode(arguments[0])
-            if path.startswith(self.ours) and os.path.isfile(theirs := self.redirect(path)):
+            is_here = os.path.normcase(path).startswith(os.path.normcase(self.ours))
+            if is_here and os.path.isfile(theirs := self.redirect(path)):
                 self._note_if_changed(path, theirs)
 
     _is_comparing = False
