@@ -70,12 +70,12 @@ def outcomes(junit):
     }
 
 
-def gate(root, name):
+def gate(root, name, *more):
     """Returns the seconds that building the other side took."""
     times = root.parent / "times"
     stamp = f"date +%s.%N >> {shlex.quote(str(times))}"
     flags = [f"--cl-against-setup={stamp} && {BUILD} && {stamp}", "--cl-against=HEAD"]
-    flags += [f"--junitxml={root.parent / name}.xml", "--cl-device=cpu", "build"]
+    flags += [f"--junitxml={root.parent / name}.xml", "--cl-device=cpu", "build", *more]
     began = time.monotonic()
     with (root.parent / f"{name}.txt").open("w") as log:
         command = [sys.executable, "-m", "pytest_clperf", "ctest", *flags]
