@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from pytest_clperf.judge import comparable, exact
@@ -10,10 +11,11 @@ from pytest_clperf.judge.saved import run_level
 from pytest_clperf.model.calls import KernelFacts
 from pytest_clperf.model.metrics import KERNEL_PREFIX
 from pytest_clperf.model.records import Judgement, KernelSummary, Record
-from pytest_clperf.model.units import format_duration, format_metric
+from pytest_clperf.model.units import format_duration, format_metric, some_of
 
 _TOO_GOOD = -0.9
 _MOST_PARTS, _LEAST_SHARE = 6, 0.03
+_MOST_VERSIONS = 3
 _MUCH_LONGER = 2.0
 _SEVERALFOLD, _NOTICEABLE_BUILD = 3.0, 0.5
 _TRANSFERS, _HOST, _DEVICE = ("transfers", False), ("host", False), ("device", False)
@@ -124,7 +126,8 @@ def _changes(old: Record, new: Record) -> dict[Key, list[str]]:
     found: dict[Key, list[str]] = {}
     if old.launches is not None and new.launches is not None:
         for name in new.kernels | old.kernels:
-            changes = "; ".join(_kernel_changes(old.kernels.get(name), new.kernels.get(name)))
+            both = old.kernels.get(name), new.kernels.get(name)
+            changes = "; ".join(_kernel_changes(*both, old.device.driver == new.device.driver))
             found[name, True] = [changes] if changes else []
     changed = exact.changed_counts(old, new)
     for key, labels in _COUNTS_OF.items():
@@ -167,7 +170,9 @@ def _unchanged(key: Key, old: Record, new: Record) -> str:
     return "same counts: look at the host's own code" if key == _HOST else "same number and size"
 
 
-def _kernel_changes(old: KernelSummary | None, new: KernelSummary | None) -> Iterator[str]:
+def _kernel_changes(
+    old: KernelSummary | None, new: KernelSummary | None, same_driver: bool
+) -> Iterator[str]:
     if old is None or new is None:
         yield "a new kernel" if new else "no longer launched"
         return
@@ -178,7 +183,9 @@ def _kernel_changes(old: KernelSummary | None, new: KernelSummary | None) -> Ite
         yield f"{len(before)} → {len(after)} kernels of this name"
     for place, pair in enumerate(zip(before, after, strict=False), 1):
         which = f"kernel {place} of this name: " if len(after) > 1 else ""
-        yield from (which + change for change in _changed_facts(*pair))
+        # Another driver compiles any source to other code.
+        facts = pair if same_driver else (replace(each, code=None) for each in pair)
+        yield from (which + change for change in _changed_facts(*facts))
 
 
 def _changed_facts(old: KernelFacts, new: KernelFacts) -> Iterator[str]:
@@ -229,15 +236,23 @@ def _remarks(old: Record, new: Record, judgement: Judgement) -> Iterator[str]:
         )
 
 
+def changed_versions(old: Record, new: Record) -> dict[str, tuple[str, str]]:
+    """Of the driver, and of the libraries that both have."""
+    before, after = ({"the driver": side.device.driver, **side.software} for side in (old, new))
+    return {n: (before[n], v) for n, v in after.items() if before.get(n, v) != v}
+
+
 def _surroundings(old: Record, new: Record) -> Iterator[str]:
     if old.test != new.test:
         yield f"compared with {old.test}, which it seems to have been"
+    versions = [(name, *both) for name, both in changed_versions(old, new).items()]
     for what, before, after in (
-        ("the driver", old.device.driver, new.device.driver),
-        *((n, old.software[n], v) for n, v in new.software.items() if n in old.software),
+        *versions[:_MOST_VERSIONS],
         ("the build options", "; ".join(old.build_options), "; ".join(new.build_options)),
         ("the capture mode", old.capture, new.capture),
         ("the recorder", old.recorder, new.recorder),
     ):
         if before != after:
             yield f"{what} changed from {before or 'none'} to {after or 'none'}"
+    if rest := [f"{name} {a} → {b}" for name, a, b in versions[_MOST_VERSIONS:]]:
+        yield f"other versions changed too: {some_of(rest, 30)}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import platform
 from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -19,7 +18,6 @@ from pytest_clperf.model.calls import KernelFacts, TracedCall
 from pytest_clperf.model.metrics import KERNEL_PREFIX, METRICS, RATES, TIME_METRICS
 from pytest_clperf.model.records import KernelSummary, Measurement, ProcessResult, Rate, Record
 from pytest_clperf.opencl.clock import now, thread_cpu
-from pytest_clperf.opencl.devices import PYOPENCL_VERSION
 from pytest_clperf.opencl.nvml import is_throttled
 from pytest_clperf.stats import estimators
 
@@ -98,7 +96,7 @@ def finish(attempt: Attempt, identity: Identity, timing: Timing, **more: Any) ->
         processes=_processes(attempt, columns),
         clocks=attempt.clocks,
         settings=_chosen(settings),
-        software={"pyopencl": PYOPENCL_VERSION, "python": platform.python_version()},
+        software=attempt.subject.software(),
         warnings=tuple(timing.warnings),
         **more,
     )

@@ -98,22 +98,20 @@ class ProgramRuns(Subject):
 
     def _run(self, sample: bool, keep_in: Path | None = None) -> ProgramRun:
         program, calibration = self._program, self._calibration
-        if self._settings.setup is not None:
-            self._settings.setup()
         timeout = program.timeout or calibration.watchdog.timeout
         calibration.watchdog.feed(60 + timeout)  # the program is killed at the timeout, by itself
         self._runs += 1
-        with program.prepared():
-            run = record_program(
-                program.command,
-                device=calibration.queue.device,
-                cwd=program.cwd,
-                env=program.env,
-                input=program.input,
-                timeout=timeout,
-                inspect=self._runs == 1,
-                keep_launches=keep_in,
-            )
+        run = record_program(
+            program.command,
+            device=calibration.queue.device,
+            cwd=program.cwd,
+            env=program.env,
+            input=program.input,
+            timeout=timeout,
+            inspect=self._runs == 1,
+            keep_launches=keep_in,
+            prepared=self._prepared,
+        )
         self.result, self._kernels = run.result, {**run.kernels, **self._kernels}
         self.binaries.update(run.binaries)
         self._warnings |= dict.fromkeys(run.warnings)
@@ -126,6 +124,16 @@ class ProgramRuns(Subject):
             role = "" if sample else " (warm-up)"
             self._progress(f"run {self._runs}{role} of {program} took {format_duration(took)}")
         return run
+
+    def _prepared(self) -> AbstractContextManager[object]:
+        if self._settings.setup is not None:
+            self._settings.setup()
+        return self._program.prepared()
+
+    def software(self) -> dict[str, str]:
+        """A shared library's file ends in its version."""
+        named = (Path(each).name.partition(".so.") for each in sorted(self.binaries))
+        return {name: version for name, _, version in named if version}
 
     def read(self) -> list[Call]:
         calls, self._calls = self._calls, []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import platform
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -16,6 +17,7 @@ from pytest_clperf.measure.stopping import Plan
 from pytest_clperf.model.calls import Activity, Call, KernelFacts
 from pytest_clperf.model.errors import MeasurementError, SettingError
 from pytest_clperf.model.records import Method, SubjectKind
+from pytest_clperf.opencl.devices import PYOPENCL_VERSION
 
 if TYPE_CHECKING:
     from pytest_clperf.measure.sampler import Sampler
@@ -64,6 +66,10 @@ class Subject(ABC):
     def keep_launches(self) -> Kept | str:
         """Make a call that is no sample, for the simulator; or say why its launches are lost."""
         return "its launches are not recorded"
+
+    def software(self) -> dict[str, str]:
+        """The versions of the libraries that it runs on."""
+        return {"pyopencl": PYOPENCL_VERSION, "python": platform.python_version()}
 
     def watching(self) -> contextlib.AbstractContextManager[object]:
         """Calls are made inside this."""

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
@@ -24,6 +25,8 @@ class Move(NamedTuple):
     """For each of our files that git takes for renamed, where it was."""
     is_built: bool = False
     python: str | None = None
+    our_libraries: Collection[str] = ()
+    """The folders of our import path, if the other side has its own in their place."""
 
 
 class Suite(Protocol):
@@ -63,22 +66,24 @@ class PytestSuite:
                 path = str(whole)  # a relative path follows the working folder, unless that stays
             return flag + equals + move.redirect(path) + colons + name
 
-        ini, paths = self.ini and move.redirect(self.ini), self.import_path
-        if move.python:
-            paths = tuple(p for p in paths if not p.startswith((sys.prefix, sys.base_prefix)))
+        ini = self.ini and move.redirect(self.ini)
+        paths = (path for path in self.import_path if path not in move.our_libraries)
         return replace(
             self,
             arguments=tuple(map(argument, self.arguments)),
             root=self.root and str(nearest_folder(Path(move.redirect(self.root)))),
             ini=ini if ini and Path(ini).exists() else None,
             import_path=tuple(map(move.redirect, paths)),
-            keeps_import_path=bool(move.python),
+            keeps_import_path=bool(move.our_libraries),
             files=None,
         )
 
     def serve(self, parent: Parent, scratch: str) -> None:
         sys.path[:] = dict.fromkeys([*self.import_path, *(sys.path * self.keeps_import_path)])
-        importlib.import_module("pytest_clperf.plugin.worker").main(self, parent, scratch)
+        suite = self
+        if self.keeps_import_path and not metadata.entry_points(group="pytest11", name="clperf"):
+            suite = replace(self, plugins=(*self.plugins, "pytest_clperf.plugin"))
+        importlib.import_module("pytest_clperf.plugin.worker").main(suite, parent, scratch)
 
 
 def nearest_folder(path: Path) -> Path:

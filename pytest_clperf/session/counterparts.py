@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from pytest_clperf.judge import renames
+from pytest_clperf.judge.causes import changed_versions
 from pytest_clperf.judge.evidence import Evidence
+from pytest_clperf.judge.reasons import reason
 from pytest_clperf.measure.job import Job
+from pytest_clperf.model.units import some_of
 from pytest_clperf.rerun.inquiry import Side
 from pytest_clperf.rerun.messages import Done, Test
 from pytest_clperf.rerun.workers import WorkerError
@@ -17,6 +20,7 @@ from pytest_clperf.session.sides import OtherSide
 from pytest_clperf.session.trial import Trial
 
 _TIME_FOR_A_GONE_TEST = 600.0
+_SAME_VERSIONS = "no version of the driver or of a library was seen to differ between the sides"
 
 
 class Counterparts:
@@ -51,7 +55,12 @@ class Counterparts:
         side, test = self._other.side(trial.binaries), trial.identity.test
         file, _, name = test.partition("::")
         old_file = self._other.old_files.get(file, file)
-        if former := self._former_ids.get(test):
+        theirs = self._theirs.get(test)
+        if self._other.is_upgrade and theirs and trial.slug not in theirs.slugs:
+            why = f"the other side has no device {trial.slug}: try `clperf devices` as it is set up"
+            for case in cases:
+                case.close(reason("unlike", why=why))
+        elif former := self._former_ids.get(test):
             side.translate = lambda job: replace(job, test=former)
             for case in cases:
                 case.ours[0] = case.ours[0].replace(former_id=former)
@@ -62,3 +71,14 @@ class Counterparts:
                 today = old_file, trial.file.read_bytes()
                 side.translate = lambda job: replace(job, today=today)
         return side
+
+    def name_versions(self, cases: Sequence[Evidence]) -> Iterator[str]:
+        """Give both sides' records the packages that differ. Yields a note, since a verdict of `ok`
+        says little if the upgrade was not in effect."""
+        for case in (case for case in cases if self._other.is_upgrade and case.theirs):
+            for side, records in enumerate((case.theirs, case.ours)):
+                versions = {name: both[side] for name, both in self._other.packages.items()}
+                records[:] = (each.replace(software=each.software | versions) for each in records)
+            found = changed_versions(case.theirs[0], case.ours[0])
+            listed = some_of([f"{name} {old} → {new}" for name, (old, new) in found.items()], 30)
+            yield f"from the other side to this one: {listed}" if found else _SAME_VERSIONS

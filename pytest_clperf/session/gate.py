@@ -124,6 +124,7 @@ class Gate:
                 for inquiry in inquiries:
                     self._explain(inquiry)
         for trial, cases in zip(trials, evidence, strict=True):
+            trial.account.notes += self.other.name_versions(cases) if self.other else ()
             for finished, case in zip(trial.finished, cases, strict=True):
                 if not (may_rerun and self._pools):
                     case.baseline, case.is_final = None if case.in_turns else case.baseline, True

@@ -117,6 +117,8 @@ class Results:
             return []
         if self._archive.disabled:
             why = "--benchmark-disable turns timing off"
+        elif run.records and (self._options.against_env or self._options.against_python):
+            why += ". Check that the tests run in the other side's environment, on this device"
         elif is_set_up_broken(run.records):
             why += ". If the other side lacks generated or compiled files, use --cl-against-setup"
         elif run.records and against:

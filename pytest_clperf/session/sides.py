@@ -15,7 +15,9 @@ from pytest_clperf.rerun import checkout
 from pytest_clperf.rerun.checkout import Checkout
 from pytest_clperf.rerun.inquiry import Side
 from pytest_clperf.rerun.isolation import Isolation
+from pytest_clperf.rerun.other_side.sitecustomize import Trees
 from pytest_clperf.rerun.pins import changed_pins
+from pytest_clperf.rerun.pythons import installed
 from pytest_clperf.rerun.suites import Move, nearest_folder
 from pytest_clperf.rerun.workers import Pool, WorkerSpec
 from pytest_clperf.session.options import Options
@@ -32,6 +34,10 @@ class OtherSide:
     isolation: Isolation | None
     old_files: Mapping[str, str]
     """By path from the root, where each renamed file was."""
+    is_upgrade: bool
+    """Its environment or its Python is another."""
+    packages: Mapping[str, tuple[str, str]]
+    """Its version and ours, of each Python package in which they differ."""
 
     def side(self, our_binaries: list[set[str]]) -> Side:
         side = Side(self.pool, self.checkout.name)
@@ -82,7 +88,8 @@ def open_side(
         old_files = renamed_files(root, other.commit)
         old_paths = {root / new: root / old for new, old in old_files.items()}
         redirect = isolation.redirect if isolation else str
-        move = Move(folder, redirect, old_paths, bool(options.against_setup), python)
+        libraries, packages = _other_packages(ours, other.ours, options)
+        move = Move(folder, redirect, old_paths, bool(options.against_setup), python, libraries)
         spec = replace(
             ours,
             suite=ours.suite.moved(move),
@@ -91,7 +98,27 @@ def open_side(
             python=python or ours.python,
         )
         stack.callback((pool := Pool(spec, IDLE_MEMORY)).close)
-        yield OtherSide(other, pool, isolation, old_files)
+        is_upgrade = bool(python or options.against_env)
+        yield OtherSide(other, pool, isolation, old_files, is_upgrade, packages)
+
+
+def _other_packages(
+    ours: WorkerSpec, tree: Path, options: Options
+) -> tuple[list[str], dict[str, tuple[str, str]]]:
+    """The folders that the other side must not import from, and the versions that differ."""
+    changes, python = options.against_env, options.against_python or ours.python
+    if not (options.against_python or "PYTHONPATH" in changes):
+        return [], {}
+    old = installed(python, {**ours.environment, **changes}, ours.folder).versions
+    path, new = installed(ours.python, ours.environment, ours.folder)
+    replaced = ours.environment.get("PYTHONPATH", "") if "PYTHONPATH" in changes else ""
+    given = {(ours.folder / each).resolve() for each in replaced.split(os.pathsep) if each}
+    is_the_projects = Trees(str(tree), os.devnull).is_ours
+    real = {each: Path(each).resolve() for each in path}
+    libraries = [
+        each for each in path if real[each] in given or not is_the_projects(str(real[each]))
+    ]
+    return libraries, {n: (old[n], new[n]) for n in sorted(new) if old.get(n, new[n]) != new[n]}
 
 
 def renamed_files(root: Path, commit: str | None) -> dict[str, str]:

@@ -142,7 +142,7 @@ def test_one_word_runs_every_program(project):
         rounds = 1
         [[program]]
         name = "told"
-        command = ["sh", "-c", "rm token && ./worker $N cpu"]
+        command = ["sh", "-c", "rm token && ./worker $N"]
         env = { N = 3 }
         setup = "touch token"
         max-launches = 2

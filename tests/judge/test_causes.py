@@ -241,3 +241,16 @@ def test_advice_fits_the_numbers(record, advice):
 def test_untyped_scalars_get_advice_without_an_empty_kernel():
     (found,) = advice_for(call(7e-6), untyped_scalars=1)
     assert "set_scalar_arg_dtypes" in found
+
+
+def test_an_upgrade_names_every_version_and_blames_no_kernels_code():
+    def side(version):
+        device, software = replace(made_up.GPU, driver=version), dict.fromkeys("abcd", version)
+        return call({"k": kernel(1e-3, code=version)}, device=device, software=software)
+
+    assert causes(side("1"), side("2")) == [
+        "the driver changed from 1 to 2",
+        "a changed from 1 to 2",
+        "b changed from 1 to 2",
+        "other versions changed too: c 1 → 2, d 1 → 2",
+    ]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -56,12 +57,13 @@ def record_program(
     timeout: float | None = None,
     inspect: bool = False,
     keep_launches: Path | None = None,
+    prepared: Callable[[], AbstractContextManager[object]] = nullcontext,
 ) -> ProgramRun:
     """`cwd`, `env` and `input` are as for `subprocess.run`, and `input` may also be a file's path.
     A run is no sample if it is inspected, or keeps its launches' data in a folder.
 
     A program that finds no device of the type that it wants, and so fails or does nothing, is run
-    again with `device` standing in for that type.
+    again with `device` standing in for that type. Each run is made inside `prepared()`.
     """
     try:
         hooks.hook()
@@ -69,7 +71,7 @@ def record_program(
         raise MeasurementError(f"a program cannot be timed: {error}.") from None
     stands_in = (key := (tuple(command), device)) in _need_a_stand_in
     kept = keep_launches and launches.new_folder(keep_launches)
-    with scratch_folder() as folder, _opened(input, folder) as stdin:
+    with prepared(), scratch_folder() as folder, _opened(input, folder) as stdin:
         variables = _variables(os.environ if env is None else env, folder, device)
         sample = device and not kept and SAMPLE_FROM.get(device.platform.name)
         wanted = {"INSPECT": inspect, "STAND_IN": stands_in, "KEEP": kept, "SAMPLE": sample}
@@ -106,6 +108,7 @@ def record_program(
             timeout=timeout,
             inspect=inspect,
             keep_launches=keep_launches,
+            prepared=prepared,
         )
     activity, (unfinished, warnings) = seen.activity(), _left_behind(ended, writers)
     known = hooks.all_devices() if device is None else [device]
