@@ -1,3 +1,6 @@
+import os
+from unittest import mock
+
 import numpy as np
 import pyopencl as cl
 import pytest
@@ -21,6 +24,15 @@ def bench(context):
         pytest.skip("run scripts/check-c")
     assert native.obstacle(made.queue) is None
     return made
+
+
+@pytest.fixture
+def sources(tmp_path, monkeypatch):
+    """Call it to keep the kernels' sources until the test ends."""
+    monkeypatch.setattr(cl, "_PYOPENCL_NO_CACHE", cl._PYOPENCL_NO_CACHE)
+    with mock.patch.dict(os.environ):
+        yield lambda: native.keep_sources(tmp_path / "sources")
+    native.library.load().clperf_keep_sources(None)
 
 
 @pytest.fixture

@@ -116,6 +116,34 @@ def test_identical_work_has_identical_digests(bench):
         assert other not in (inputs, None)
 
 
+def test_build_options_are_part_of_the_work(bench):
+    def inputs(options):
+        x, kernel = bench.buffer(), bench.built(SOURCE, options)
+        return bench.record(lambda: bench.add(x=x, kernel=kernel), inspect=True).inputs
+
+    assert None is not inputs("") != inputs("-cl-denorms-are-zero")
+
+
+@pytest.mark.parametrize("made_by", ["source", "link", "binary"])
+def test_a_variable_of_program_scope_is_data_that_no_digest_holds(bench, made_by):
+    bench.needs("3.0", "rusticl", "Oclgrind")
+    if not any("program_scope" in each.name for each in bench.device.opencl_c_features):
+        pytest.skip("the device has no such variables")
+    source = "global int sum; kernel void add(global int *x, int n) { *x = sum += n; }"
+    program = cl._cl._Program(bench.context, source)
+    if made_by == "link":
+        program.compile(b"-cl-std=CL3.0")
+        program = cl._cl._Program.link(bench.context, [program], b"")
+    else:
+        program._build(options=b"-cl-std=CL3.0")
+    if made_by == "binary":
+        binaries = program.get_info(cl.program_info.BINARIES)
+        (program := cl._cl._Program(bench.context, [bench.device], binaries))._build(options=b"")
+    kernel = cl.Kernel(program, "add")
+    activity = bench.record(lambda: bench.add(kernel=kernel), inspect=True)
+    assert (activity.sequence is None, activity.inputs) == (False, None)
+
+
 def test_an_inspected_call_counts_and_computes_as_any_other(bench):
     plain, inspected = (bench.record(bench.add, inspect=each) for each in (False, True))
     assert (plain.inputs, plain.sequence) == (None, inspected.sequence)

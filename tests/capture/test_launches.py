@@ -1,14 +1,12 @@
 """Launches that are kept for the simulator."""
 
-import os
 import sys
 
 import numpy as np
 import pyopencl as cl
 import pytest
 
-from pytest_clperf.capture import native
-from pytest_clperf.capture.native import NativeRecorder, library
+from pytest_clperf.capture.native import NativeRecorder
 from pytest_clperf.capture.native.program import record_program
 from pytest_clperf.model.launches import Buffer, Image, Local, LostLaunch, Sampler, Value
 
@@ -31,14 +29,6 @@ def kept(bench, tmp_path):
         return recorder.launches()
 
     return keep
-
-
-@pytest.fixture
-def sources(tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "environ", os.environ.copy())
-    monkeypatch.setattr(cl, "_PYOPENCL_NO_CACHE", cl._PYOPENCL_NO_CACHE)
-    yield lambda: native.keep_sources(tmp_path / "sources")
-    library.load().clperf_keep_sources(None)
 
 
 def data(launch, index=0):

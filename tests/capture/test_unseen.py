@@ -94,6 +94,38 @@ def test_a_function_that_was_looked_up_by_its_name_alone_is_recorded(bench, tmp_
     assert counted(bench.record(call)) == {"transfers": 1, "bytes_on_device": 256}
 
 
+def test_an_extension_that_was_reached_past_the_hooks_is_said_to_be_unseen(bench):
+    memory = extension(bench, "clSharedMemAllocINTEL", c_void_p)(
+        bench.context, bench.device, None, 256, 0, None
+    )
+    look_up = ctypes.CDLL(hooks.locate(bench.device.platform.int_ptr)[0])
+    (look_up := look_up.clGetExtensionFunctionAddress).restype = c_void_p
+    set_pointer = ctypes.CFUNCTYPE(c_int, *[c_void_p] * 3)(
+        look_up(b"clSetKernelArgMemPointerINTEL")
+    )
+    assert set_pointer(bench.kernel.int_ptr, 0, memory) == 0
+    bench.kernel.set_arg(1, np.int32(1))
+    activity = bench.record(
+        lambda: cl.enqueue_nd_range_kernel(bench.queue, bench.kernel, (64,), (8,))
+    )
+    assert "cannot see" in activity.untimed
+    assert {"transfers", "allocations"} <= activity.unseen.keys()
+
+
+def test_profiling_that_is_switched_later_answers_as_it_would_and_stays_on(bench):
+    if bench.device.platform.name != "NVIDIA CUDA":
+        pytest.skip("the driver lacks clSetCommandQueueProperty")
+    queue, old, events = cl.CommandQueue(bench.context), ctypes.c_uint64(), []
+    switch = system_loader().clSetCommandQueueProperty
+    for on in PROFILING, 0:
+        assert switch(c_void_p(queue.int_ptr), ctypes.c_uint64(PROFILING), on // 2, byref(old)) == 0
+        assert (old.value, queue.properties) == (PROFILING - on, on)
+        (command,) = bench.record(lambda: events.append(bench.add(queue))).commands
+        assert command.end > 0
+        if on:
+            assert events[0].profile.end == command.end
+
+
 def test_a_command_buffer_is_timed_as_one_command_and_its_commands_are_not_counted(bench):
     create = extension(bench, "clCreateCommandBufferKHR", c_void_p)
     names = "clCommandNDRangeKernelKHR clFinalizeCommandBufferKHR clEnqueueCommandBufferKHR"

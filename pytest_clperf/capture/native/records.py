@@ -33,7 +33,8 @@ NO_PROFILING = (
 )
 UNSEEN_COMMAND = (
     "the call may have run commands that the recorder cannot see: a native kernel, the commands "
-    "of an extension that it does not know, or those of an OpenCL loader that the call loaded"
+    "of an extension that it does not know or that clGetExtensionFunctionAddressForPlatform did "
+    "not hand out, or those of an OpenCL loader that the call loaded"
 )
 LOG_FULL = "the record could not be written: make room in the temporary folder"
 _BLIND_SPOTS = (

@@ -161,9 +161,21 @@ static Slot *find_slot(const Command *c, const Object *kernel, const Object *que
     return slot;
 }
 
+/* A driver launches no kernel with an argument missing. So one that the hooks did not see was set by
+   an extension's function that was looked up past them, and so were that extension's commands. */
+static void check_arguments(Object *kernel) {
+    cl_uint length = 0;
+    if (kernel->holds == UNCOUNTED || kernel->kernel.is_whole || untracked_arguments) return;
+    (void)ASK(GetKernelInfo, kernel->key, CL_KERNEL_NUM_ARGS, length);
+    while (length && length <= kernel->argument_count && kernel->arguments[length - 1].kind != UNSET) length--;
+    if (length) call->flags |= UNSEEN_COMMAND | UNSEEN_MEMORY | NO_SEQUENCE;
+    else kernel->kernel.is_whole = true;
+}
+
 /* `identity` tells which kernel it is: its name, and which of the call's builds with that name. */
 uint32_t slot_of(const Command *c, const Object *queue, uint64_t *identity) {
     Object *kernel = kernel_object(c->kernel);
+    check_arguments(kernel);
     if (kernel->call != c->call) kernel->number = (uint32_t)(find_slot(c, kernel, queue) - slots);
     kernel->call = c->call;
     Slot *slot = &slots[kernel->number];

@@ -25,7 +25,8 @@ static handle made(handle kernel, handle program, handle original) {
     object->build = build;
     for (cl_uint i = 0; from && i < from->argument_count; i++)
         set_argument(object, i, from->arguments[i], from->arguments[i].value.data, from->arguments[i].value.size);
-    object->kernel.opaque = from && from->kernel.opaque;
+    object->kernel.is_whole = from && from->holds == UNCOUNTED;
+    object->kernel.opaque = from && (from->kernel.opaque || from->holds == UNCOUNTED);
     unlock();
     return kernel;
 }

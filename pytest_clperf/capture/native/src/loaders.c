@@ -82,7 +82,8 @@ static int redirect(struct dl_phdr_info *library, size_t size, void *data) {
 
 /* `function` is the clGetExtensionFunctionAddress of the loader at `path`. */
 EXPORT void clperf_watch_look_ups(const char *path, void *function) {
-    function = dlsym(RTLD_DEFAULT, "clGetExtensionFunctionAddress") ?: function; /* as the linker does */
+    /* The linker prefers a global one. RTLD_DEFAULT would also find the recorder's own. */
+    function = dlsym(dlopen(NULL, RTLD_LAZY), "clGetExtensionFunctionAddress") ?: function;
     lock();
     Redirection wanted = {basename(path), wrapped((void *)look_up, function)};
     unlock();

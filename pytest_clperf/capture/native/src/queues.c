@@ -118,6 +118,21 @@ static const Object *forced_queue(handle queue) {
     return object;
 }
 
+/* OpenCL 1.0 has this, and NVIDIA's driver still does. Profiling stays on. */
+HOOK(cl_int, SetCommandQueueProperty, handle queue, cl_flags which, cl_uint enable, cl_flags *old) {
+    const cl_flags profiling = CL_QUEUE_PROFILING_ENABLE, kept = forcing && !enable ? profiling : 0;
+    before_unlogged();
+    cl_int status = DRIVER(queue, SetCommandQueueProperty)(queue, which & ~kept, enable, old);
+    if (status) return status;
+    lock();
+    Object *object = queue_object(queue);
+    if (old && object->queue.forced) *old &= ~profiling;
+    (void)ASK(GetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES, object->queue.properties);
+    if (which & profiling) ever_forced |= object->queue.forced = object->queue.properties & kept;
+    unlock();
+    return status;
+}
+
 HOOK(cl_int, GetCommandQueueInfo, handle queue, QUERY) {
     __auto_type query = DRIVER(queue, GetCommandQueueInfo);
     if (name == CL_QUEUE_REFERENCE_COUNT) sampling_interrupt(), log_retire(SIZE_MAX); /* events hold it */

@@ -98,7 +98,7 @@ typedef struct {
         } program;
         struct {
             uint64_t local_arguments, launches;
-            bool opaque, has_sample;
+            bool opaque, has_sample, is_whole; /* the last: all its arguments are known, or cannot be */
         } kernel;
         struct {
             cl_uint type;
