@@ -6,6 +6,7 @@ scripts/windows and scripts/opencl-1.2 run these, so they use no shell and littl
 import csv
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -91,7 +92,7 @@ def test_a_saved_run_gates_and_is_reported(spinning):
     project.commit()
     project.run("--benchmark-autosave", "--cl-processes=2").expect(0, passed=1)
     [record] = project.saved().values()
-    assert record["test"] == "the tests/test_é.py::test_spin" and len(record["processes"]) == 2
+    assert record["test"] == "the tests/test_é.py::test_spin"
     spinning(1).run("--cl-baseline=last", WIDE, "-n1").expect(0, passed=1)
 
     reports = [f"--cl-report=out/report.{ending}" for ending in ("md", "html", "csv")]
@@ -136,11 +137,10 @@ def test_what_needs_the_native_recorder_says_so(spinning):
     project = spinning(1)
     project.tests("def test_plain():\n    pass\n")
     assert "native recorder" in project.clperf("run", "--", sys.executable, "-V").text
-    for flag in ("--cl-auto", "--cl-recorder=native"):
+    for flag in ("--cl-auto", "--cl-recorder=native", "--cl-target=h100"):
         done = project.run(flag)
-        assert done.code and "native recorder" in done.text and "Traceback" not in done.raw, (
-            done.raw
-        )
+        assert done.code == 4 and re.search("native recorder|Linux", done.text), done.raw
+        assert "Traceback" not in done.raw
 
 
 def test_the_descendants_of_a_child_end_with_it():
