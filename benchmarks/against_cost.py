@@ -14,20 +14,26 @@ import common
 from against_rates import SIZE
 
 COUNT, CHANGED, WORK = 30, 15, 1.2
+WAYS = {
+    "a plain run": (),
+    "`--cl-against`": (),
+    "the same, saved with `--benchmark-json`": ("--benchmark-json=run.json",),
+    "the same, with unseeded data": (),
+}
+PLAIN, *GATED = WAYS
 
 
-def run(device: str, size: float, proof: str | None) -> dict[str, Any]:
-    """Without `proof`, a plain run."""
-    knobs = {"count": COUNT, "size": size, "changed": [CHANGED]}
+def run(device: str, size: float, way: str) -> dict[str, Any]:
+    knobs = {"count": COUNT, "size": size, "changed": [CHANGED], "unseeded": "unseeded" in way}
     with tempfile.TemporaryDirectory() as scratch:
         old, new = (
             common.project(Path(scratch, name), "workloads", work=work, **knobs)
             for name, work in (("old", 1), ("new", WORK))
         )
-        gate = (f"--cl-against={old}", f"--cl-proof={proof}", "--cl-max-regression=5%")
-        flags = f"--cl-device={device}", "--junitxml=junit.xml", *(gate if proof else ())
+        gate = () if way == PLAIN else (f"--cl-against={old}", "--cl-max-regression=5%")
+        flags = f"--cl-device={device}", "--junitxml=junit.xml", *gate, *WAYS[way]
         began = time.monotonic()
-        common.run_pytest(new, *flags, check=not proof)
+        common.run_pytest(new, *flags, check=not gate)
         return {"seconds": time.monotonic() - began, "tests": common.verdicts(new / "junit.xml")}
 
 
@@ -39,28 +45,25 @@ def main() -> None:
     parser = common.arguments(__doc__)
     parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--size", type=float, help="of the workloads")
-    parser.add_argument("--proof", nargs="+", choices=["on", "off"], default=["on", "off"])
     args = parser.parse_args()
     suite = args.device, args.size or SIZE[args.device]
     log = common.Log(args.results / "against-cost.jsonl")
+    log.once(f"{suite} filling the caches", partial(run, *suite, PLAIN))
     turns = [
-        {
-            proof: log.once(f"{suite} {proof} {number}", partial(run, *suite, proof))
-            for proof in (None, *args.proof)
-        }
+        {way: log.once(f"{suite} {way} {number}", partial(run, *suite, way)) for way in WAYS}
         for number in range(args.turns)
     ]
     rows = []
-    for proof in args.proof:
-        ratios = [turn[proof]["seconds"] / turn[None]["seconds"] for turn in turns]
-        tests = [test for turn in turns for test in turn[proof]["tests"]]
+    for way in GATED:
+        ratios = [turn[way]["seconds"] / turn[PLAIN]["seconds"] for turn in turns]
+        tests = [test for turn in turns for test in turn[way]["tests"]]
         changed = [t["verdict"] for t in tests if t["test"].endswith(f"-{CHANGED}]")]
         others = [t["verdict"] for t in tests if not t["test"].endswith(f"-{CHANGED}]")]
         ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-        rows.append([proof, ratio, tally(changed), tally(others)])
-    plain = statistics.median(turn[None]["seconds"] for turn in turns)
+        rows.append([way, ratio, tally(changed), tally(others)])
+    plain = statistics.median(turn[PLAIN]["seconds"] for turn in turns)
     print(f"{args.device}; a plain run takes {plain:.1f} s")
-    common.print_table(["--cl-proof", "over a plain run", "the changed one", "the others"], rows)
+    common.print_table(["", "over a plain run", "the changed one", "the others"], rows)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Planted regressions and their harmless twins, under the CI recipe and pytest-benchmark's gate."""
+"""Planted regressions and their harmless twins, under the default gate and pytest-benchmark's."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import Any
 
 import common
 
+SUBJECTS = ("callable", "program", "test")
 # The regression, its twin, and what the explanation's first line must say.
 CASES = {
     "rebuild": ("a build in every call", "a cached build", "build"),
@@ -27,25 +28,23 @@ CASES = {
     "global_size": ("twice the work-items", "half of them", "iterate.*global size"),
     "launches": ("64 launches for one", "a kernel split in two, quicker", "1 → 64"),
     "host_work": ("5 ms on the host", "a type check", "host"),
+    "host_time": ("50% more time on the host", "the same time", "host"),
+    "oversleep": ("polling every 10 ms", "a blocking wait", "host"),
+    "to_device": (None, "a stage moved to the device", ""),
+    "batches": (None, "the same work in bigger batches", ""),
 }
 
 
-def recipe() -> list[str]:
-    """The flags of the pull request recipe, as the manual prints them."""
-    manual = (Path(__file__).parents[1] / "docs/ci.md").read_text(encoding="utf-8")
-    return re.findall(r"run: pytest (--cl-against=.*)", manual)[0].split()
-
-
-def ours(device: str, version: str) -> dict[str, Any]:
+def ours(device: str, subject: str, version: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for each in ("base", version):
-            common.project(folder, "planted", version=each)
+            common.project(folder, "planted", version=each, subject=subject)
             for words in (["init"], ["add", "-A"], ["commit", "-m", each]):
                 who = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
                 subprocess.run(["git", *who, *words], cwd=folder, check=True, capture_output=True)
-        flags = (f"--cl-device={device}", *recipe(), "--junitxml=junit.xml")
-        common.run_pytest(folder, *flags, check=False)
+        flags = (f"--cl-device={device}", "--cl-against=HEAD^", "--junitxml=junit.xml")
+        common.run_pytest(folder, *flags, *["--cl-auto"] * (subject == "test"), check=False)
         tests = common.verdicts(folder / "junit.xml")
     return {test["test"].rpartition("-")[2].rstrip("]"): test for test in tests}
 
@@ -53,34 +52,46 @@ def ours(device: str, version: str) -> dict[str, Any]:
 def peer(device: str, version: str) -> list[str]:
     """The cases that `--benchmark-compare-fail=median:10%` fails, on wall time."""
     with tempfile.TemporaryDirectory() as scratch:
-        folder = common.project(Path(scratch), "planted", version="base", peer=True)
+        folder = common.project(Path(scratch), "planted", version="base", subject="peer")
         common.run_pytest(folder, f"--cl-device={device}", "--benchmark-autosave")
-        common.project(folder, "planted", version=version, peer=True)
+        common.project(folder, "planted", version=version, subject="peer")
         gate = ("--benchmark-compare", "--benchmark-compare-fail=median:10%")
         output = common.run_pytest(folder, f"--cl-device={device}", *gate, check=False)
     return re.findall(r"-(\w+)\] \(.*Field 'median' has failed", output)
 
 
 def main() -> None:
-    args = common.arguments(__doc__).parse_args()
-    log, rows = common.Log(args.results / f"planted-{args.device}.jsonl"), []
-    (regressed, twins), peers = (
-        [
-            log.once(f"{tool.__name__} {version}", partial(tool, args.device, version))
-            for version in ("regressed", "twin")
-        ]
-        for tool in (ours, peer)
-    )
-    for name, (regression, twin, cause) in CASES.items():
-        first = [*regressed[name].get("explanation", "").split(" | "), ""][1]
-        found = (
-            regressed[name]["verdict"],
-            "right" if re.search(cause, first) else f"wrong: {first}",
+    parser = common.arguments(__doc__)
+    parser.add_argument("--subjects", nargs="+", choices=[*SUBJECTS, "peer"])
+    args = parser.parse_args()
+    log = common.Log(args.results / f"planted-{args.device}.jsonl")
+    planted, rows = [name for name, (regression, _, _) in CASES.items() if regression], []
+    for subject in args.subjects or (*SUBJECTS, "peer"):
+        gate = (
+            partial(peer, args.device) if subject == "peer" else partial(ours, args.device, subject)
         )
-        theirs = ["fails" if name in failed else "passes" for failed in peers]
-        rows.append([regression, *found, theirs[0], twin, twins[name]["verdict"], theirs[1]])
-    sides = ["verdict", "first cause", "pytest-benchmark", "twin", "verdict", "pytest-benchmark"]
-    common.print_table(["regression", *sides], rows)
+        regressed, twins = (
+            log.once(f"{subject} {version}", partial(gate, version))
+            for version in ("regressed", "twin")
+        )
+        right: object = "it gives none"
+        if subject != "peer":
+            right = sum(has_right_cause(name, regressed[name]) for name in planted)
+            regressed, twins = (
+                [name for name, test in tests.items() if test["verdict"] == "slower"]
+                for tests in (regressed, twins)
+            )
+        failed = f"{len({*regressed} & {*planted})} of {len(planted)}"
+        rows.append([subject, failed, right, f"{len(twins)} of {len(CASES)}"])
+        if wrong := [*({*regressed} ^ {*planted}), *(f"the twin of {name}" for name in twins)]:
+            print(f"wrong as {subject}: {', '.join(wrong)}")
+    common.print_table(["as", "regressions failed", "right first cause", "twins failed"], rows)
+
+
+def has_right_cause(name: str, test: dict[str, str]) -> bool:
+    """The first part that grew, with its lines."""
+    first = " ".join(test.get("explanation", "").split(" | ")[1:3])
+    return test["verdict"] == "slower" and bool(re.search(CASES[name][2], first))
 
 
 if __name__ == "__main__":

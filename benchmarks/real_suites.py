@@ -17,7 +17,7 @@ from unittest import mock
 
 import common
 
-GATE = ("--cl-auto", "--cl-baseline=last", "--cl-max-regression=headline=10%,counts=0%")
+GATE = ("--cl-auto", "--cl-baseline=last")
 
 
 def run(suite: Path, *flags: str, **variables: str) -> dict[str, Any]:

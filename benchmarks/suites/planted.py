@@ -1,16 +1,17 @@
 """Regressions of the kinds that bug trackers hold, each with a harmless twin.
 
-The knob `version` is `base`, `regressed` or `twin`. With `peer`, pytest-benchmark times the calls.
+The knob `version` is `base`, `regressed` or `twin`. The knob `subject` says how each case is timed:
+as a `callable`, a `program` or a whole `test`, or by the `peer`, pytest-benchmark.
 """
 
 import functools
 import json
+import sys
 import time
 from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
-import pytest
 
 KNOBS = json.loads(Path(__file__).with_name("knobs.json").read_text())
 ITEMS, FLOATS = 2**12, 2**20
@@ -24,7 +25,6 @@ kernel void scale(global float *out, global const float *in) {
     out[get_global_id(0)] = 2 * in[get_global_id(0)];
 }
 """
-pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 
 
 def pick(base, regressed, twin):
@@ -144,20 +144,93 @@ def host_work(lib):
     return lambda: (check(), lib.iterate())
 
 
-CASES = [
-    *(rebuild, kernel_object, lost_pool, uploads, read_back, device_copy, waits, host_fallback),
-    *(code, build_options, local_size, global_size, launches, host_work),
-]
+def host_time(lib):
+    seconds = pick(0.010, 0.015, 0.010)
+
+    def call():
+        until = time.perf_counter() + seconds
+        while time.perf_counter() < until:
+            pass
+        lib.iterate()
+
+    return call
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_planted(request, cl_queue, case):
-    call = case(Library(cl_queue))
-    request.getfixturevalue("benchmark")(lambda: (call(), cl_queue.finish()))
+def oversleep(lib):
+    def call():
+        event = lib.iterate()
+        lib.queue.flush()
+        while (pause := pick(1e-4, 1e-2, 0)) and event.command_execution_status > 0:
+            time.sleep(pause)
+
+    return call
 
 
-if not KNOBS.get("peer"):
+def to_device(lib):
+    def on_host():
+        for _ in range(20):
+            np.sqrt(lib.host, out=lib.host)
 
-    @pytest.mark.parametrize("case", CASES)
-    def test_planted(cl_timer, case):
-        cl_timer(case(Library(cl_timer.queue)))
+    stage = pick(on_host, on_host, lambda: lib.iterate(steps=200))
+    return lambda: (lib.iterate(), stage())
+
+
+def batches(lib):
+    parts = pick(16, 16, 2)
+    return lambda: [lib.iterate(items=4 * ITEMS // parts) for _ in range(parts)]
+
+
+# How often a program or a whole test makes the call, so that it does more than start up.
+CASES = {
+    **dict.fromkeys((kernel_object, uploads, read_back, device_copy, host_fallback), 200),
+    **dict.fromkeys((code, build_options, local_size, global_size, launches), 200),
+    **dict.fromkeys((waits, batches), 200),
+    **dict.fromkeys((host_time, to_device), 60),
+    **dict.fromkeys((rebuild, lost_pool, host_work, oversleep), 30),
+}
+
+
+def repeat(call, queue, times):
+    for _ in range(times):
+        call()
+        queue.finish()
+
+
+if __name__ == "__main__":
+    queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+    case = globals()[sys.argv[1]]
+    repeat(case(Library(queue)), queue, CASES[case])
+    sys.exit()
+
+import pytest  # noqa: E402 - a program does without
+
+pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
+
+
+@pytest.fixture(params=CASES)
+def case(request):
+    return request.param
+
+
+@pytest.fixture
+def call(case, cl_queue):
+    return case(Library(cl_queue))
+
+
+def as_callable(cl_timer, call):
+    cl_timer(call)
+
+
+def as_program(cl_timer, case):
+    cl_timer.run([sys.executable, __file__, case.__name__])
+
+
+def as_test(cl_queue, case, call):
+    repeat(call, cl_queue, CASES[case] // 10)
+
+
+def as_peer(benchmark, cl_queue, call):
+    benchmark(repeat, call, cl_queue, 1)
+
+
+test_planted = globals()[f"as_{KNOBS['subject']}"]

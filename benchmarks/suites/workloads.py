@@ -49,7 +49,8 @@ def test_workload(cl_timer, kernels, number):
     length = items if kind == "compute" else round(floats * size * KNOBS.get("room", 1.6)) + 256
     assert kind == "compute" or streamed <= length, "the buffers allow `work` up to 1.6"
     out, source = (cl.Buffer(cl_timer.context, cl.mem_flags.READ_WRITE, 4 * length) for _ in "ab")
-    cl.enqueue_fill_buffer(queue, source, np.float32(1), 0, source.size)
+    value = np.random.default_rng().uniform(1, 2) if KNOBS.get("unseeded") else 1
+    cl.enqueue_fill_buffer(queue, source, np.float32(value), 0, source.size)
 
     def compute():
         iterate(queue, (items,), (256 if on_gpu else 64,), out, steps)

@@ -39,7 +39,8 @@ class Attempt:
         self.warm_up()
         if take_turns:
             take_turns(self.name, self.block)
-        self.sampler.sample(self.read_references if self.job.with_references else None)
+        is_long = self.job.with_references and self.job.effort >= 1
+        self.sampler.sample(self.read_references if is_long else None)
         self.read_references()
 
     def warm_up(self) -> None:

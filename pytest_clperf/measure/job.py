@@ -52,6 +52,8 @@ class Job:
     first_run: bool = False
     """A whole test is run just once, as the parent ran it."""
     turns: bool = False
+    is_warm: bool = False
+    """The program has run before, and all that its warm-up fills is on disk."""
 
     def wants(self, name: Name) -> bool:
         return not self.once and (self.wanted is None or name in self.wanted)
@@ -69,10 +71,13 @@ class Job:
         if self.once:
             return Plan(warmup=0, rounds=1)
         warmup = usual.warmup if settings.warmup is None else settings.warmup
+        warmup = 0 if self.is_warm else warmup
         plan = replace(usual, warmup=warmup, rounds=settings.rounds or usual.rounds)
         if not self.effort:
             least = min(plan.least_rounds // 2, 3)
             return replace(plan, budget=0, least_rounds=least, warmup_budget=0.03)
         has_p95 = any(limit.stat == "p95" for limit in settings.limits)
         least = min(100, plan.most_rounds) if has_p95 else plan.least_rounds
-        return replace(plan, budget=plan.budget * self.effort, least_rounds=least)
+        fewest = plan.fewest_rounds if self.effort >= 1 else 1
+        budget = plan.budget * self.effort
+        return replace(plan, budget=budget, least_rounds=least, fewest_rounds=fewest)

@@ -71,6 +71,8 @@ class ProgramRuns(Subject):
     kind = "program"
     refused_options = ("cache", "capture", "primed")
     plan = Plan(warmup=1, precision=0, budget=2.0, least_rounds=3, most_rounds=8)
+    must_inspect = True
+    """The first run is to learn the kernels' code and registers."""
 
     def __init__(
         self,
@@ -108,7 +110,7 @@ class ProgramRuns(Subject):
             env=program.env,
             input=program.input,
             timeout=timeout,
-            inspect=self._runs == 1,
+            inspect=self._runs == 1 and self.must_inspect,
             keep_launches=keep_in,
             prepared=self._prepared,
         )

@@ -21,6 +21,8 @@ class Plan:
     budget: float = 0.1
     least_time: float = 0.024
     least_rounds: int = 10
+    fewest_rounds: int = 5
+    """What a slow call settles for, once it has had ten times the budget."""
     most_rounds: int = 1000
     warmup_budget: float = 1.0
 
@@ -58,8 +60,8 @@ def is_enough(times: Sequence[float], count: int, elapsed: float, plan: Plan) ->
         return count >= plan.rounds
     if count >= plan.most_rounds:
         return True
-    if count < plan.least_rounds:  # a slow call settles for fewer
-        return count >= 5 and elapsed >= 10 * plan.budget
+    if count < plan.least_rounds:
+        return count >= plan.fewest_rounds and elapsed >= 10 * plan.budget
     if elapsed >= plan.budget:
         return not (plan.budget and is_falling(times))
     if elapsed < plan.least_time or len(times) < plan.least_rounds or not plan.precision:

@@ -123,6 +123,7 @@ class Timer:
         if self._calibration.wanted_recorder == "pyopencl":
             raise SettingError("a program needs the native recorder: drop --cl-recorder=pyopencl")
         runs = ProgramRuns(program, self._calibration, settings, self._owner.progress)
+        runs.must_inspect = not self._owner.job.is_warm
         self.binaries.append(runs.binaries)
         return self.measure_subject(runs, settings)
 

@@ -19,7 +19,7 @@ from pytest_clperf.rerun.messages import Done
 from pytest_clperf.rerun.policy import Need
 from pytest_clperf.rerun.workers import Pool, WorkerError
 
-_LOOK_EFFORT = 0.1
+_LOOK_EFFORT, _COPY_EFFORT = 0.1, 0.25
 _USUAL_PROCESSES = 5
 
 
@@ -52,7 +52,7 @@ class Inquiry:
     def gather(self, need: Need, count: int, cases: Sequence[Evidence]) -> None:
         """One round. `count` such rounds are sure to come, so their workers start together."""
         both = [side for side in (self.ours, self.theirs) if side]
-        sides = {"look": both[1:], "pair": both, "process": both[:1]}[need]
+        sides = {"look": both[1:], "pair": both}.get(need, both[:1])
         # Spare cores start the pairs that a changed measurement will need.
         ahead = min((os.cpu_count() or 1) // 4, paired.LOOKS[0]) if need == "look" else 0
         for side in both if ahead else sides:
@@ -99,6 +99,8 @@ class Inquiry:
         job = replace(job, with_proof=with_proof, with_facts=first_run, with_simulation=simulates)
         if need == "pair":
             return replace(job, effort=0, turns=True)
+        if need == "copy":  # processes differ by more than a longer look at one would gain
+            return replace(job, effort=_COPY_EFFORT)
         # Outlast a burst of noise: late processes, which only doubt calls for, look longer.
         return replace(job, effort=1 if self.ours.used < _USUAL_PROCESSES else 3)
 

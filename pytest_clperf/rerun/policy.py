@@ -9,8 +9,9 @@ from pytest_clperf.judge import limits, paired, saved, target
 from pytest_clperf.judge.evidence import Evidence
 from pytest_clperf.model.records import Record
 
-Need = Literal["look", "pair", "process"]
-"""The other side alone; both sides in turns; or this side alone. In the order of gathering."""
+Need = Literal["look", "pair", "process", "copy"]
+"""The other side alone; both sides in turns; this side alone, for a verdict; and the same, only to
+be saved. In the order of gathering."""
 
 _TO_CONFIRM = 3
 _ALWAYS_IN_DOUBT = ("first-run", "varies")
@@ -36,28 +37,36 @@ def missing(evidence: Evidence, judged: Record, saving: Saving | None) -> tuple[
         most = least if found.code in _ALWAYS_IN_DOUBT else paired.LOOKS[-1]
         if pairs < (most if in_doubt else least if is_noisy and found.verdict == "slower" else 0):
             return "pair", max(least - pairs, 1) if looks_slower(judged) else 1
-    more = _processes(evidence, judged, saving, in_doubt and not evidence.in_turns)
-    return ("process", more) if more > 0 else None
+    if (more := _to_decide(evidence, judged, in_doubt and not evidence.in_turns)) > 0:
+        return "process", more
+    more = _to_save(evidence, judged, saving) if saving else 0
+    return ("copy", more) if more > 0 else None
 
 
-def _processes(evidence: Evidence, judged: Record, saving: Saving | None, in_doubt: bool) -> int:
+def _to_decide(evidence: Evidence, judged: Record, in_doubt: bool) -> int:
     if judged.first_run:  # it depends on the tests before it, so it neither fails nor is kept
-        is_open = saving or in_doubt or judged.verdict == "faster"
-        return int(not evidence.ours[1:] and bool(is_open or any(c.fails for c in judged.checks)))
-    have = wanted = len(judged.processes)
-    if saving:
-        wanted = saving.processes or saved.processes_to_save(judged.processes, judged.headline)
+        is_open = in_doubt or judged.verdict == "faster" or any(c.fails for c in judged.checks)
+        return int(is_open and not evidence.ours[1:])
+    wanted = 0
     if in_doubt and judged.comparison:
         most = _TO_CONFIRM if judged.comparison.code in _ALWAYS_IN_DOUBT else saved.MOST_PROCESSES
-        wanted = max(wanted, min(have + 1, most))
-    unconfirmed = 0
+        wanted = int(len(judged.processes) < most)
     if any(map(limits.needs_confirming, judged.checks)):
         checked = [each for each in evidence.ours if each.checks and not each.first_run]
-        unconfirmed = _TO_CONFIRM - len(checked)
+        wanted = max(wanted, _TO_CONFIRM - len(checked))
         if any(limits.is_near_miss(check, judged) for check in judged.checks):
             seen = sum(len(each.processes) for each in checked)
-            unconfirmed = max(unconfirmed, int(seen < saved.MOST_PROCESSES))
-    return max(wanted - have, unconfirmed)
+            wanted = max(wanted, int(seen < saved.MOST_PROCESSES))
+    return wanted
+
+
+def _to_save(evidence: Evidence, judged: Record, saving: Saving) -> int:
+    if judged.first_run:
+        return 0 if evidence.ours[1:] else saving.processes or saved.LEAST_PROCESSES
+    # A run that is compared in turns is saved for the record, and seldom as a baseline.
+    as_needed = saved.processes_to_save(judged.processes, judged.headline)
+    wanted = saving.processes or (saved.LEAST_PROCESSES if evidence.in_turns else as_needed)
+    return wanted - len(judged.processes)
 
 
 def looks_slower(judged: Record) -> bool:

@@ -121,8 +121,12 @@ class Programs:
             if job.test not in runner.programs or job.slug not in runner.devices.devices:
                 return Done("absent", "it has no such program, or no such device")
             take_turns = partial(parent.take_turns, runner.watchdog) if job.turns else None
+            job = replace(job, is_warm=(job.test, job.slug) in warm)
+            warm.add((job.test, job.slug))
             trial, result = runner.measure(job.test, job.slug, job, take_turns=take_turns)
             return trial.done(*result)
+
+        warm: set[tuple[str, str | None]] = set()
 
         try:
             with open_runner(self, Options(self.given.for_measuring(), Path.cwd(), None)) as runner:

@@ -15,8 +15,8 @@ LIBRARY = """
 from pathlib import Path
 import numpy as np, pyopencl as cl
 
-def launcher(queue, size=1 << 18):
-    source = Path(__file__).with_name("gather.cl").read_text()
+def launcher(queue, size=1 << 18, edit=("", "")):
+    source = Path(__file__).with_name("gather.cl").read_text().replace(*edit)
     kernel = cl.Program(queue.context, source).build().gather
     flags, data = cl.mem_flags.COPY_HOST_PTR, np.ones(size, np.int32)
     a, b = (cl.Buffer(queue.context, flags, hostbuf=data) for _ in "ab")
@@ -74,9 +74,8 @@ def test_two_callables_are_compared_for_the_target(pocl):
 
         def test_two(cl_timer):
             plain = library.launcher(cl_timer.queue)
-            source = Path("gather.cl")
-            source.write_text(source.read_text().replace("i * 1", "i * 33"))
-            cl_timer.compare(library.launcher(cl_timer.queue), plain, max_ratio=1.1, rounds=2)
+            strided = library.launcher(cl_timer.queue, edit=("i * 1", "i * 33"))
+            cl_timer.compare(strided, plain, max_ratio=1.1, rounds=2)
     """)
     pocl.run("--cl-target=nvidia").expect(1, "max_ratio: the candidate takes an estimated")
 
