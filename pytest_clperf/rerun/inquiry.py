@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -54,7 +55,7 @@ class Inquiry:
         both = [side for side in (self.ours, self.theirs) if side]
         sides = {"look": both[1:], "pair": both}.get(need, both[:1])
         # Spare cores start the pairs that a changed measurement will need.
-        ahead = min((os.cpu_count() or 1) // 4, paired.LOOKS[0]) if need == "look" else 0
+        ahead = min(_cores() // 4, paired.LOOKS[0]) if need == "look" else 0
         for side in both if ahead else sides:
             side.pool.start(range(side.used, max(side.used + min(count, 3), ahead)))
         job = self._job(need, cases)
@@ -171,6 +172,11 @@ class Inquiry:
         for case in cases:
             case.close(reason(code, baseline=side.name, why=done.message or "it is absent there"))
         return False
+
+
+def _cores() -> int:
+    """A container may be given only some of the machine's."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _limits(record: Record) -> dict[str, float]:

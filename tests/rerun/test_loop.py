@@ -1,7 +1,6 @@
 """When `--cl-against` asks for more, and what it spends its time on."""
 
 import itertools
-import os
 
 import made_up
 import pytest
@@ -69,7 +68,7 @@ def test_the_pairs_processes_are_saved_too():
 
 @pytest.mark.parametrize(("cores", "pairs"), [(2, 0), (8, 2), (64, paired.LOOKS[0])])
 def test_spare_cores_start_the_first_pairs(monkeypatch, cores, pairs):
-    monkeypatch.setattr(os, "cpu_count", lambda: cores)
+    monkeypatch.setattr("pytest_clperf.rerun.inquiry._cores", lambda: cores)
     ours = FakePool.of(taking(1))
     against(taking(1, "a"), ours, FakePool.of(taking(1, "a")))
     assert ours.started == set(range(pairs))
