@@ -121,12 +121,14 @@ class Programs:
             if job.test not in runner.programs or job.slug not in runner.devices.devices:
                 return Done("absent", "it has no such program, or no such device")
             take_turns = partial(parent.take_turns, runner.watchdog) if job.turns else None
-            job = replace(job, is_warm=(job.test, job.slug) in warm)
-            warm.add((job.test, job.slug))
-            trial, result = runner.measure(job.test, job.slug, job, take_turns=take_turns)
+            key = job.test, job.slug
+            trial, result = runner.measure(
+                *key, replace(job, is_warm=key in warm), take_turns=take_turns
+            )
+            warm.add(key)
             return trial.done(*result)
 
-        warm: set[tuple[str, str | None]] = set()
+        warm: set[tuple[str, str]] = set()
 
         try:
             with open_runner(self, Options(self.given.for_measuring(), Path.cwd(), None)) as runner:
