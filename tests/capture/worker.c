@@ -141,6 +141,7 @@ int main(int count, char **arguments) {
     const char *mode = count > 2 ? arguments[2] : "";
     launches = atol(arguments[1]);
     if (!strcmp(mode, "cpu")) device_type = 2;
+    if (!strcmp(mode, "gpu")) device_type = 4;
     if (!strcmp(mode, "accelerator")) device_type = 8;
     if (!strcmp(mode, "types")) return on_each_type();
     if (start(0)) return 77;
