@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pytest_clperf.cli import gating
 from pytest_clperf.cli.ctest import suite_of
-from pytest_clperf.cli.project import flags_of
+from pytest_clperf.cli.project import find_settings, flags_of
 from pytest_clperf.cli.run import add_name_flag, programs_of
 from pytest_clperf.config.flags import FLAGS, flag_of
 from pytest_clperf.model.errors import SettingError
@@ -169,7 +169,9 @@ def _project(args: argparse.Namespace, stack: contextlib.ExitStack) -> Project:
         words += args.after_dashes
         suite = PytestSuite(arguments=tuple(words), import_path=(str(folder), *sys.path))
         gating.add_flags(parser := argparse.ArgumentParser(add_help=False))
-        given = Given(flags_of(parser.parse_known_args(args.after_dashes, args)[0]))
+        given = Given(
+            flags_of(parser.parse_known_args(args.after_dashes, args)[0]), find_settings()[2]
+        )
         is_told_what_to_compare = args.cl_against or args.cl_baseline
     if is_told_what_to_compare:
         raise SettingError(
@@ -177,7 +179,7 @@ def _project(args: argparse.Namespace, stack: contextlib.ExitStack) -> Project:
         )
     budget = given.flags["against_budget"] or "60s"
     flags = {**given.flags, "against": args.good, "against_budget": budget}
-    return Project(top, folder, suite, Options(Given(flags), folder, None), root)
+    return Project(top, folder, suite, Options(Given(flags, given.ini), folder, None), root)
 
 
 def _listed(value: str | list[str] | None) -> list[str]:

@@ -54,7 +54,7 @@ def flags_of(args: argparse.Namespace) -> dict[str, Any]:
 class Project:
     def __init__(self, args: argparse.Namespace) -> None:
         """Gives `args` the file's values of the output flags that it lacks."""
-        self.root, keys, ini = _find()
+        self.root, keys, ini = find_settings()
         flags = flags_of(args)
         told = {k: v for k in _SAMPLING if (v := getattr(args, k)) is not None}
         settings.parse_layer(told, settings.MEASURE_KEYWORDS, "a flag")
@@ -96,7 +96,7 @@ class Project:
         )
 
 
-def _find() -> tuple[Path, dict[str, Any], dict[str, str]]:
+def find_settings() -> tuple[Path, dict[str, Any], dict[str, str]]:
     """The repository's nearest folder with settings, and its keys of both kinds."""
     here = Path.cwd()
     for folder in (here, *here.parents):

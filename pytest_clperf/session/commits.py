@@ -134,10 +134,11 @@ class CheckedOutCommits:
         self, old: str, new: str, test: Address, wanted: Mapping[Name, Record], suite: int
     ) -> list[Record]:
         """Without `wanted`, all of the test's measurements."""
-        newer, project = test in self._newer, self._project
+        newer, project, options = test in self._newer, self._project, self._project.options
         ours, theirs = (self._side(commit, newer) for commit in (new, old))
         theirs.pool.start([0])
-        job = Job(test=test[0], slug=test[1], with_facts=True, with_proof=project.options.proof)
+        job = Job(test=test[0], slug=test[1], with_facts=True, with_proof=options.proof)
+        job = replace(job, with_simulation=options.simulates, target=options.target)
         methods = {name: record.method for name, record in wanted.items()}
         done = ours.pool.get(0).ask(replace(job, wanted=methods or None), project.timeout)
         assert isinstance(done, Done)
@@ -152,7 +153,7 @@ class CheckedOutCommits:
             cases = [Evidence([each], old[:10], in_turns=True, suite=suite) for each in records]
             inquiry = Inquiry(cases, job, project.timeout, our_side, theirs.side([*done.binaries]))
             with self._hold(records[0].device):
-                settle([inquiry], None, Budget(project.options.against_budget, tests=suite))
+                settle([inquiry], None, Budget(options.against_budget, tests=suite))
             records = [*map(judge, cases)]
             is_absent |= any(record.verdict == "new" for record in records)
         if is_absent and not newer and self._can_copy_tests:
@@ -188,7 +189,7 @@ class CheckedOutCommits:
         other.counterpart(project.folder).mkdir(parents=True, exist_ok=True)
         environment = {**os.environ, lock.HELD: "all"}
         spec = WorkerSpec(project.suite, project.folder, environment, project.timeout)
-        side = open_side(other, spec, project.root, project.options, self._say)
+        side = open_side(other, spec, project.root, project.options, self._say, other.name)
         return stack.enter_context(side)
 
 

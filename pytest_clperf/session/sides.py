@@ -67,7 +67,12 @@ def find_checkout(options: Options, root: Path, folder: Path) -> Iterator[Checko
 
 @contextlib.contextmanager
 def open_side(
-    other: Checkout, ours: WorkerSpec, root: Path, options: Options, say: Callable[[str], None]
+    other: Checkout,
+    ours: WorkerSpec,
+    root: Path,
+    options: Options,
+    say: Callable[[str], None],
+    name: str = "the other side",
 ) -> Iterator[OtherSide]:
     """Build the checkout, and describe its workers after `ours`."""
     root, folder, environment = root.resolve(), ours.folder.resolve(), dict(ours.environment)
@@ -81,7 +86,7 @@ def open_side(
             if setup := options.against_setup:
                 where = nearest_folder(other.counterpart(root))
                 for_build = isolation.redirect_environment(environment) | options.against_env
-                checkout.build(setup, where, for_build, side="the other side", say=say)
+                checkout.build(setup, where, for_build, side=name, say=say)
             environment = isolation.guarded(environment, options.against_env)
         else:
             environment |= options.against_env
