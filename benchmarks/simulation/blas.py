@@ -1,9 +1,14 @@
 """CLBlast's GEMM and AXPY under other tuning parameters, through its C interface."""
 
 import ctypes
+import functools
 import os
 import random
+import re
+import tempfile
 from ctypes import byref, c_char_p, c_float, c_size_t, c_void_p
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
@@ -59,3 +64,37 @@ def routine(queue, kernel, parameters):
         return cl.Event.from_int_ptr(event.value, retain=False)
 
     return run
+
+
+@functools.cache
+def _recorded(kernel):
+    from pytest_clperf.capture.native import NativeRecorder, keep_sources, prepare
+
+    prepare()
+    device = cl.get_platforms()[0].get_devices()[0]
+    with tempfile.TemporaryDirectory() as scratch:
+        keep_sources(Path(scratch))
+        with (recorder := NativeRecorder(None)):
+            queue = cl.CommandQueue(cl.Context([device]))
+            run = routine(queue, *next(e for e in draw(0, 1, 1).values() if e[0] == kernel))
+            recorder.keep_launches(Path(scratch))
+            recorder.begin()
+            run()
+            recorder.wait()
+            (recorded,) = recorder.launches()
+    return recorded
+
+
+def launch(kernel, p):
+    """One launch is recorded, and given these parameters: a CPU's driver takes long to build each."""
+    recorded = _recorded(kernel)
+    text = recorded.source.text
+    for name, value in p.items():
+        text = re.sub(rf"(?m)^#define {name} \d+$", f"#define {name} {value}", text, count=1)
+    if kernel == "Xgemm":
+        local = p["MDIMC"], p["NDIMC"]
+        size = 4096 * local[0] // p["MWG"], 4096 * local[1] // p["NWG"]
+    else:
+        size, local = (N // p["WPT"] // p["VW"],), (p["WGS"],)
+    source = replace(recorded.source, text=text)
+    return replace(recorded, source=source, global_size=size, local_size=local)

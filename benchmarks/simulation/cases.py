@@ -4,6 +4,7 @@
 """
 
 import functools
+import re
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -28,8 +29,30 @@ def case(body, size, local=256, options="", top=""):
         f"    int i = get_global_id(0), l = get_local_id(0), items = get_global_size(0);"
         f"{body}\n}}\n"
     )
-    size, local = (each if isinstance(each, tuple) else (each,) for each in (size, local))
+    size, local = ((each,) if isinstance(each, int) else each for each in (size, local))
     return Case(source, size, local, options)
+
+
+class Change(NamedTuple):
+    before: Case
+    after: Case
+    causes: list
+    """Those that would be right to name, if the GPU finds it slower."""
+
+
+def change(causes, body, size, local=256, options="", top=""):
+    """`@old => new@` marks each edit. Any other argument may be a list of its two values."""
+
+    def side(k):
+        edited = (re.sub(r"(?s)@(.*?) ?=> ?(.*?)@", rf"\{k + 1}", text) for text in (body, top))
+        rest = (each[k] if isinstance(each, list) else each for each in (size, local, options))
+        return case(next(edited), *rest, next(edited))
+
+    return Change(side(0), side(1), causes.split(", "))
+
+
+def sides(changes):
+    return {f"{name}, {k}": getattr(c, k) for name, c in changes.items() for k in c._fields[:2]}
 
 
 def data():

@@ -84,6 +84,8 @@ for name, span in (("L2", N // 8), ("DRAM", N)):
     for local in (32, 256):
         step = f"sum = in[((int)(sum * 1e-9f) + i + j * items) % {span}]"
         loop(f"{name} chain in {local}", step, N // (132 * local), 132 * local, local)
+for size in (132 * 32, 132 * 128, 132 * 512):
+    loop(f"{size} items read all", "sum += in[j * items + i]", N // size, size, 32)
 for kb in (8, 16, 32, 46):
     for local in (64, 256):
         head = f"local float t[{kb * 256}]; t[l] = in[i]; barrier(CLK_LOCAL_MEM_FENCE);"

@@ -1,5 +1,5 @@
-"""time_on_gpu.py OUT.json SET...: microseconds on the first GPU, for `micro`, `changes` or a seed
-of CLBlast's parameters."""
+"""time_on_gpu.py OUT.json SET...: microseconds on the first GPU, for a module of
+cases or a seed of CLBlast's parameters."""
 
 import importlib
 import json
@@ -57,10 +57,12 @@ def time_share(work, everyone, turn, results):
         for name, each in work:
             run = runs[name] if isinstance(each, cases.Case) else runs[name]()
             cl.enqueue_fill_buffer(queue, out, np.float32(0), 0, out.size)
-            busy(queue, (1,), None, out, np.int32(1_000_000))  # so that the launches queue up
-            events = [run() for _ in range(25)]
-            queue.finish()
-            times = [event.profile.end - event.profile.start for event in events[5:]]
+            events = []
+            for _ in range(15):  # each waits behind a busy kernel, as the plugin's launches do
+                busy(queue, (1,), None, out, np.int32(100_000))
+                events.append(run())
+                queue.finish()
+            times = [event.profile.end - event.profile.start for event in events[4:]]
             results[name] = round(statistics.median(times) / 1000, 2)
 
 
@@ -70,7 +72,7 @@ if __name__ == "__main__":
         work |= (
             blas.draw(int(name), 32, 8) if name.isdigit() else importlib.import_module(name).CASES
         )
-    count = min(12, multiprocessing.cpu_count())
+    count = min(16, multiprocessing.cpu_count())
     with multiprocessing.Manager() as manager:
         shared = manager.Barrier(count), manager.Lock(), (results := manager.dict())
         shares = [(list(work.items())[k::count], *shared) for k in range(count)]
