@@ -139,7 +139,7 @@ CHANGES["wider window"] = change("memory traffic, instructions", """
     float most = 0;
     for (int j = 0; j < @17 => 25@; j++) most = fmax(most, in[i + j]);
     out[i] = most;""", 1 << 22)
-CHANGES["barrier in the loop"] = change("barriers, instructions", f"""
+CHANGES["barrier in the loop"] = change("barriers, instructions, memory traffic", f"""
     local float t[512]; float sum = 0; t[l] = in[i]; {SYNC}
     for (int j = 0; j < 64; j++) {{
         sum += t[l ^ j];

@@ -207,7 +207,6 @@ def describe(burden: Burden, was: Burden | None = None) -> str:
         "atomics": f"atomics: {now} on {detail} memory",
         "double precision": f"double precision: {now} instructions",
         "memory traffic": f"memory traffic: {now} of {detail} memory",
-        "latency": f"latency: {now} cycles of waiting",
     }.get(burden.cause, f"{burden.cause}: {now}")
     if was and (was.total or not burden.needed):
         is_plain = (

@@ -21,7 +21,6 @@ Cause = Literal[
     "instructions",
     "memory traffic",
     "barriers",
-    "latency",
     "launches",
 ]
 NUMBERS = (

@@ -48,6 +48,10 @@ class NotSimulatedError(ClperfError):
     """Says why a kernel has no simulated numbers."""
 
 
+class OutOfBoundsError(NotSimulatedError):
+    """Its arguments are the compiler's name for the file, and the line."""
+
+
 class Place(msgspec.Struct):
     file: list[int]
     line: int
@@ -78,6 +82,9 @@ class Site(Place):
     fresh: float
     bursts: float
     merged: float
+    steered: float
+    idle: float
+    """Lanes times slots of all that ran while this line's branch kept lanes idle, and those."""
     reuse: list[float]
 
 
@@ -186,6 +193,9 @@ def count(launch: Launch, program: Program, gpu: Gpu, budget: int) -> Counts:
     counts: Counts | str = msgspec.json.decode(answer, type=Counts | str)
     if isinstance(counts, str):
         head, _, log = counts.partition("\n")
+        if head == "bounds":
+            file, _, line = log.rpartition(":")
+            raise OutOfBoundsError(file, int(line))
         raise NotSimulatedError(_REASONS.get(head) or f"{head} {first_error(log)}".strip())
     return counts
 

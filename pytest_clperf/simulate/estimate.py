@@ -105,15 +105,15 @@ def estimate(
         if not site.kind:
             pipes = {
                 "instructions": site.slots * (1 + spilled) / gpu.floats,
-                "integer units": site.integer / gpu.integers,
-                "double precision": site.doubles / gpu.doubles,
-                "special functions": site.special / gpu.specials,
-                "L1 and local memory": site.slots * spilled / 32,
+                "integers": site.integer / gpu.integers,
+                "doubles": site.doubles / gpu.doubles,
+                "functions": site.special / gpu.specials,
+                "L1": site.slots * spilled / 32,
             }
             for name, cycles in pipes.items():
                 demands[name].append((site, cycles * gpu.warp * busiest))
             continue
-        demands["L1 and local memory"].append((site, site.passes * busiest))
+        demands["L1"].append((site, site.passes * busiest))
         if not site.sectors:
             continue
         is_load, is_private = site.kind.endswith("load"), site.kind.startswith("private")
@@ -155,7 +155,7 @@ def estimate(
     demands["latency"] = _spread(cycles, [(site, site.waits) for site in counts.sites])
 
     busy = {name: sum(cycles for _, cycles in each) / gpu.clock for name, each in demands.items()}
-    busy["starting work-groups"] = turns * k.group / gpu.clock
+    busy["dispatch"] = turns * k.group / gpu.clock
     power = sum(time**k.overlap for time in busy.values())
     total = power ** (1 / k.overlap)
     parts = {name: total * time**k.overlap / power for name, time in busy.items()}
@@ -163,12 +163,12 @@ def estimate(
     occupancy = min(1, running * math.ceil(counts.items / gpu.warp) / (gpu.units * gpu.warps))
     in_use = 1 / (busiest * gpu.units)
     costs: dict[int, float] = defaultdict(float)
-    idle = spills = waiting = 0.0
+    idle = spills = 0.0
     for name, each in demands.items():
         useful = occupancy if name == "latency" else 1 if name in ("memory", "atomics") else in_use
         idle += parts[name] * (1 - useful)
         for site, cost in _spread(parts[name] * useful, each):
-            if name == "L1 and local memory" and not site.kind:
+            if name == "L1" and not site.kind:
                 spills += cost
             else:
                 costs[id(site)] += cost
@@ -177,15 +177,26 @@ def estimate(
     private = compiled.private_bytes if compiled and spills else 0
     burdens: list[tuple[Place, Burden]] = [
         (counts.declared, Burden("launches", "", k.launch, 1)),
-        (counts.declared, Burden("work-groups", "", parts["starting work-groups"], counts.groups)),
+        (counts.declared, Burden("work-groups", "", parts["dispatch"], counts.groups)),
         (place, Burden("occupancy", limit, idle, total * gpu.clock, total * gpu.clock * occupancy)),
         (costliest, Burden("spills", "", spills, private * counts.groups * counts.items)),
-        (costliest, Burden("latency", "", waiting, mean * counts.groups)),
     ]
     lanes = {(*site.file, site.line): site for site in counts.sites if not site.kind}
+    divergence = 0.0
     for site in counts.sites:
-        line = lanes[(*site.file, site.line)]
-        burdens += [(site, each) for each in _causes(site, line, costs[id(site)], gpu)]
+        for each_burden in _causes(site, lanes[(*site.file, site.line)], costs[id(site)], gpu):
+            if each_burden.cause == "divergence":
+                divergence += each_burden.cost
+            else:
+                burdens.append((site, each_burden))
+    each_lane = divergence / max(1, sum(site.idle for site in counts.sites))
+    burdens += [  # it is laid on the branch that parts the lanes
+        (
+            site,
+            Burden("divergence", "", site.idle * each_lane, site.steered, site.steered - site.idle),
+        )
+        for site in lanes.values()
+    ]
     resources = {name: (busy[name], parts[name]) for name in busy if busy[name]}
     return Estimate(k.launch + total, occupancy, resources, burdens)
 
@@ -222,7 +233,7 @@ def _causes(site: Site, line: Site, cost: float, gpu: Gpu) -> Iterator[Burden]:
             cost * (line.present - line.active) / wide,
         )
         yield Burden("partial warps", "", partial, own * wide, own * line.present)
-        yield Burden("divergence", "", divergent, own * line.present, own * line.active)
+        yield Burden("divergence", "", divergent, 0)
         cost -= partial + divergent
     if space:
         moved = site.sectors * SECTOR or site.passes * LINE

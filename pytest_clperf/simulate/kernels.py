@@ -68,7 +68,7 @@ def simulate(
             for launch in sorted(each, key=lambda one: isinstance(one, Launch)):
                 if isinstance(launch, LostLaunch):
                     raise NotSimulatedError(launch.reason)
-                done.append(_run(launch, prepare(launch.source), gpu, len(each)))
+                done.append(_run(launch, prepare(launch.source), gpu, len(each), root))
                 if (steps := steps + done[-1].counts.steps + _START_STEPS) > _KERNEL_STEPS:
                     raise NotSimulatedError(
                         f"its {len(each)} different launches need over {_KERNEL_STEPS:,} "
@@ -80,8 +80,14 @@ def simulate(
     return results
 
 
-def _run(launch: Launch, program: Program, gpu: Gpu, among: int) -> _Result:
-    counts = engine.count(launch, program, gpu, _SAMPLE_STEPS // (1 if among <= 8 else 8))
+def _run(launch: Launch, program: Program, gpu: Gpu, among: int, root: Path) -> _Result:
+    try:
+        counts = engine.count(launch, program, gpu, _SAMPLE_STEPS // (1 if among <= 8 else 8))
+    except engine.OutOfBoundsError as error:
+        file, line = program.locate(*program.find(*error.args), root)
+        raise NotSimulatedError(
+            f"its path depends on a read out of bounds at {file}:{line}"
+        ) from None
     compiled: Compiled | str
     try:
         compiled = compilers.compile_kernel(program, launch.kernel, gpu)

@@ -18,7 +18,7 @@ struct Op {
   bool needed = false, runs = false, restricted = false, is_image = false;
   bool differs = false, scatters = false;  // between lanes: its result, and its first operand
 };
-struct Block { int first, end; };
+struct Block { int first, end, overlapped = 1; };  // rounds of its loop that run as one
 
 inline bool is_pure(Ref function) {
   return LLVMGetEnumAttributeAtIndex(function, ~0u, attribute("readnone"));
@@ -34,11 +34,14 @@ struct Code {
   vector<Block> blocks;
   unordered_map<const void *, int> number;  // of each block and each instruction
   set<Ref> indexed;                         // private arrays that cannot stay in registers
+  set<unsigned> rolled;                     // the lines of loops that a pragma keeps from unrolling
+  set<Ref> divisors;
+  map<Ref, int> nests;                      // how many loops lie around each block
   unsigned wanted = 0;                      // address spaces whose data steers the kernel
 
   Code(Ref kernel, const vector<Price> &prices) {
     Place place = place_of(kernel);
-    for (Ref block : in_order(kernel)) {
+    for (Ref block : in_order(kernel, &nests)) {
       number[block] = blocks.size();
       int first = ops.size();
       for (Ref i = LLVMGetFirstInstruction(block); i; i = LLVMGetNextInstruction(i)) {
@@ -60,7 +63,6 @@ struct Code {
         if (Ref first = op.spaces ? LLVMIsAInstruction(LLVMGetOperand(op.value, 0)) : nullptr)
           op.scatters = ops[number[first]].differs;
       }
-    slice();
   }
 
   // The price is that of the first pattern to match, such as `udiv i32 constant >add`: the name,
@@ -98,7 +100,10 @@ struct Code {
     Ref last = operands ? LLVMIsAConstantInt(LLVMGetOperand(i, operands - 1)) : nullptr;
     Ref use = LLVMGetFirstUse(i);
     string text = op.name + (real ? " f" + to_string(real) : " i" + to_string(bits));
-    text += varies ? " variable" : last && __builtin_popcountl(LLVMConstIntGetZExtValue(last)) == 1
+    // A divisor's reciprocal is found once, if it is used again or comes from before the loop.
+    Ref divisor = op.code >= UDiv && op.code <= SRem ? LLVMGetOperand(i, 1) : nullptr;
+    bool is_ready = divisor && (!divisors.insert(divisor).second || is_from_before_loop(divisor, i));
+    text += varies ? is_ready ? " repeated" : " variable" : last && __builtin_popcountl(LLVMConstIntGetZExtValue(last)) == 1
                                        ? " power" : " constant";
     text += " >" + (use && !LLVMGetNextUse(use) ? name_of(LLVMGetUser(use)) : "");
     op.price = *find_if(prices.begin(), prices.end() - 1,
@@ -106,6 +111,11 @@ struct Code {
     for (double *each : {&op.price.slots, &op.price.integer, &op.price.doubles, &op.price.special})
       *each *= op.code == Call && op.spaces ? 1 : elements;
     return op;
+  }
+
+  bool is_from_before_loop(Ref value, Ref user) const {
+    int depth = LLVMIsAInstruction(value) ? nests.at(LLVMGetInstructionParent(value)) : 0;
+    return depth < nests.at(LLVMGetInstructionParent(user));
   }
 
   static string name_of(Ref i) {

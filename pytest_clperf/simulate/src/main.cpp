@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "loops.h"
 #include "sample.h"
 
 static string text() {
@@ -47,7 +48,7 @@ static size_t set_arguments(Context &context, Kernel &kernel, Ref module, Warps 
     string file = text();
     int flags = MAP_PRIVATE | MAP_NORESERVE | (file.empty() ? MAP_ANONYMOUS : 0);
     void *data = mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, open(file.c_str(), O_RDONLY), 0);
-    if (data == MAP_FAILED) throw bad_alloc();
+    if (data == MAP_FAILED) perror("error: its data cannot be mapped"), _exit(4);
     address = context.getGlobalMemory()->createHostBuffer(size, data, CL_MEM_USE_HOST_PTR);
   }
   if (whole() != kernel.getNumArguments()) fail("it has other arguments when Oclgrind builds it");
@@ -102,8 +103,13 @@ static void simulate() {
   string name = text();
   Ref module = program.m_module.get(), function = LLVMGetNamedFunction(module, name.c_str());
   if (!function) fail("it is not in the program when Oclgrind builds it");
-  optimise(module, function, text());
+  string passes = text();
+  set<unsigned> rolled = rolled_loops(module);
+  optimise(module, function, passes);
   Code code(function, prices);
+  code.rolled = rolled;
+  if (passes.find("O3") != string::npos) price_loops(code);
+  code.slice();
   warps.code = &code;
   Kernel *kernel = program.createKernel(name);
   if (!kernel) _exit(4);  // Oclgrind has said why

@@ -6,7 +6,8 @@
 
 #define COUNTS(X)                                                                                \
   X(slots) X(active) X(present) X(integer) X(doubles) X(special) X(waits) X(barriers) X(atomics) \
-  X(requests) X(asked) X(sectors) X(lines) X(passes) X(phases) X(fresh) X(bursts) X(merged)
+  X(requests) X(asked) X(sectors) X(lines) X(passes) X(phases) X(fresh) X(bursts) X(merged) \
+  X(steered) X(idle)
 #define AS_INDEX(name) name,
 namespace n { enum { COUNTS(AS_INDEX) reuse, end = reuse + 20 }; }
 using Counts = array<double, n::end>;  // reuse + k: sectors used again after under 2^k other lines

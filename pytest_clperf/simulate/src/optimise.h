@@ -23,9 +23,41 @@ inline unsigned attribute(const string &name) {
 }
 inline bool starts(const string &text, const char *with) { return text.rfind(with, 0) == 0; }
 
+inline vector<Ref> operands_of(Ref value) {
+  vector<Ref> all;
+  for (int k = 0; k < LLVMGetNumOperands(value); k++) all.push_back(LLVMGetOperand(value, k));
+  return all;
+}
+
+// Clang notes on a loop's last branch where the loop starts and ends, and then its pragmas.
+inline vector<Ref> notes_on_loop(Ref branch) {
+  Ref notes = LLVMGetMetadata(branch, LLVMGetMDKindIDInContext(LLVMGetTypeContext(LLVMTypeOf(branch)), "llvm.loop", 9));
+  return notes ? operands_of(notes) : vector<Ref>();
+}
+inline bool is_location(Ref note) { return note && LLVMGetMetadataKind(LLVMValueAsMetadata(note)) == 5; }
+inline unsigned line_of_loop(Ref branch) {
+  vector<Ref> notes = notes_on_loop(branch);
+  return notes.size() > 1 && is_location(notes[1]) ? LLVMDILocationGetLine(LLVMValueAsMetadata(notes[1])) : 0;
+}
+
+// The lines of the loops whose pragma says how far to unroll them.
+inline set<unsigned> rolled_loops(Ref module) {
+  set<unsigned> lines;
+  for (Ref f = LLVMGetFirstFunction(module); f; f = LLVMGetNextFunction(f))
+    for (Ref block = LLVMGetFirstBasicBlock(f); block; block = LLVMGetNextBasicBlock(block))
+      for (Ref note : notes_on_loop(LLVMGetBasicBlockTerminator(block))) {
+        unsigned size = 0;
+        const char *name = note && !is_location(note) ? LLVMGetMDString(LLVMGetOperand(note, 0), &size) : nullptr;
+        string text = name ? string(name, size) : "";
+        if (text == "llvm.loop.unroll.disable" || text == "llvm.loop.unroll.count")
+          lines.insert(line_of_loop(LLVMGetBasicBlockTerminator(block)));
+      }
+  return lines;
+}
+
 // Each loop's blocks come together, before its exits. Lanes that part then meet again, if the
 // warp always runs the earliest block that any lane waits at.
-inline vector<Ref> in_order(Ref kernel) {
+inline vector<Ref> in_order(Ref kernel, map<Ref, int> *nests = nullptr) {
   vector<Ref> order;
   map<Ref, vector<Ref>> before;
   function<void(Ref)> visit = [&](Ref block) {
@@ -50,7 +82,11 @@ inline vector<Ref> in_order(Ref kernel) {
       if (rank[block] > rank[head] && body.insert(block).second)
         open.insert(open.end(), before[block].begin(), before[block].end());
     }
-    for (Ref block : body) path[block].push_back(rank[head]);
+    bool is_loop = any_of(before[head].begin(), before[head].end(), [&](Ref b) { return rank[b] >= rank[head]; });
+    for (Ref block : body) {
+      path[block].push_back(rank[head]);
+      if (nests) (*nests)[block] += is_loop;
+    }
   }
   sort(order.begin(), order.end(), [&](Ref a, Ref b) { return path[a] < path[b]; });
   return order;
@@ -101,7 +137,7 @@ inline void widen_odd_integers(Ref context, Ref kernel) {
 // Inlines, unrolls and joins accesses, with the settings that LLVM has for GPUs.
 inline void optimise(Ref module, Ref kernel, const string &passes) {
   const char *flags[] = {"", "-unroll-threshold=1000", "-unroll-partial-threshold=150",
-                         "-replexitval=never"};
+                         "-unroll-max-count=4", "-replexitval=never"};
   LLVMParseCommandLineOptions(size(flags), flags, "");
   Ref inlined = LLVMCreateEnumAttribute(LLVMGetModuleContext(module), attribute("alwaysinline"), 0);
   for (Ref f = LLVMGetFirstFunction(module); f; f = LLVMGetNextFunction(f)) {

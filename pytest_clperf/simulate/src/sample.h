@@ -94,9 +94,9 @@ struct Sample {
       for (size_t k = 0; k < counts.size(); k++) sums[0][site][k] += weight * counts[k];
     out << "],\"sites\":[", comma = "";
     for (auto &[site, counts] : sums[0]) {
-      auto [low, high] = warps.extents[site.buffer];
+      auto [low, high] = site.buffer < warps.extents.size() ? warps.extents[site.buffer] : pair<size_t, size_t>();
       out << exchange(comma, ",") << "{" << json(site.place) << ",\"kind\":\"" << site.kind
-          << "\",\"buffer\":" << site.buffer << ",\"extent\":" << high - low << ",\"shared\":" << shared[site.buffer];
+          << "\",\"buffer\":" << site.buffer << ",\"extent\":" << high - min(low, high) << ",\"shared\":" << shared[site.buffer];
 #define AS_JSON(name) out << ",\"" #name "\":" << counts[n::name];
       COUNTS(AS_JSON)
       for (int k = n::reuse; k < n::end; k++) out << (k == n::reuse ? ",\"reuse\":[" : ",") << counts[k];

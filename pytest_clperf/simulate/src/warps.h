@@ -20,7 +20,8 @@ struct Time {
 struct Warp {
   vector<WorkItem *> items;
   vector<int> waits_at, active;  // each lane's next block; the lanes in the current block
-  int op = 0, end = 0, rounds = 0;
+  vector<int> parted;            // for each pair of lanes, the last branch that parted them
+  int op = 0, end = 0, rounds = 0, branch = -1;  // `branch` is why some lanes are idle now
   vector<Time> ready;
   Time entered, issued, busy, front, stored[4];
   array<Time, 16> loads;  // a compiler keeps about this many in flight
@@ -44,7 +45,7 @@ struct Warps : Plugin {
   const Code *code = nullptr;
   size_t width = 32, steps = 0, limit = 0, last_step = 0, lane = 0;
   function<void()> on_start;
-  map<size_t, pair<size_t, size_t>> extents;  // the lowest and highest address of each buffer
+  vector<pair<size_t, size_t>> extents;       // the lowest and highest address of each buffer
   set<size_t> constants;                      // buffers that are passed as `constant`
   const Op *current = nullptr;
   map<tuple<unsigned, Use, size_t>, vector<Access>> requests;  // by space, use and turn
@@ -59,10 +60,13 @@ struct Warps : Plugin {
 
   void note(const Memory *memory, Use use, size_t address, size_t size) {
     unsigned space = memory->getAddressSpace();
-    if (!memory->isAddressValid(address, size)) {
-      if (current->needed && use != Write)
-        fail("it reads out of bounds at " + current->place.first + ":" + to_string(current->place.second));
-      return;
+    bool is_valid = memory->isAddressValid(address, size);
+    if (!is_valid && current->needed && use != Write)  // any other access is counted like the rest
+      fail("bounds\n" + current->place.first + ":" + to_string(current->place.second));
+    if (is_valid && space == AddrSpaceGlobal) {
+      if (address >> 48 >= extents.size()) extents.resize((address >> 48) + 1, {-1, 0});
+      auto &[low, high] = extents[address >> 48];
+      low = min(low, address), high = max(high, address + size);
     }
     if (space == AddrSpacePrivate && current->array && !code->indexed.count(current->array)) return;
     if (current->name == "wait_group_events") {  // a copy by the whole group, an element a lane
@@ -84,7 +88,7 @@ struct Warps : Plugin {
     vector<Warp> warps((size.x * size.y * size.z + width - 1) / width);
     for (size_t k = 0; k < size.x * size.y * size.z; k++)
       warps[k / width].items.push_back(group.getWorkItem(Size3(k, size))), steps += 20;
-    for (Warp &warp : warps) warp.waits_at.resize(warp.items.size()), warp.ready.resize(code->ops.size());
+    for (Warp &warp : warps) warp.waits_at.resize(warp.items.size()), warp.parted.resize(width * width), warp.ready.resize(code->ops.size());
     Tally tally;
     vector<Counts *> counts(code->ops.size());
     for (;;) {
@@ -130,6 +134,8 @@ struct Warps : Plugin {
       (uses_memory ? *accessed : c)[n::waits] += max(slots, done.guess() - warp.front.guess());
       warp.front = max(warp.front, done);
       c[n::slots] += slots, c[n::active] += slots * warp.active.size(), c[n::present] += slots * warp.items.size();
+      Counts &steering = warp.branch < 0 ? c : *counts[warp.branch];
+      steering[n::steered] += slots * warp.items.size(), steering[n::idle] += slots * (warp.items.size() - warp.active.size());
       c[n::integer] += op.price.integer, c[n::doubles] += op.price.doubles, c[n::special] += op.price.special;
       c[n::barriers] += op.runs && warp.items[warp.active[0]]->getState() == WorkItem::BARRIER;
       if (uses_memory && op.spaces & 1 << AddrSpaceGlobal) return true;
@@ -143,13 +149,19 @@ struct Warps : Plugin {
       WorkItem *item = warp.items[each];
       warp.waits_at[each] = item->getState() == WorkItem::FINISHED ? none : code->number.at(item->getCurrentBlock());
     }
+    auto is_apart = [&](int each) { return warp.waits_at[each] != warp.waits_at[warp.active[0]]; };
+    if (any_of(warp.active.begin(), warp.active.end(), is_apart))
+      for (int a : warp.active)
+        for (int b : warp.active)
+          if (warp.waits_at[a] != warp.waits_at[b]) warp.parted[a * width + b] = warp.end - 1;
     int block = *min_element(warp.waits_at.begin(), warp.waits_at.end());
-    warp.active.clear(), warp.last_stored = 0;
+    warp.active.clear(), warp.branch = -1;
     if (block == none) return false;
     for (size_t each = 0; each < warp.items.size(); each++)
       if (warp.waits_at[each] == block) warp.active.push_back(each);
-    // Drivers unroll a short loop by four, even where LLVM has not.
-    bool is_unrolled = warp.end == code->blocks[block].end && warp.end - code->blocks[block].first < 16 && ++warp.rounds % 4;
+    for (size_t each = 0; each < warp.items.size() && warp.branch < 0; each++)
+      if (warp.waits_at[each] != block) warp.branch = warp.parted[warp.active[0] * width + each];
+    bool is_unrolled = warp.end == code->blocks[block].end && ++warp.rounds % code->blocks[block].overlapped;
     if (is_unrolled) warp.entered = max(warp.entered, warp.ready[warp.end - 1] + -code->ops[warp.end - 1].price.latency);
     else warp.entered = warp.issued = warp.busy = max(warp.busy, warp.issued) + (warp.end ? code->ops[warp.end - 1].price.latency : 0);
     warp.op = code->blocks[block].first, warp.end = code->blocks[block].end;
@@ -161,7 +173,7 @@ struct Warps : Plugin {
     Time delay;
     for (auto &[key, request] : exchange(requests, {})) {
       auto [space, use, ignored] = key;
-      size_t buffer = space == AddrSpaceGlobal ? request[0].address >> 48 : 0;
+      size_t buffer = space == AddrSpaceGlobal ? request.back().address >> 48 : 0;
       string kind = space == AddrSpaceLocal ? "local" : !space ? "private" : current->is_image ? "image"
                     : constants.count(buffer) ? "constant" : "global";
       Counts c{};
@@ -181,9 +193,6 @@ struct Warps : Plugin {
       size_t stored = use == Write && buffer && c[n::lines] <= 4 ? request[0].address / SECTOR : 0;
       if (exchange(last_stored, stored) == stored && stored) c[n::merged] = c[n::sectors];
       if (buffer) {
-        auto &[low, high] = extents.try_emplace(buffer, -1, 0).first->second;
-        for (auto &a : request)
-          if (a.address >> 48 == buffer) low = min(low, a.address), high = max(high, a.address + a.size);
         map<size_t, int> turns;
         if (use == Atomic)
           for (auto [address, lanes] : same) turns[address / SECTOR] = max(turns[address / SECTOR], is_merged ? 1 : lanes);
