@@ -86,7 +86,7 @@ def _recorded(kernel):
 
 
 def launch(kernel, p):
-    """One launch is recorded, and given these parameters: a CPU's driver takes long to build each."""
+    """One recorded launch gets these parameters: a CPU's driver takes long to build each set."""
     recorded = _recorded(kernel)
     text = recorded.source.text
     for name, value in p.items():

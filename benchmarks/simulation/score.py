@@ -15,7 +15,7 @@ from pathlib import Path
 import blas
 import cases
 
-from pytest_clperf.judge.simulated import compare
+from pytest_clperf.judge.simulated import compare, find_causes
 from pytest_clperf.simulate import simulate
 
 HERE = Path(__file__).parent
@@ -50,7 +50,7 @@ def score_changes(changes, ratios):
         old, new = (simulated(cases.launch(side)) for side in change[:2])
         verdict, swapped = compare(old, new, LIMIT), compare(new, old, LIMIT)
         ratio, is_slower = ratios[name], verdict.verdict == "slower"
-        first = verdict.findings[0] if verdict.findings else None
+        first = find_causes(old, new)[0] if is_slower else None
         has_cause = is_slower and first.text.startswith(tuple(change.causes))
         has_line = has_cause and first.line in right_lines(change)
         kind = "regressions" if ratio >= SLOWER else "harmless" if ratio <= HARMLESS else "between"
@@ -58,9 +58,8 @@ def score_changes(changes, ratios):
         tally["regressions: with a right cause and line"] += kind == "regressions" and has_line
         tally["swapped: slower, wrongly"] += swapped.verdict == "slower" and 1 / ratio <= 1 + LIMIT
         named = f"{'' if has_line else '(wrong) '}{first.line}: {first.text}" if is_slower else ""
-        print(
-            f"{name:26} H100 {ratio:6.2f} model {1 + verdict.change:6.2f} {verdict.verdict:12} {named}"
-        )
+        sizes = f"H100 {ratio:6.2f} model {1 + verdict.change:6.2f}"
+        print(f"{name:26} {sizes} {verdict.verdict:12} {named}")
     print(*(f"{count:4} {what}" for what, count in sorted(tally.items())), "", sep="\n")
 
 
@@ -80,9 +79,7 @@ def score_variants(launches, times):
     for band, counts in words.items():
         shares = (f"{n / counts.total():.1%} {word}" for word, n in counts.most_common() if n)
         print(f"{counts.total():5} pairs where the change {band}:", ", ".join(shares))
-    print(
-        f"The true change is within 5 points of the model's range in {statistics.mean(covered):.0%}."
-    )
+    print(f"The model's range, 5 points wider, holds {statistics.mean(covered):.0%} of the truths")
     score_costs(kernels, times)
 
 

@@ -10,7 +10,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from pytest_clperf.model.records import VerdictName
+from pytest_clperf.judge.reasons import reason
+from pytest_clperf.model.metrics import COST
+from pytest_clperf.model.records import Judgement
 from pytest_clperf.model.simulated import Burden, Line, Simulated
 from pytest_clperf.model.text import printable
 from pytest_clperf.model.units import format_bytes, format_change, format_duration, format_percent
@@ -36,67 +38,30 @@ class Finding:
         return printable(f"{self.kernel}  {self.file}:{self.line}  {self.text}")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class SimulatedVerdict:
-    verdict: VerdictName
-    code: str
-    reason: str
-    """Such as `cost +240%, limit 10%`."""
-    old: float
-    new: float
-    change: float
-    low: float
-    high: float
-    """The change, less and plus the model's error."""
-    findings: tuple[Finding, ...] = ()
-
-
-def compare(
-    old: Mapping[str, Simulated], new: Mapping[str, Simulated], limit: float
-) -> SimulatedVerdict:
+def compare(old: Mapping[str, Simulated], new: Mapping[str, Simulated], limit: float) -> Judgement:
     """Judges the total cost of each side's kernels, by name. Neither side may be empty."""
-    both = [*old.values(), *new.values()]
-    compilers = [{each.compiler for each in side.values()} for side in (old, new)]
+    if len({(each.target, each.model) for each in (*old.values(), *new.values())}) > 1:
+        return reason("other-model").judgement(COST)
+    is_alike = {k.compiler for k in old.values()} == {k.compiler for k in new.values()}
     before, after = (
-        sum(
-            k.cost if compilers[0] == compilers[1] else k.cost_without_compiler
-            for k in side.values()
-        )
+        sum(k.cost if is_alike else k.cost_without_compiler for k in side.values())
         for side in (old, new)
     )
     ratio = math.log(after / before)
     error = _error(old, new, ratio)
-    bound, change = math.log1p(limit), math.expm1(ratio)
-    reason = f"cost {format_change(change)}, limit {format_percent(limit)}"
-    findings = find_causes(old, new) if ratio > bound else ()
-    verdict: VerdictName
-    if len({(each.target, each.model) for each in both}) > 1:
-        verdict, code, findings = "incomparable", "other_model", ()
-        reason = "the baseline was simulated for another GPU or by another model: save a new one"
-    elif ratio - error > bound and findings:
-        verdict, code = "slower", "simulated_slower"
-    elif ratio + error < -bound:
-        verdict, code = "faster", "simulated_faster"
-    elif ratio + error <= bound:
-        verdict, code = "ok", "simulated_ok"
+    change, low, high = (math.expm1(ratio + side * error) for side in (0, -1, 1))
+    size = {"change": format_change(change), "limit": format_percent(limit)}
+    if low > limit and find_causes(old, new):
+        why = reason("simulated-slower", **size)
+    elif (1 + high) * (1 + limit) < 1:
+        why = reason("simulated-faster", **size)
+    elif high <= limit:
+        why = reason("simulated-ok", **size)
     else:
-        verdict, code = "inconclusive", "needs_gpu"
-        why = f"the model can't tell {format_change(math.expm1(ratio - error))} from "
-        why += format_change(math.expm1(ratio + error))
-        reason += (
-            f"; {'no cause was found' if ratio - error > bound else why}, so a GPU must decide"
-        )
-    return SimulatedVerdict(
-        verdict=verdict,
-        code=code,
-        reason=reason,
-        old=before,
-        new=after,
-        change=change,
-        low=math.expm1(ratio - error),
-        high=math.expm1(ratio + error),
-        findings=findings,
-    )
+        doubt = f"the model can't tell {format_change(low)} from {format_change(high)}"
+        doubt = "no cause was found" if low > limit else doubt
+        why = reason("needs-gpu", why="cost {change}, limit {limit}; ".format(**size) + doubt)
+    return why.overrule(Judgement("ok", "", COST, change, low, high, before, after, limit))
 
 
 def _error(old: Mapping[str, Simulated], new: Mapping[str, Simulated], ratio: float) -> float:
@@ -218,12 +183,6 @@ def describe(burden: Burden, was: Burden | None = None) -> str:
     if is_plain:
         text += f", where {burden.needed / burden.requests:.3g} would do"
     return text + (f" (limited by {detail})" if burden.cause == "occupancy" else "")
-
-
-def headline(name: str, target: str, verdict: SimulatedVerdict) -> list[str]:
-    """A verdict as the terminal shows it."""
-    first = f"{name} is {verdict.verdict} on {target} (simulated): {verdict.reason}"
-    return [first, *(f"  {finding}" for finding in verdict.findings)]
 
 
 def explain(name: str, kernel: Simulated, most: int = 5) -> list[str]:

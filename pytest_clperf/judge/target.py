@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from pytest_clperf.judge import exact, simulated, watched
-from pytest_clperf.judge.reasons import Reason, reason
+from pytest_clperf.judge.reasons import reason
 from pytest_clperf.model.metrics import (
     COST,
     HEADLINE,
@@ -44,27 +44,30 @@ def judge(old: Record, new: Record, metric: str, limit: float) -> Judgement:
             why = f"{side} has no {metric}: {watched.why_not_simulated(record, metric)}"
             return reason("not-simulated", why=why).judgement(metric)
     before, after = (
-        {name: each for name, each in side.simulations.items() if kernel in (None, name)}
-        for side in (old, new)
+        {name: each for name, each in side.items() if kernel in (None, name)}
+        for side in _kernels(old, new)
     )
     if metric == COST:
         return _judge_cost(before, after, limit)
     if len({(each.target, each.model) for each in (*before.values(), *after.values())}) > 1:
-        return _judge_cost(before, after, limit)  # which says why they cannot be compared
+        return reason("other-model").judgement(metric)
     return _judge_number(before, after, metric, limit)
 
 
 def _judge_cost(old: Kernels, new: Kernels, limit: float) -> Judgement:
     if not new:
-        return reason("simulated-ok", why="no kernel is launched").judgement(COST)
+        return reason("no-kernels").judgement(COST)
     if not old:
         return reason("needs-gpu", why="the baseline launched no kernel").judgement(COST)
-    found = simulated.compare(old, new, limit)
-    why = Reason(found.code.replace("_", "-"), found.reason)
-    if found.verdict == "incomparable":
-        return why.judgement(COST)
-    numbers = found.change, found.low, found.high, found.old, found.new, limit
-    return why.overrule(Judgement("ok", "", COST, *numbers))
+    return simulated.compare(old, new, limit)
+
+
+def _kernels(old: Record, new: Record) -> tuple[Kernels, Kernels]:
+    """In a loop of a fixed time, the baseline's kernels are launched as often as this run's."""
+    before, after = dict(old.simulations), new.simulations
+    for name in before.keys() & after.keys() if watched.is_timed_loop(old, new) else ():
+        before[name] = before[name].scaled(after[name].launches / before[name].launches)
+    return before, after
 
 
 def _judge_number(old: Kernels, new: Kernels, metric: str, limit: float) -> Judgement:
@@ -104,7 +107,7 @@ def lacks_explanation(record: Record) -> bool:
 
 def with_lines(found: Judgement, old: Record, new: Record) -> Judgement:
     """Name the lines that cost more. Simulation explains a measured slowdown too."""
-    before, after = old.simulations, new.simulations
+    before, after = _kernels(old, new)
     changed = (n for n in after if n in before and before[n].lines != after[n].lines)
     found = replace(found, old_lines={name: before[name].lines for name in changed})
     is_worse = found.verdict == "slower" or (found.code == "needs-gpu" and (found.change or 0) > 0)

@@ -16,6 +16,8 @@ from pytest_clperf.model.metrics import (
 from pytest_clperf.model.records import Check, Record
 from pytest_clperf.model.units import some_of
 
+_LONGER = 1.1
+
 
 def named(old: Record, new: Record) -> dict[str, float]:
     """The limit on each metric that is named. A name that is given outright beats a group's."""
@@ -77,10 +79,23 @@ def unmeasured(record: Record) -> list[Check]:
     ]
 
 
+def is_timed_loop(old: Record, new: Record) -> bool:
+    """Whether the number of launches is left to chance or to the clock. More launches that also
+    take longer are more work."""
+    before, after = (side.count_range("launches") for side in (old, new))
+    if not (before and after) or (before[0] == before[2] and after[0] == after[2]):
+        return False
+    times = [side.metrics["host_time"].median for side in (old, new)]
+    return after[0] <= before[2] or times[1] < _LONGER * times[0]
+
+
 def why_only_simulated(old: Record, new: Record) -> str | None:
     """Why, with a target, transfers and the host's time cannot be compared."""
     if "kernels" in new.settings:
         return "kernels= leaves them out"
+    fewer, more = sorted(side.launches or 0 for side in (old, new))
+    if is_timed_loop(old, new) and more > _LONGER * fewer:
+        return "they grow with the number of launches, which varies"
     absent = (side.absent.get("outside_kernels") for side in (new, old))
     return comparable.obstacle(old, new, "outside_kernels") or next(filter(None, absent), None)
 

@@ -5,8 +5,8 @@ Every cost is a model's estimate in seconds, and never a measured time.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 Cause = Literal[
     "uncoalesced",
@@ -39,6 +39,14 @@ NUMBERS = (
     "spilled_bytes",
 )
 HIGHER_IS_BETTER = ("coalescing", "active_lanes", "occupancy")
+_SUMS = (
+    "instructions",
+    "memory_bytes",
+    "bank_conflicts",
+    "atomics",
+    "barriers",
+    "double_instructions",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +67,10 @@ class Burden:
     def level(self) -> float:
         """Rises as the cause gets worse."""
         return self.total / (self.needed or 1)
+
+    def scaled(self, factor: float) -> Burden:
+        counts = self.cost, self.total, self.needed, self.requests
+        return Burden(self.cause, self.detail, *(factor * each for each in counts))
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +120,26 @@ class Simulated:
     """Of the whole kernel. Their costs add up to `cost`."""
     lines: tuple[Line, ...] = ()
     """The costliest lines and their neighbours, in the order of the source."""
+
+    @property
+    def launches(self) -> float:
+        return sum(each.total for each in self.burdens if each.cause == "launches") or 1
+
+    def scaled(self, factor: float) -> Simulated:
+        """As if it were launched `factor` times as often."""
+        sums: dict[str, Any] = {name: round(factor * getattr(self, name)) for name in _SUMS}
+        return replace(
+            self,
+            **sums,
+            cost=factor * self.cost,
+            cost_without_compiler=factor * self.cost_without_compiler,
+            resources={name: (factor * a, factor * b) for name, (a, b) in self.resources.items()},
+            burdens=tuple(each.scaled(factor) for each in self.burdens),
+            lines=tuple(
+                replace(line, burdens=tuple(each.scaled(factor) for each in line.burdens))
+                for line in self.lines
+            ),
+        )
 
     def numbers(self) -> dict[str, float | str | None]:
         """The public `simulated` dict."""
