@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -50,12 +51,12 @@ class Log:
 
 
 class _Current:
-    __slots__ = ("log",)
-    log: Log | None
+    log: Log | None = None
+    between_calls: set[int] = set()  # noqa: RUF012 - there is one instance
+    """The threads that have enqueued a command while there was no log."""
 
 
 current = _Current()
-current.log = None
 exposed_queues: set[int] = set()
 """Handles that have left pyopencl at any time, as they do on their way to a native library."""
 
@@ -93,10 +94,11 @@ def _launching(enqueue: Function) -> Function:
             queue, kernel, size, local, offset, wait_for, g_times_l, allow_empty_ndrange
         )
         log = current.log
-        # With `allow_empty_ndrange`, pyopencl turns an empty launch into a marker.
-        if log is not None and allow_empty_ndrange and event.command_type in _NOT_WORK:
-            log.add(markers=1)
-        elif log is not None:
+        if log is None:
+            current.between_calls.add(get_ident())
+        elif allow_empty_ndrange and event.command_type in _NOT_WORK:
+            log.add(markers=1)  # pyopencl has turned an empty launch into one
+        else:
             local = None if local is None else tuple(local)
             if g_times_l and local:
                 size = map(math.prod, zip((*size, 1, 1), local, strict=False))
@@ -118,7 +120,9 @@ def _transferring(enqueue: Function, name: str) -> Function:
 
     def transfer(*args: Any, **kwargs: Any) -> Any:
         result = enqueue(*args, **kwargs)
-        if (log := current.log) is not None:
+        if (log := current.log) is None:
+            current.between_calls.add(get_ident())
+        else:
             event = result[1] if type(result) is tuple else result
             # A plain event, since dropping the caller's must still wait for a copy to the host.
             log.commands.append((_adopt_event(event.int_ptr), name, None, None, None))

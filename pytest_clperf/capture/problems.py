@@ -11,6 +11,10 @@ NO_PROFILING = (
     "the call used a queue without profiling. Pass the code cl_timer.queue, or create its queue "
     "with properties=cl.command_queue_properties.PROFILING_ENABLE"
 )
+OTHER_THREAD = (
+    "another thread enqueued commands between two calls, so the call's own commands cannot be told "
+    "from that thread's. Stop background work first, and let the call wait for its threads"
+)
 
 
 def other_device(name: str) -> str:

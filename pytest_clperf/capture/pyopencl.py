@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+from threading import get_ident
 from typing import Any
 
 import pyopencl as cl
@@ -11,6 +12,7 @@ import pyopencl as cl
 from pytest_clperf.capture import intercept, problems
 from pytest_clperf.capture.intercept import Log, Logged
 from pytest_clperf.model.calls import Activity, Capture, Command, KernelFacts, RecorderName
+from pytest_clperf.model.metrics import COUNTS
 from pytest_clperf.opencl import devices, kernels
 
 _COMPLETE = cl.command_execution_status.COMPLETE
@@ -39,6 +41,7 @@ class PyopenclRecorder:
         self._undo = ExitStack()
 
     def __enter__(self) -> None:
+        intercept.current.between_calls = set()
         intercept.install(self._undo)
 
     def __exit__(self, *exception: object) -> None:
@@ -75,7 +78,13 @@ class PyopenclRecorder:
 
     def read(self) -> list[Activity]:
         logs, self._logs = self._logs, []
-        return [self._activity(log) for log in logs]
+        activities = [self._activity(log) for log in logs]
+        if not intercept.current.between_calls - {get_ident()}:
+            return activities
+        intercept.current.between_calls = set()
+        why = problems.OTHER_THREAD
+        unseen = dict.fromkeys(COUNTS, why)
+        return [each._replace(counts={}, untimed=why, unseen=unseen) for each in activities]
 
     def kernels(self, quick: bool = False) -> Mapping[str, KernelFacts]:
         def facts(launches: list[Logged]) -> KernelFacts:

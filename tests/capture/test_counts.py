@@ -3,6 +3,7 @@
 import functools
 import sys
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyopencl as cl
@@ -259,3 +260,22 @@ def test_a_failed_command_has_no_time(bench, kind):
         assert [command.start for command in activity.commands] == [0]
     else:
         assert "the command add failed on the device" in activity.error
+
+
+@both_recorders
+def test_another_threads_commands_between_calls_leave_no_number(bench, kind):
+    recorder = kind(bench.queue)
+
+    def call_after(work):
+        work()
+        recorder.begin()
+        bench.add()
+        recorder.wait()
+        return recorder.read()[0]
+
+    with ThreadPoolExecutor(1) as other, recorder:
+        disturbed = call_after(lambda: other.submit(bench.add).result())
+        alone = call_after(bench.add)
+    assert (disturbed.counts, disturbed.unseen["launches"]) == ({}, disturbed.untimed)
+    assert "another thread" in disturbed.untimed
+    assert (counted(alone), alone.untimed) == ({"launches": 1}, None)

@@ -75,23 +75,55 @@ def test_unified_shared_memory_is_recorded_in_full(bench):
     }
 
 
-def test_a_function_that_was_looked_up_by_its_name_alone_is_recorded(bench, tmp_path):
+LOOK_UP = """void *clGetExtensionFunctionAddress(const char *), *kept;
+    void *look_up(void) { return clGetExtensionFunctionAddress("clEnqueueMemFillINTEL"); }"""
+
+
+def linked_library(path):
+    command = ["cc", "-xc", "-", "-shared", "-fPIC", "-l:libOpenCL.so.1", "-o", path]
+    subprocess.run(command, input=LOOK_UP.encode(), check=True)
+    return str(path)
+
+
+@pytest.mark.parametrize("found_by", ["linker", "dlsym"])
+def test_a_function_that_was_looked_up_by_its_name_alone_is_recorded(bench, tmp_path, found_by):
     allocate = extension(bench, "clSharedMemAllocINTEL", c_void_p)
-    source = """void *clGetExtensionFunctionAddress(const char *);
-        void *look_up(void) { return clGetExtensionFunctionAddress("clEnqueueMemFillINTEL"); }"""
-    command = ["cc", "-xc", "-", "-shared", "-fPIC", "-l:libOpenCL.so.1", "-o", tmp_path / "a.so"]
-    subprocess.run(command, input=source.encode(), check=True)
-    look_up = ctypes.CDLL(str(tmp_path / "a.so")).look_up
-    look_up.restype = c_void_p
-    if not look_up():
-        pytest.skip("the loader does not find it by its name")
     memory = allocate(bench.context, bench.device, None, 256, 0, None)
 
     def call():
-        fill = ctypes.CFUNCTYPE(c_int, *[c_void_p] * 8)(look_up())
+        look_up = system_loader().clGetExtensionFunctionAddress
+        if found_by == "linker":
+            look_up = ctypes.CDLL(linked_library(tmp_path / "a.so")).look_up
+        look_up.restype = c_void_p
+        if not (address := look_up(b"clEnqueueMemFillINTEL")):
+            pytest.skip("the loader does not find it by its name")
+        fill = ctypes.CFUNCTYPE(c_int, *[c_void_p] * 8)(address)
         fill(bench.queue.int_ptr, memory, byref(c_int()), 4, 256, 0, None, None)
 
     assert counted(bench.record(call)) == {"transfers": 1, "bytes_on_device": 256}
+
+
+EARLY = """
+import ctypes, sys
+import pyopencl as cl
+from pytest_clperf.capture.native import hooks
+library, name = ctypes.CDLL(sys.argv[1]), b"clEnqueueCommandBufferKHR"
+look_up = library.clGetExtensionFunctionAddressForPlatform
+look_up.restype, platform = ctypes.c_void_p, cl.get_platforms()[int(sys.argv[2])]
+library.clGetPlatformIDs(0, None, ctypes.byref(ctypes.c_uint()))
+kept = ctypes.c_void_p.in_dll(library, "kept")
+kept.value = drivers = look_up(ctypes.c_void_p(platform.int_ptr), name)
+hooks.hook()
+wrapper = look_up(ctypes.c_void_p(platform.int_ptr), name)
+assert kept.value == wrapper != drivers
+"""
+
+
+def test_a_function_that_a_library_looked_up_before_the_hooks_is_replaced(bench, tmp_path):
+    extension(bench, "clEnqueueCommandBufferKHR")
+    index = str(cl.get_platforms().index(bench.device.platform))
+    library = linked_library(tmp_path / "a.so")
+    subprocess.run([sys.executable, "-c", EARLY, library, index], check=True)
 
 
 def test_an_extension_that_was_reached_past_the_hooks_is_said_to_be_unseen(bench):

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from pytest_clperf.capture.native.notes import Build
 from pytest_clperf.opencl import kernels
 
 
@@ -58,3 +59,18 @@ def test_a_newer_pocls_zero_is_no_size_of_local_memory(monkeypatch, version, tol
     monkeypatch.setattr(kernels.cl, "get_platforms", lambda: [platform])
     monkeypatch.setattr(kernels, "tells_local_memory", kernels.tells_local_memory.__wrapped__)
     assert kernels.Code(kernels.POCL).facts("k", (8,), None, 0, told).local_memory == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "is_data"),
+    [
+        (".visible .global .align 4 .u32 turns;", True),
+        (".global .align 4 .b8 table[64];", True),
+        (".global .align 1 .b8 $str[3] = {104, 105, 0};", False),
+        (".const .align 4 .b8 table[64];", False),
+        ("\t.param .u64 .ptr .global .align 4 k_param_0", False),
+    ],
+)
+def test_a_variable_of_program_scope_shows_in_ptx_that_came_without_options(line, is_data):
+    build = Build(binary=f".version 8.0\n{line}\n".encode(), variables=0)
+    assert build.has_variables(kernels.NVIDIA) == is_data

@@ -34,7 +34,7 @@ class _Process:
         if self.loads == self.library.clperf_loads():
             return False
         paths = itertools.takewhile(bool, map(self.library.clperf_loader, itertools.count()))
-        for path in {os.fsdecode(each) for each in paths} - self.loaders.keys():
+        for path in (new := {os.fsdecode(each) for each in paths} - self.loaders.keys()):
             with contextlib.suppress(OSError, AttributeError):  # not a loader, despite its name
                 loader = ctypes.CDLL(path, os.RTLD_NOLOAD)  # type: ignore[attr-defined, unused-ignore]
                 # This starts the loader, which may make its own tables and find other drivers.
@@ -42,11 +42,11 @@ class _Process:
                 if loader.clGetPlatformIDs(len(found), found, byref(length)) == 0:
                     self.platforms.update(filter(None, found[: length.value]))
                 self.loaders[path] = loader
-        for path, loader in self.loaders.items():
-            if look_up := getattr(loader, "clGetExtensionFunctionAddress", None):
-                self.library.clperf_watch_look_ups(os.fsencode(path), look_up)
+                self.library.clperf_watch_look_ups(loader.clGetExtensionFunctionAddress)
         self.loads = self.library.clperf_loads()
         patched = max((self.library.clperf_install(p, p) for p in self.platforms), default=0) > 0
+        for platform in self.platforms if new else ():
+            self.library.clperf_watch_earlier_look_ups(platform)
         if patched:
             child_work.watch(path for path, index in map(locate, self.platforms) if index >= 0)
         return patched

@@ -78,9 +78,11 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {  # the result, then the parameters
     "locate": (c_int, c_void_p, POINTER(c_char_p)),
     "notes": (c_size_t, c_int, POINTER(c_void_p)),
     "read": (c_size_t, POINTER(POINTER(Call)), POINTER(c_size_t)),
+    "stray_commands": (c_uint64,),
     "take_program": (c_void_p, c_uint64),
     "wait": (None,),
-    "watch_look_ups": (None, c_char_p, c_void_p),
+    "watch_earlier_look_ups": (None, c_void_p),
+    "watch_look_ups": (None, c_void_p),
 }
 
 

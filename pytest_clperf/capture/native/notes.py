@@ -18,6 +18,9 @@ from pytest_clperf.opencl.kernels import Code, Unit
 
 DAMAGE = (ValueError, LookupError, struct.error)
 """What reading notes raises if they are not as the library wrote them."""
+_PTX_VARIABLE = re.compile(
+    rb"(?m)^(?:\.\w+\s+)?\.global\s+\.(?!(?:tex|sampler|surf)ref)(?!.*\$str)"
+)
 
 
 def fields(data: bytes, may_be_cut: bool = False) -> list[bytes]:
@@ -66,7 +69,7 @@ class Build(NamedTuple):
         if self.variables > 0 or (self.variables == 0 and platform not in (POCL, kernels.NVIDIA)):
             return self.variables > 0
         # These drivers may say 0 whatever there is. OpenCL C 1 has no such variables.
-        return any(
+        return bool(platform == kernels.NVIDIA and _PTX_VARIABLE.search(self.binary)) or any(
             re.search(r"(?i)-cl-std=CL(?!1)", unit.options)
             or (platform == POCL and unit.kind not in ("source", "link"))
             for unit in self.units

@@ -74,7 +74,7 @@ class NativeRecorder:
             kernel, out = self._digester
             context = out.context.int_ptr
             self._library.clperf_digest_with(context, kernel.int_ptr, out.int_ptr, out.size)
-        self._is_entered, self._child_work = True, child_work.so_far()
+        self._is_entered, self._elsewhere = True, self._work_elsewhere()
 
     def __exit__(self, *exception: object) -> None:
         try:
@@ -181,8 +181,8 @@ class NativeRecorder:
         length = self._library.clperf_read(byref(first), byref(waited))
         calls = [first[number] for number in range(length)]
         missed = Flag.UNSEEN_COMMAND if hooks.hook() else 0
-        before, self._child_work = self._child_work, child_work.so_far()
-        elsewhere = child_work.MISSED if before != self._child_work else None
+        before, self._elsewhere = self._elsewhere, self._work_elsewhere()
+        elsewhere = next((why for why, n in before.items() if n != self._elsewhere[why]), None)
         slots = itertools.takewhile(bool, map(self._library.clperf_kernel_name, itertools.count()))
         names = [*library.fixed_names(), *(name.decode(errors="replace") for name in slots)]
         log, start = self._log(sum(call.commands for call in calls)), 0
@@ -196,6 +196,11 @@ class NativeRecorder:
                 if self._is_inspecting and self._kept and self._kept[1] is None:
                     self._kept = self._kept[0], activity
         self._is_inspecting = False
+
+    def _work_elsewhere(self) -> dict[str, int]:
+        """For each kind of work that a record misses, a number that grows with it."""
+        strays = self._library.clperf_stray_commands()
+        return {child_work.MISSED: child_work.so_far(), problems.OTHER_THREAD: strays}
 
     def _log(self, length: int) -> memoryview:
         size, step = length * RECORD.itemsize, library.chunk_records() * RECORD.itemsize

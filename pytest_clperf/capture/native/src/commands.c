@@ -27,7 +27,12 @@ __attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(NULL, NULL, in_child);
 }
 
-void commands_are_ours(void) { is_forked = false; }
+/* Between two calls of a measurement, only the thread that measures has a reason to enqueue. */
+static _Atomic pthread_t measurer;
+static _Atomic uint64_t stray_commands;
+
+void commands_are_ours(void) { is_forked = false, measurer = timer_queue ? pthread_self() : 0; }
+EXPORT uint64_t clperf_stray_commands(void) { return stray_commands; }
 EXPORT uint64_t clperf_forked_commands(void) { return forked_commands ? *forked_commands : 0; }
 
 static void describe_queue(Object *object) {
@@ -173,7 +178,8 @@ static Role role_of(const Command *c, bool wants_event) {
 /* Makes sure that a command that is timed gets an event, and adds it to the digests. */
 void before(Command *c, handle queue, cl_uint wait_count, const handle *wait_list, handle **event) {
     if (is_forked) ++*forked_commands;
-    if (is_forked || !queue || !(c->call = recording)) return;
+    else if (!(c->call = queue ? recording : 0)) stray_commands += measurer && measurer != pthread_self();
+    if (!c->call) return;
     c->queue = queue, c->wait_count = wait_count, c->wait_list = wait_list;
     if (sample_from) c->role = role_of(c, *event != NULL);
     if (!*event && c->role != UNTIMED) *event = &c->own_event;

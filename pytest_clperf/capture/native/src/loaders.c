@@ -37,55 +37,74 @@ EXPORT const char *clperf_loader(size_t index) {
     return search.path;
 }
 
-/* A loader's clGetExtensionFunctionAddress goes to the driver past its dispatch table. So the hook
-   is put where each library that is linked to the loader keeps that function's address. */
+/* A library may have a function's address from before the hooks. Those that are linked to a loader
+   get a wrapper's address in its place, wherever their static data holds it. */
+
+typedef struct {
+    void *function, *wrapper;
+} Redirection;
+
+static bool needs_loader(const struct dl_phdr_info *library) {
+    const uintptr_t base = library->dlpi_addr;
+    const ElfW(Dyn) *dynamic = NULL, *each;
+    const char *names = NULL;
+    for (size_t i = 0; i < library->dlpi_phnum; i++)
+        if (library->dlpi_phdr[i].p_type == PT_DYNAMIC) dynamic = (void *)(base + library->dlpi_phdr[i].p_vaddr);
+    for (each = dynamic; each && each->d_tag; each++)
+        if (each->d_tag == DT_STRTAB) names = (char *)each->d_un.d_ptr + (each->d_un.d_ptr < base ? base : 0);
+    for (each = dynamic; each && each->d_tag; each++)
+        if (each->d_tag == DT_NEEDED && !strncmp(names + each->d_un.d_val, "libOpenCL", 9)) return true;
+    return false;
+}
+
+/* `data` is a list that ends with NULL. */
+__attribute__((no_sanitize("address", "thread")))
+static int redirect(struct dl_phdr_info *library, size_t size, void *data) {
+    (void)size;
+    for (size_t i = needs_loader(library) ? library->dlpi_phnum : 0; i--;) {
+        const ElfW(Phdr) *part = &library->dlpi_phdr[i];
+        if (part->p_type != PT_LOAD || !(part->p_flags & PF_W)) continue;
+        uintptr_t start = library->dlpi_addr + part->p_vaddr, end = start + part->p_memsz;
+        for (void **place = (void **)(start & -sizeof *place); (uintptr_t)(place + 1) <= end; place++)
+            for (const Redirection *each = data; *place && each->function; each++)
+                if (*place == each->function) overwrite(place, each->wrapper);
+    }
+    return 0;
+}
 
 static void *look_up(const char *name) {
     return watch_extension(name, ((__typeof__(&look_up))take_wrapped())(name));
 }
 
-typedef struct {
-    const char *loader;
-    void *wrapper;
-} Redirection;
-
-static int redirect(struct dl_phdr_info *library, size_t size, void *data) {
-    (void)size;
-    const Redirection *wanted = data;
-    const ElfW(Dyn) *dynamic = NULL;
-    for (size_t i = 0; i < library->dlpi_phnum; i++)
-        if (library->dlpi_phdr[i].p_type == PT_DYNAMIC)
-            dynamic = (void *)(library->dlpi_addr + library->dlpi_phdr[i].p_vaddr);
-    uintptr_t value[DT_NUM] = {0}, base = library->dlpi_addr;
-    for (const ElfW(Dyn) *each = dynamic; each && each->d_tag; each++)
-        if (each->d_tag > 0 && each->d_tag < DT_NUM) value[each->d_tag] = each->d_un.d_ptr;
-#define ADDRESS_OF(tag) (void *)(value[tag] < base ? base + value[tag] : value[tag])
-    const char *names = ADDRESS_OF(DT_STRTAB);
-    const ElfW(Sym) *symbols = ADDRESS_OF(DT_SYMTAB);
-    bool is_linked = false;
-    for (const ElfW(Dyn) *each = dynamic; each && each->d_tag; each++)
-        is_linked |= each->d_tag == DT_NEEDED && !strcmp(names + each->d_un.d_val, wanted->loader);
-    const int tables[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
-    for (size_t t = 0; is_linked && sizeof(void *) == 8 && t < LENGTH(tables); t++) {
-        const ElfW(Rela) *entries = ADDRESS_OF(tables[t][0]);
-        for (size_t i = 0; i < value[tables[t][1]] / sizeof *entries; i++) {
-            const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM((uint64_t)entries[i].r_info)];
-            void **place = (void **)(base + entries[i].r_offset);
-            if (symbol->st_shndx == SHN_UNDEF &&
-                !strcmp(names + symbol->st_name, "clGetExtensionFunctionAddress") &&
-                *place != wanted->wrapper)
-                overwrite(place, wanted->wrapper);
-        }
-    }
-    return 0;
+/* A loader's clGetExtensionFunctionAddress goes to the driver past its dispatch table. So its symbol
+   is changed too, for dlsym and for the libraries that are still to be linked. */
+EXPORT void clperf_watch_look_ups(void *function) {
+    Dl_info where;
+    ElfW(Sym) *symbol = NULL;
+    lock();
+    Redirection wanted[2] = {{function, wrapped((void *)look_up, function)}};
+    unlock();
+    if (!wanted->wrapper || wanted->wrapper == function) return;
+    if (dladdr1(function, &where, (void **)&symbol, RTLD_DL_SYMENT) && symbol)
+        overwrite((void **)&symbol->st_value,
+                  (void *)(symbol->st_value + (uintptr_t)wanted->wrapper - (uintptr_t)function));
+    dl_iterate_phdr(redirect, wanted);
 }
 
-/* `function` is the clGetExtensionFunctionAddress of the loader at `path`. */
-EXPORT void clperf_watch_look_ups(const char *path, void *function) {
-    /* The linker prefers a global one. RTLD_DEFAULT would also find the recorder's own. */
-    function = dlsym(dlopen(NULL, RTLD_LAZY), "clGetExtensionFunctionAddress") ?: function;
-    lock();
-    Redirection wanted = {basename(path), wrapped((void *)look_up, function)};
-    unlock();
-    if (wanted.wrapper) dl_iterate_phdr(redirect, &wanted);
+/* The functions that enqueue or allocate, and that a library may have looked up already. */
+EXPORT void clperf_watch_earlier_look_ups(handle platform) {
+    static const char *const names[] = {
+        "clHostMemAllocINTEL", "clDeviceMemAllocINTEL", "clSharedMemAllocINTEL", "clMemFreeINTEL",
+        "clMemBlockingFreeINTEL", "clSetKernelArgMemPointerINTEL", "clEnqueueMemcpyINTEL",
+        "clEnqueueMemFillINTEL", "clEnqueueMemsetINTEL", "clEnqueueMigrateMemINTEL",
+        "clCreateBufferWithPropertiesINTEL", "clCreateImageWithPropertiesINTEL", "clCreateBufferNV",
+        "clCreateCommandBufferKHR", "clEnqueueCommandBufferKHR", "clCreateCommandQueueWithPropertiesKHR",
+    };
+    Redirection wanted[LENGTH(names) + 1] = {0}, *next = wanted;
+    void *(*drivers_look_up)(handle, const char *) = driver_of(platform)[at_GetExtensionFunctionAddressForPlatform];
+    for (size_t i = 0; drivers_look_up && i < LENGTH(names); i++) {
+        void *function = drivers_look_up(platform, names[i]), *wrapper = watch_extension(names[i], function);
+        if (wrapper != function) *next++ = (Redirection){function, wrapper};
+    }
+    if (next > wanted) dl_iterate_phdr(redirect, wanted);
 }

@@ -8,8 +8,8 @@ static long user_events_before;
 /* Starts a measurement. Without a queue, every device is recorded alike. */
 EXPORT void clperf_enter(handle queue) {
     lock();
-    commands_are_ours();
     timer_queue = queue;
+    commands_are_ours();
     timer_device = queue ? queue_object(queue)->queue.device : NULL;
     unlock();
 }
