@@ -10,7 +10,7 @@ import pyopencl as cl
 from pytest_clperf.capture import choice, intercept
 from pytest_clperf.capture.bracket import BracketRecorder
 from pytest_clperf.capture.host import ASKED_FOR, HostRecorder
-from pytest_clperf.capture.native import NativeRecorder
+from pytest_clperf.capture.native import NativeRecorder, doubt
 from pytest_clperf.capture.pyopencl import PyopenclRecorder
 from pytest_clperf.config.settings import Settings
 from pytest_clperf.measure.calibration import Calibration
@@ -184,6 +184,8 @@ class UsersCallable(Caller):
             )
         elif self.method.recorder == "pyopencl" and (aliases := intercept.rebinder().missed):
             found.append(f"calls of {aliases[0]} through an alias in a container are not seen")
+        elif self.method.recorder == "native":
+            found += filter(None, [doubt(self.device)])
         seen = sampler.saw_commands and timing.capture != "bracket"
         waited = sampler.least_wait > self._calibration.least_host_time
         if not (seen or waited) and self._settings.capture == timing.capture:

@@ -23,6 +23,7 @@ SEEDS, STEPS = map(int, os.environ.get("RANDOM_CALLS", "1,400").split(","))
 DEVICE = next((each for each in DEVICES if each.platform.name not in ("Oclgrind", "rusticl")), None)
 # Drivers leak, mismatch new and delete, and synchronise in ways that a sanitizer cannot see.
 ASAN = "detect_leaks=0:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0:protect_shadow_gap=0"
+ASAN += ":use_sigaltstack=0"  # LLVM sets a signal stack of its own
 TSAN = "ignore_interceptors_accesses=1:detect_deadlocks=0:report_mutex_bugs=0:report_thread_leaks=0"
 
 

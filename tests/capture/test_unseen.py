@@ -116,6 +116,8 @@ kept.value = drivers = look_up(ctypes.c_void_p(platform.int_ptr), name)
 hooks.hook()
 wrapper = look_up(ctypes.c_void_p(platform.int_ptr), name)
 assert kept.value == wrapper != drivers
+device = platform.get_devices()[0]
+assert bool(hooks.doubt(device)) == ("unified_shared_memory" in device.extensions)
 """
 
 

@@ -1,6 +1,7 @@
 """The recorder that sits below pyopencl, and sees C, C++ and Python alike. See docs/recorder.md."""
 
 from pytest_clperf.capture.native.hooks import (
+    doubt,
     force_profiling,
     install_everywhere,
     obstacle,
@@ -12,6 +13,7 @@ from pytest_clperf.capture.native.recorder import NativeRecorder
 
 __all__ = [
     "NativeRecorder",
+    "doubt",
     "force_profiling",
     "install_everywhere",
     "keep_sources",

@@ -8,6 +8,7 @@ import itertools
 import os
 from ctypes import byref, c_int, c_size_t, c_uint, c_void_p
 from functools import cache
+from pathlib import Path
 
 import pyopencl as cl
 
@@ -16,6 +17,10 @@ from pytest_clperf.model.errors import MeasurementError
 
 _IN_PROGRAM = "this process is itself being recorded as a program"
 _UNWRITABLE = "the driver's dispatch table cannot be changed"
+_LATE = (
+    "C code used this driver before the first OpenCL test. If it looked up the functions of "
+    "unified shared memory then, their work may be missing. Start that code in a test or a fixture"
+)
 
 
 class _Process:
@@ -24,6 +29,7 @@ class _Process:
         if self.library.clperf_is_in_program():
             raise MeasurementError(_IN_PROGRAM)
         self.loads = 0
+        self.mapped_before = os.fsdecode(Path("/proc/self/maps").read_bytes())
         self.loaders: dict[str, ctypes.CDLL] = {}
         self.platforms: set[int] = {each.int_ptr for each in platforms()}
         self.tested: dict[tuple[cl.Device, int], str | None] = {}
@@ -147,6 +153,15 @@ def install_everywhere() -> str | None:
             if reason := _process().obstacle(device, None):
                 return f"on {device.name.strip()}, {reason}"
     return None
+
+
+@cache
+def doubt(device: cl.Device) -> str | None:
+    """A library keeps its own way to a driver's extension if it was there before the hooks."""
+    before, driver = _process().mapped_before, os.path.realpath(locate(device.platform.int_ptr)[0])
+    loaders = {line.split()[-1] for line in before.splitlines() if "/libOpenCL" in line}
+    is_late = driver in before and any("pyopencl" not in each for each in loaders)
+    return _LATE if is_late and "cl_intel_unified_shared_memory" in device.extensions else None
 
 
 def way_in(queue: cl.CommandQueue) -> str:
