@@ -1,6 +1,8 @@
 """The native recorder in this process, on every device."""
 
 import ctypes
+import subprocess
+import sys
 import threading
 import time
 
@@ -15,6 +17,7 @@ from pytest_clperf.model.errors import MeasurementError
 from natively import (
     COMPLETE,
     DEVICES,
+    ROOT,
     Bench,
     compile_worker,
     counted,
@@ -57,15 +60,19 @@ def test_a_queue_gets_profiling_and_its_maker_is_not_told(bench):
         events[0].profile.end  # noqa: B018
 
 
+BEFORE_THE_HOOKS = """
+import sys, pyopencl as cl, natively
+bench = natively.Bench(cl.Context([natively.DEVICES[int(sys.argv[1])]]))
+queue = cl.CommandQueue(bench.context)
+activity = bench.record(lambda: bench.add(queue))
+assert "without profiling" in activity.untimed
+assert natively.counted(activity) == {"launches": 1}
+"""
+
+
 def test_a_queue_without_profiling_is_counted_and_explained(bench):
-    native.force_profiling(False)
-    try:
-        queue = cl.CommandQueue(bench.context)
-    finally:
-        native.force_profiling(True)
-    activity = bench.record(lambda: bench.add(queue))
-    assert "without profiling" in activity.untimed
-    assert counted(activity) == {"launches": 1}
+    command = [sys.executable, "-c", BEFORE_THE_HOOKS, str(DEVICES.index(bench.device))]
+    subprocess.run(command, cwd=ROOT / "tests/support", check=True)
 
 
 def test_errors_and_reference_counts_are_the_drivers(bench):

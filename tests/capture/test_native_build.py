@@ -80,7 +80,6 @@ import pyopencl as cl
 from pytest_clperf.capture import native
 from pytest_clperf.capture.native.program import record_program
 native.prepare()
-native.force_profiling(False)
 print(native.obstacle(cl.CommandQueue(cl.Context(native.hooks.all_devices()[:1]))))
 print(native.install_everywhere())
 try:

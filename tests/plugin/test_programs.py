@@ -1,5 +1,8 @@
 """`cl_timer.run` and `clperf run`, on a C program that knows nothing of them."""
 
+import shutil
+import sys
+
 import pytest
 
 from harness import SAVE
@@ -52,6 +55,16 @@ def test_the_command_needs_no_test_file_and_gates_by_name(project, worker):
     project.clperf("run", "./app").expect(4, "give the program after --")
 
 
+@pytest.mark.parametrize("feed", ['"$@" <job.txt', 'cat job.txt | "$@"'])
+def test_every_run_reads_redirected_input_and_the_folder_is_not_imported(project, worker, feed):
+    project.write("job.txt", "5\n")
+    project.write("random.py", "raise SystemExit('imported from the current folder')")
+    program = ("sh", "-c", f"read n && echo $n >>read.txt && {worker} $n")
+    command = (sys.executable, "-m", "pytest_clperf", "run", "--rounds=2", "--", *program)
+    project.command("sh", "-c", feed, "sh", *command).expect(0)
+    assert (project.path / "read.txt").read_text().split() == ["5"] * 3
+
+
 def test_against_each_side_runs_its_own_build(project, worker):
     project.write("worker.c", (ROOT / "tests/capture/worker.c").read_text())
     build = "cc -pthread worker.c -ldl -o app"
@@ -63,3 +76,13 @@ def test_against_each_side_runs_its_own_build(project, worker):
     project.clperf(*gate, worker, "2").expect(1, "both sides would run one file")
     project.write("added", "exec ./app 1")
     project.clperf(*gate, "sh", "added").expect(0, "passed: 1 new")
+
+
+def test_a_pytest_ini_above_the_clone_is_no_matter_to_a_program(project, worker):
+    clone = project.write("clone/start", "exec ./app 1").parent
+    shutil.copy(worker, clone / "app")
+    for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "First"]):
+        project.git(*words, cwd=clone)
+    project.write("clone/start", "exec ./app 2")
+    gate = ("run", "--rounds=1", "--cl-against=HEAD", COUNTS, "--", "sh", "start")
+    project.command(sys.executable, "-m", "pytest_clperf", *gate, cwd=clone).expect(1, "1 → 2")

@@ -2,7 +2,6 @@
 
 from pytest_clperf.capture.native.hooks import (
     doubt,
-    force_profiling,
     install_everywhere,
     obstacle,
     prepare,
@@ -14,7 +13,6 @@ from pytest_clperf.capture.native.recorder import NativeRecorder
 __all__ = [
     "NativeRecorder",
     "doubt",
-    "force_profiling",
     "install_everywhere",
     "keep_sources",
     "obstacle",

@@ -126,12 +126,6 @@ def prepare() -> None:
         hook()
 
 
-def force_profiling(on: bool) -> None:
-    """Whether queues that are made from now on get profiling without asking for it."""
-    with contextlib.suppress(MeasurementError):
-        library.load().clperf_force_profiling(on)
-
-
 def obstacle(queue: cl.CommandQueue) -> str | None:
     """Why the recorder would miss commands on the queue's device, if it would."""
     try:

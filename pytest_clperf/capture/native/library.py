@@ -63,7 +63,6 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {  # the result, then the parameters
     "digest_with": (None, c_void_p, c_void_p, c_void_p, c_size_t),
     "enter": (None, c_void_p),
     "exit": (None,),
-    "force_profiling": (None, c_int),
     "forked_commands": (c_uint64,),
     "has_loaders_table": (c_int, c_void_p),
     "install": (c_int, c_void_p, c_void_p),

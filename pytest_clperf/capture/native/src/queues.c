@@ -1,9 +1,7 @@
 /* Hooks for contexts and queues. Queues get profiling without their maker being told. */
 #include "recorder.h"
 
-static atomic_bool forcing = true, ever_forced;
-
-EXPORT void clperf_force_profiling(int enabled) { forcing = enabled; }
+static atomic_bool ever_forced;
 
 /* Every object of a context that is made from now on will be known. */
 static handle made_context(handle context) {
@@ -79,7 +77,7 @@ static handle made_queue(handle queue, handle context, bool forced, const cl_fla
 }
 
 static bool should_force(cl_flags properties) {
-    return forcing && !(properties & (CL_QUEUE_PROFILING_ENABLE | CL_QUEUE_ON_DEVICE));
+    return !(properties & (CL_QUEUE_PROFILING_ENABLE | CL_QUEUE_ON_DEVICE));
 }
 
 HOOK(handle, CreateCommandQueue, handle context, handle device, cl_flags properties, cl_int *error) {
@@ -120,7 +118,7 @@ static const Object *forced_queue(handle queue) {
 
 /* OpenCL 1.0 has this, and NVIDIA's driver still does. Profiling stays on. */
 HOOK(cl_int, SetCommandQueueProperty, handle queue, cl_flags which, cl_uint enable, cl_flags *old) {
-    const cl_flags profiling = CL_QUEUE_PROFILING_ENABLE, kept = forcing && !enable ? profiling : 0;
+    const cl_flags profiling = CL_QUEUE_PROFILING_ENABLE, kept = enable ? 0 : profiling;
     before_unlogged();
     cl_int status = DRIVER(queue, SetCommandQueueProperty)(queue, which & ~kept, enable, old);
     if (status) return status;
