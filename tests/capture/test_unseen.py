@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -248,6 +249,9 @@ def test_a_childs_work_is_said_to_be_missing_and_other_children_are_no_matter(be
     activity = bench.record(lambda: (bench.add(), subprocess.run(wrapped, capture_output=True)))
     assert "a child process used OpenCL" in activity.untimed
     assert (activity.counts, activity.unseen["launches"]) == ({}, activity.untimed)
+    holding_the_gil = ctypes.PyDLL(None).system
+    line = f"{shlex.join(command)} >/dev/null 2>&1".encode()
+    assert bench.record(lambda: holding_the_gil(line)).untimed == activity.untimed
     assert bench.record(lambda: (bench.add(), subprocess.run(["true"]))).untimed is None
 
 

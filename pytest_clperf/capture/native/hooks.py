@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pyopencl as cl
 
-from pytest_clperf.capture.native import child_work, library
+from pytest_clperf.capture.native import library
 from pytest_clperf.model.errors import MeasurementError
 
 _IN_PROGRAM = "this process is itself being recorded as a program"
@@ -53,8 +53,9 @@ class _Process:
         patched = max((self.library.clperf_install(p, p) for p in self.platforms), default=0) > 0
         for platform in self.platforms if new else ():
             self.library.clperf_watch_earlier_look_ups(platform)
-        if patched:
-            child_work.watch(path for path, index in map(locate, self.platforms) if index >= 0)
+        for path, index in map(locate, self.platforms if patched else ()):
+            if index >= 0:
+                self.library.clperf_watch_driver(os.fsencode(os.path.realpath(path)))
         return patched
 
     def obstacle(self, device: cl.Device, context: cl.Context | None) -> str | None:

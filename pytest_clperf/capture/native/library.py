@@ -75,11 +75,13 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {  # the result, then the parameters
     "loader": (c_char_p, c_size_t),
     "loads": (c_uint64,),
     "locate": (c_int, c_void_p, POINTER(c_char_p)),
+    "next_child": (c_int, POINTER(c_int)),
     "notes": (c_size_t, c_int, POINTER(c_void_p)),
     "read": (c_size_t, POINTER(POINTER(Call)), POINTER(c_size_t)),
     "stray_commands": (c_uint64,),
     "take_program": (c_void_p, c_uint64),
     "wait": (None,),
+    "watch_driver": (None, c_char_p),
     "watch_earlier_look_ups": (None, c_void_p),
     "watch_look_ups": (None, c_void_p),
 }

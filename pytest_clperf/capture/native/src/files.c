@@ -1,8 +1,9 @@
-/* Files that the recorder writes. A mapped file survives a crash of its writer. */
+/* The clock, threads, and the files that the recorder writes. A mapped file survives a crash of its writer. */
 #include "recorder.h"
 
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -12,6 +13,17 @@ uint64_t monotonic_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+/* The thread takes none of the program's signals. */
+bool start_thread(void *(*function)(void *)) {
+    sigset_t all, before;
+    pthread_t thread;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool started = !pthread_create(&thread, NULL, function, NULL) && !pthread_detach(thread);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
 }
 
 /* The start of a file's path, made of the time and this process's id. */

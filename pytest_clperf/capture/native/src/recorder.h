@@ -170,6 +170,7 @@ void *map_file(const char *stem, const char *suffix, size_t offset, size_t size)
 void unmap_file(void *mapped, size_t size);
 bool append_to_file(const char *stem, const char *suffix, Bytes bytes); /* frees the bytes */
 uint64_t monotonic_ns(void);
+bool start_thread(void *(*function)(void *));
 
 /* call.c: the call that is being recorded. A recorded program is one call. */
 

@@ -6,7 +6,6 @@
    host pauses, since the device's idle time would otherwise look like a long launch's. */
 #include "recorder.h"
 
-#include <signal.h>
 #include <unistd.h>
 
 enum { TIMED_IN_A_ROW = 4, ONE_IN = 64, LONGEST_NS = 500000, PAUSE_US = 1000, IDLE_PAUSES = 100 };
@@ -61,24 +60,14 @@ static void *watch_for_pauses(void *unused) {
     return unused;
 }
 
-/* The thread takes none of the program's signals. */
-static bool watch(void) {
-    sigset_t all, before;
-    pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    is_watched = !pthread_create(&thread, NULL, watch_for_pauses, NULL) && !pthread_detach(thread);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return is_watched;
-}
-
 /* For a launch that needs no event. The draws are scattered, so that they follow no period. */
 Role sampling_choose(handle its_queue, bool has_sample) {
     pthread_mutex_lock(&turn);
     if (its_queue != queue) sampling_interrupt(), queue = its_queue;
     if (++in_a_row < TIMED_IN_A_ROW) return pthread_mutex_unlock(&turn), TIMED;
     if (!has_sample) return DRAWN;
-    if (!opening || monotonic_ns() - opened_at > LONGEST_NS || !(is_watched || watch())) return BOUND;
+    if (!opening || monotonic_ns() - opened_at > LONGEST_NS || !(is_watched = is_watched || start_thread(watch_for_pauses)))
+        return BOUND;
     return mix(0, ++draws) % ONE_IN ? UNTIMED : DRAWN;
 }
 
