@@ -48,7 +48,9 @@ def test_host_time(cl_timer, empty):
         return statistics.median(times)
 
     def timed():
-        timing = cl_timer.measure(lambda: empty(queue, (1,), (1,)), rounds=ROUNDS, primed=False)
+        # The C loop reads the queue's handle, for which the pyopencl recorder would use a bracket.
+        options = {"rounds": ROUNDS, "primed": False, "capture": "events"}
+        timing = cl_timer.measure(lambda: empty(queue, (1,), (1,)), **options)
         return timing.host_time.median
 
     loops = {"bare": bare, "clperf": timed, "c": lambda: c_loop(queue, empty)}
