@@ -176,3 +176,34 @@ def test_simulation_names_the_line_of_a_kernel_that_is_slower_on_a_real_gpu():
     assert timed.verdict == "slower"
     assert dataclasses.replace(explained, causes=timed.causes, lines=(), old_lines={}) == timed
     assert explained.causes[-1].endswith("32 sectors for each request, was 4 (simulated)")
+
+
+def loop(launches, sectors=4, seconds=1.0):
+    """A program whose number of launches differs from run to run."""
+    record = call(sectors, here=seconds / launches)
+    one = simulation(sectors)
+    one = dataclasses.replace(one, burdens=(*one.burdens, Burden("launches", "", 0, 1)))
+    return record.replace(
+        simulations={"k": one.scaled(launches)},
+        launches=launches,
+        counts={**record.counts, "launches": launches},
+        count_ranges={"launches": (launches - 2, launches + 2)},
+        metrics=call(here=seconds, host=launches * MS / 10).metrics,
+    )
+
+
+@pytest.mark.parametrize(
+    ("new", "expected"),
+    [
+        (loop(300), "ok"),
+        (loop(30), "ok"),
+        (loop(25, sectors=16), "slower"),
+    ],
+)
+def test_a_loop_of_a_fixed_time_is_judged_for_each_launch(new, expected):
+    assert verdict(loop(100), new).verdict == expected
+
+
+def test_more_launches_that_also_take_longer_are_more_work():
+    found = verdict(loop(100), loop(300, seconds=3.0))
+    assert found.verdict != "ok" and found.change == pytest.approx(2)
