@@ -44,23 +44,32 @@ def right_lines(change):
     ]
 
 
+def row(name, change, ratio, modelled, verdict, swapped, blamed):
+    """Prints one change, and tallies it. Only the first line that is blamed counts."""
+    line, text = blamed[0] if verdict == "slower" and blamed else (0, "")
+    is_right = text.startswith(tuple(change.causes)) and line in right_lines(change)
+    named = f"{'' if is_right else '(wrong) '}{line}: {text}" if verdict == "slower" else ""
+    print(f"{name:28} H100 {ratio:6.2f} model {1 + (modelled or 0):6.2f} {verdict:12} {named}")
+    kind = "regressions" if ratio >= SLOWER else "harmless" if ratio <= HARMLESS else "between"
+    tally = Counter([kind, f"{kind}: {verdict}", f"swapped: {swapped}"])
+    tally["regressions: with a right cause and line"] += kind == "regressions" and is_right
+    tally["swapped: slower, wrongly"] += swapped == "slower" and 1 / ratio <= 1 + LIMIT
+    return tally
+
+
+def print_tally(tally):
+    print(*(f"{count:4} {what}" for what, count in sorted(tally.items())), "", sep="\n")
+
+
 def score_changes(changes, ratios):
     tally = Counter()
     for name, change in changes.items():
         old, new = (simulated(cases.launch(side)) for side in change[:2])
-        verdict, swapped = compare(old, new, LIMIT), compare(new, old, LIMIT)
-        ratio, is_slower = ratios[name], verdict.verdict == "slower"
-        first = find_causes(old, new)[0] if is_slower else None
-        has_cause = is_slower and first.text.startswith(tuple(change.causes))
-        has_line = has_cause and first.line in right_lines(change)
-        kind = "regressions" if ratio >= SLOWER else "harmless" if ratio <= HARMLESS else "between"
-        tally.update([kind, f"{kind}: {verdict.verdict}"])
-        tally["regressions: with a right cause and line"] += kind == "regressions" and has_line
-        tally["swapped: slower, wrongly"] += swapped.verdict == "slower" and 1 / ratio <= 1 + LIMIT
-        named = f"{'' if has_line else '(wrong) '}{first.line}: {first.text}" if is_slower else ""
-        sizes = f"H100 {ratio:6.2f} model {1 + verdict.change:6.2f}"
-        print(f"{name:26} {sizes} {verdict.verdict:12} {named}")
-    print(*(f"{count:4} {what}" for what, count in sorted(tally.items())), "", sep="\n")
+        found, swapped = compare(old, new, LIMIT), compare(new, old, LIMIT)
+        blamed = [(each.line, each.text) for each in find_causes(old, new)]
+        verdicts = found.verdict, swapped.verdict
+        tally += row(name, change, ratios[name], found.change, *verdicts, blamed)
+    print_tally(tally)
 
 
 def score_variants(launches, times):
@@ -90,14 +99,22 @@ def score_costs(kernels, times):
     print(f"{len(errors)} costs: off by {median:.0%} at the median, {most:.0%} at 9 in 10\n")
 
 
-def score_folder(folder):
-    """It holds pairs.py and h100.json, and blas.py and blas_h100.json."""
-    truth = json.loads((folder / "h100.json").read_text())
+def read_changes(name):
+    """With the H100's ratios, from a module or from a folder that holds pairs.py and h100.json."""
+    if "/" not in name:
+        changes = importlib.import_module(name).CHANGES
+        return changes, {k: TIMES[f"{k}, after"] / TIMES[f"{k}, before"] for k in changes}
+    truth = json.loads(Path(name, "h100.json").read_text())
     changes = {
-        name: cases.Change(*(cases.Case(*side) for side in pair), truth[name]["cause"])
-        for name, pair in runpy.run_path(folder / "pairs.py")["PAIRS"].items()
+        key: cases.Change(*(cases.Case(*side) for side in pair), truth[key]["cause"])
+        for key, pair in runpy.run_path(Path(name, "pairs.py"))["PAIRS"].items()
     }
-    score_changes(changes, {name: each["ratio"] for name, each in truth.items()})
+    return changes, {key: each["ratio"] for key, each in truth.items()}
+
+
+def score_folder(folder):
+    """It also holds blas.py and blas_h100.json."""
+    score_changes(*read_changes(f"{folder}/"))
     sets = runpy.run_path(folder / "blas.py")["CASES"]
     times = json.loads((folder / "blas_h100.json").read_text())
     score_variants({name: blas.launch(*each) for name, each in sets.items()}, times)
@@ -113,8 +130,8 @@ def score(name):
     launches = {key: cases.launch(each) for key, each in module.CASES.items()}
     if name == "tuning":
         return score_variants(launches, TIMES)
-    if changes := getattr(module, "CHANGES", None):
-        score_changes(changes, {k: TIMES[f"{k}, after"] / TIMES[f"{k}, before"] for k in changes})
+    if hasattr(module, "CHANGES"):
+        score_changes(*read_changes(name))
     return score_costs({key: simulated(launch) for key, launch in launches.items()}, TIMES)
 
 
