@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pytest_clperf.judge import simulated
 from pytest_clperf.model.metrics import SIMULATED_PREFIX
 from pytest_clperf.model.records import Record
-from pytest_clperf.model.simulated import Line
+from pytest_clperf.model.simulated import HIGHER_IS_BETTER, Line
 from pytest_clperf.model.units import format_duration, format_metric
 
 _COSTLY = 0.1
@@ -39,12 +39,18 @@ def listings(record: Record) -> Iterator[Listing]:
     for name, kernel in sorted(record.simulations.items(), key=lambda each: -each[1].cost):
         before = found.old_lines.get(name) if found else None
         numbers = {
-            number.replace("_", " "): format_metric(SIMULATED_PREFIX + number, value)
+            number.replace("_", " "): _number(number, value)
             for number, value in kernel.numbers().items()
             if isinstance(value, (int, float)) and number != "cost"
         }
         rows = [*_rows(before, kernel.lines, blamed, kernel.cost)]
         yield Listing(simulated.explain(name, kernel)[0], before is not None, rows, numbers)
+
+
+def _number(name: str, value: float) -> str:
+    if name in HIGHER_IS_BETTER:
+        return f"{100 * value:.3g}%"
+    return format_metric(SIMULATED_PREFIX + name, value) if "bytes" in name else f"{value:,}"
 
 
 def _rows(
