@@ -19,7 +19,7 @@ from pytest_clperf.model.units import format_bytes, format_change, format_durati
 
 # The model's error in the logarithm of a ratio of costs (docs/simulation.md).
 _ERROR_OF_CHANGE = 0.3
-_ERROR_OF_TRADE = 0.5
+_ERROR_OF_TRADE = 0.7
 _WORSE = 1.02
 _NAMED_SHARE = 0.15
 _MOST_FINDINGS = 3
@@ -170,6 +170,7 @@ def describe(burden: Burden, was: Burden | None = None) -> str:
         "work-groups": f"occupancy: {now} work-groups to start",
         "spills": f"spills: {now} of private memory traffic",
         "atomics": f"atomics: {now} on {detail} memory",
+        "contention": f"atomics: {now} in turn on one spot of global memory",
         "double precision": f"double precision: {now} instructions",
         "memory traffic": f"memory traffic: {now} of {detail} memory",
     }.get(burden.cause, f"{burden.cause}: {now}")

@@ -17,6 +17,7 @@ Cause = Literal[
     "work-groups",
     "spills",
     "atomics",
+    "contention",
     "double precision",
     "instructions",
     "memory traffic",

@@ -17,6 +17,7 @@ from pytest_clperf.simulate.gpus import Gpu
 from pytest_clperf.simulate.program import Program
 
 _KEPT = r"-cl-(?:std=\S+|fast-relaxed-math|mad-enable|single-precision-constant|opt-disable)"
+_INLINED = ("-mllvm", "-inline-threshold=100000")  # as drivers do, or a helper hides its spills
 _NATIVE = "sin cos tan exp exp2 exp10 log log2 log10"
 
 
@@ -62,7 +63,7 @@ def _version(gpu: Gpu) -> str:
 
 
 def compile_kernel(program: Program, kernel: str, gpu: Gpu) -> Compiled:
-    flags = [*program.includes, *re.findall(_KEPT, program.options)]
+    flags = [*_INLINED, *program.includes, *re.findall(_KEPT, program.options)]
     most = re.findall(r"-cl-nv-maxrregcount=(\d+)", program.options)
     inputs = program.text, list(program.headers.values()), flags, most
     key = cache.digest(_version(gpu), _NATIVE, gpu.architecture, *inputs)

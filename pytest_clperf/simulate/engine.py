@@ -187,7 +187,8 @@ def count(launch: Launch, program: Program, gpu: Gpu, budget: int) -> Counts:
         job = "".join(f"{field}\0" for field in (_MEMORY + sum(sizes), *settings, *files, *rest))
         status, out, log = run([executable()], job)
         if status not in (0, 3):
-            raise NotSimulatedError(f"Oclgrind failed with status {status}: {first_error(log)}")
+            said = first_error(log) or "the kernel may use what it lacks, such as inline assembly"
+            raise NotSimulatedError(f"Oclgrind failed with status {status}: {said}")
         answer = msgspec.json.encode(out) if status else out.encode()
         cache.write(key if '"reads_data":false' in out else data_key, answer)
     counts: Counts | str = msgspec.json.decode(answer, type=Counts | str)

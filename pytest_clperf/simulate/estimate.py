@@ -18,7 +18,7 @@ SECTOR, LINE = 32, 128
 
 @dataclass(frozen=True)
 class Constants:
-    """Fitted to the microbenchmarks on an H100. Times are in cycles, but for the first."""
+    """Fitted on an H100, to benchmarks/simulation. Times are in cycles, but for the first."""
 
     launch: float = 3e-6
     group: float = 157
@@ -36,6 +36,11 @@ class Constants:
     dram_partial: float = 2.5
     l2_latency: float = 280
     dram_latency: float = 600
+    queueing: float = 0.5
+    """How much longer a miss takes while the unit's other warps keep it busy."""
+    spill_latency: float = 30
+    spill_l2: float = 7
+    """A warp's wait, and a unit's time at L2, for each load or store of a spilled register."""
     group_latency: float = 300
     atomic: float = 1.45
 
@@ -84,7 +89,7 @@ def estimate(
     turns = math.ceil(counts.groups / gpu.units)
     busiest = turns / counts.groups  # the share of all work that falls to the busiest unit
     running = min(counts.groups, resident * gpu.units)
-    l1 = gpu.l1 - (resident * (counts.local_memory + KB) if gpu.is_nvidia else 0)
+    l1 = gpu.l1 - gpu.is_nvidia * min(resident * (counts.local_memory + KB), gpu.local_memory)
     l2 = gpu.last_cache * k.l2_share
     fresh: dict[tuple[int, bool], float] = defaultdict(float)
     for site in counts.sites:
@@ -109,6 +114,7 @@ def estimate(
                 "doubles": site.doubles / gpu.doubles,
                 "functions": site.special / gpu.specials,
                 "L1": site.slots * spilled / 32,
+                "L2": site.slots * spilled * k.spill_l2 / 32,
             }
             for name, cycles in pipes.items():
                 demands[name].append((site, cycles * gpu.warp * busiest))
@@ -147,8 +153,15 @@ def estimate(
     demands["atomics"] = _spread(cycles, [(site, site.atomics) for site in atomics])
 
     miss = k.l2_latency + cold * (k.dram_latency - k.l2_latency)
+    others = [sum(cycles for _, cycles in demands[name]) for name in ("L1", "instructions")]
+    misses = sum(n * misses for n, _, _, misses in counts.samples) / counts.groups
+    waited = misses * miss * turns / resident
+    miss *= 1 + k.queueing * min(1, max(others) / max(waited, 1))
+    slots = sum(site.slots for site in counts.sites) / counts.groups
+    refills = spilled * slots / math.ceil(counts.items / gpu.warp) * k.spill_latency
     chains = [
-        (n, k.group_latency + cycles + misses * miss) for n, _, cycles, misses in counts.samples
+        (n, k.group_latency + refills + cycles + misses * miss)
+        for n, _, cycles, misses in counts.samples
     ]
     mean = sum(n * cycles for n, cycles in chains) / counts.groups
     cycles = max(mean * turns / resident, *(cycles for _, cycles in chains))
@@ -164,11 +177,12 @@ def estimate(
     in_use = 1 / (busiest * gpu.units)
     costs: dict[int, float] = defaultdict(float)
     idle = spills = 0.0
+    contended = demands.pop("atomics")
     for name, each in demands.items():
-        useful = occupancy if name == "latency" else 1 if name in ("memory", "atomics") else in_use
+        useful = occupancy if name == "latency" else 1 if name == "memory" else in_use
         idle += parts[name] * (1 - useful)
         for site, cost in _spread(parts[name] * useful, each):
-            if name == "L1" and not site.kind:
+            if name in ("L1", "L2") and not site.kind:
                 spills += cost
             else:
                 costs[id(site)] += cost
@@ -180,6 +194,10 @@ def estimate(
         (counts.declared, Burden("work-groups", "", parts["dispatch"], counts.groups)),
         (place, Burden("occupancy", limit, idle, total * gpu.clock, total * gpu.clock * occupancy)),
         (costliest, Burden("spills", "", spills, private * counts.groups * counts.items)),
+    ]
+    burdens += [
+        (site, Burden("contention", "", share * parts["atomics"], share * counts.hottest))
+        for site, share in _spread(1, contended)
     ]
     lanes = {(*site.file, site.line): site for site in counts.sites if not site.kind}
     divergence = 0.0

@@ -106,6 +106,11 @@ struct Code {
     text += varies ? is_ready ? " repeated" : " variable" : last && __builtin_popcountl(LLVMConstIntGetZExtValue(last)) == 1
                                        ? " power" : " constant";
     text += " >" + (use && !LLVMGetNextUse(use) ? name_of(LLVMGetUser(use)) : "");
+    // A comparison that only picks the smaller or the larger of its operands is part of a `min`.
+    if (op.code == ICmp && use && !LLVMGetNextUse(use) && LLVMGetInstructionOpcode(LLVMGetUser(use)) == Select) {
+      vector<Ref> compared = operands_of(i), picked = operands_of(LLVMGetUser(use));
+      if (is_permutation(compared.begin(), compared.end(), picked.begin() + 1)) text = "move";
+    }
     op.price = *find_if(prices.begin(), prices.end() - 1,
                         [&](auto &p) { return !regexec(&p.pattern, text.c_str(), 0, nullptr, 0); });
     for (double *each : {&op.price.slots, &op.price.integer, &op.price.doubles, &op.price.special})

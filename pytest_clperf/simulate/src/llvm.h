@@ -35,7 +35,7 @@ unsigned LLVMGetNumSuccessors(Ref), LLVMGetVectorSize(Ref), LLVMGetIntTypeWidth(
 unsigned long LLVMConstIntGetZExtValue(Ref), LLVMGetEnumAttributeValue(Ref);
 const char *LLVMGetDataLayoutStr(Ref), *LLVMGetValueName(Ref), *LLVMGetDebugLocFilename(Ref, unsigned *), *LLVMGetErrorMessage(Ref),
     *LLVMGetMDString(Ref, unsigned *);
-void LLVMSetLinkage(Ref, int), LLVMSetDataLayout(Ref, const char *), LLVMReplaceAllUsesWith(Ref, Ref),
+void LLVMSetLinkage(Ref, int), LLVMSetAlignment(Ref, unsigned), LLVMSetDataLayout(Ref, const char *), LLVMReplaceAllUsesWith(Ref, Ref),
     LLVMInstructionEraseFromParent(Ref), LLVMAddAttributeAtIndex(Ref, unsigned, Ref),
     LLVMRemoveEnumAttributeAtIndex(Ref, unsigned, unsigned),
     LLVMRemoveCallSiteEnumAttribute(Ref, unsigned, unsigned),

@@ -134,6 +134,19 @@ inline void widen_odd_integers(Ref context, Ref kernel) {
     }
 }
 
+// A kernel's local arrays lie end to end, so each is known to be as aligned as the one before it.
+inline void align_local_arrays(Ref module, Ref kernel) {
+  size_t known = 1;
+  for (Ref g = LLVMGetFirstGlobal(module); g; g = LLVMGetNextGlobal(g)) {
+    if (LLVMGetPointerAddressSpace(LLVMTypeOf(g)) != AddrSpaceLocal ||
+        !starts(LLVMGetValueName(g), (LLVMGetValueName(kernel) + string(".")).c_str()))
+      continue;
+    LLVMSetAlignment(g, known = max<size_t>(known, LLVMGetAlignment(g)));
+    size_t end = known | getTypeSize((llvm::Type *)LLVMTypeOf(LLVMGetInitializer(g)));
+    known = end & -end;
+  }
+}
+
 // Inlines, unrolls and joins accesses, with the settings that LLVM has for GPUs.
 inline void optimise(Ref module, Ref kernel, const string &passes) {
   const char *flags[] = {"", "-unroll-threshold=1000", "-unroll-partial-threshold=150",
@@ -151,6 +164,7 @@ inline void optimise(Ref module, Ref kernel, const string &passes) {
     }
     if (is_helper) LLVMSetLinkage(f, /* internal */ 8), LLVMAddAttributeAtIndex(f, ~0u, inlined);
   }
+  align_local_arrays(module, kernel);
   LLVMSetDataLayout(module, (LLVMGetDataLayoutStr(module) + string("-n8:16:32:64")).c_str());
   LLVMInitializeNVPTXTargetInfo(), LLVMInitializeNVPTXTarget(), LLVMInitializeNVPTXTargetMC();
   Ref target;

@@ -41,21 +41,31 @@ struct Sample {
     return move(tally.history);
   }
 
-  // A group's neighbour in each dimension shows how much of each buffer's data is shared.
+  // For each buffer, the part of a group's data that the group `by` further on also uses.
+  map<size_t, double> in_common(Size3 id, int d, size_t by, const History &own) {
+    id[d] = (id[d] + by) % shape[d];
+    History other = run(id).history;
+    map<size_t, double> all, common;
+    for (auto &[number, line] : own.lines) {
+      unsigned mine = line.sectors[0] | line.sectors[1], *theirs = other.lines[number].sectors;
+      all[number * LINE >> 48] += __builtin_popcount(mine);
+      common[number * LINE >> 48] += __builtin_popcount(mine & (theirs[0] | theirs[1]));
+    }
+    for (auto &[buffer, part] : common) part /= all[buffer];
+    return common;
+  }
+
+  // Data that a neighbour uses and a distant group does not is taken to serve at most eight
+  // groups, as a sector of floats does when a column is read.
   void compare_neighbours(Size3 id, const History &own) {
     for (int d = 0; d < 3; d++) {
-      Size3 next = id;
-      next[d] = id[d] ? id[d] - 1 : 1;
       if (shape[d] == 1) continue;
-      History other = run(next).history;
-      map<size_t, array<double, 2>> sectors;  // all, and those in common
-      for (auto &[number, line] : own.lines) {
-        unsigned mine = line.sectors[0] | line.sectors[1], *theirs = other.lines[number].sectors;
-        auto &[all, common] = sectors[number * LINE >> 48];
-        all += __builtin_popcount(mine), common += __builtin_popcount(mine & (theirs[0] | theirs[1]));
+      map<size_t, double> far;
+      for (auto [buffer, near] : in_common(id, d, id[d] ? shape[d] - 1 : 1, own)) {
+        if (near > .875 && far.empty()) far = in_common(id, d, shape[d] / 2, own);
+        if (near > .875) near = min(near, .875 + .125 * far[buffer]);
+        shared[buffer] += (1 - shared[buffer]) * near * (1 - 1. / shape[d]);
       }
-      for (auto [buffer, count] : sectors)
-        shared[buffer] += (1 - shared[buffer]) * count[1] / count[0] * (1 - 1. / shape[d]);
     }
   }
 

@@ -24,7 +24,7 @@ struct Warp {
   int op = 0, end = 0, rounds = 0, branch = -1;  // `branch` is why some lanes are idle now
   vector<Time> ready;
   Time entered, issued, busy, front, stored[4];
-  array<Time, 16> loads;  // a compiler keeps about this many in flight
+  array<Time, 48> loads;  // a compiler keeps about 16 loads in flight, in up to 24 registers
   size_t load_count = 0, last_stored = 0;
 };
 
@@ -123,10 +123,12 @@ struct Warps : Plugin {
         slots += requests.size();
         if (!op.restricted || use != Read) start = max(start, warp.stored[space]);
         if (use != Read) warp.stored[space] = start;
+        size_t first = warp.load_count, room = warp.loads.size();
+        warp.load_count += max<size_t>(3, requests.rbegin()->second[0].size / 2);
         delay = settle(index, warp.last_stored, tally);
-        Time &slot = warp.loads[warp.load_count++ % warp.loads.size()];
-        start = max(start, slot);
-        slot = {start.cycles + delay.cycles, start.misses + delay.misses};
+        for (size_t k = first; k < warp.load_count; k++) start = max(start, warp.loads[k % room]);
+        for (size_t k = first; k < warp.load_count; k++)
+          warp.loads[k % room] = {start.cycles + delay.cycles, start.misses + delay.misses};
       }
       Time done = warp.ready[warp.op++] = {start.cycles + delay.cycles, start.misses + delay.misses};
       warp.busy = warp.busy + max({slots, 2 * op.price.integer, 8 * op.price.special});
