@@ -1,0 +1,67 @@
+"""What only a real GPU shows."""
+
+import subprocess
+import sys
+
+import pytest
+
+from harness import SAVE, SPIN
+
+UPLOAD = """
+def test_upload(cl_timer):
+    queue, size = cl_timer.queue, 2**26
+    flags = cl.mem_flags.READ_WRITE
+    target = cl.Buffer(cl_timer.context, flags, size)
+    pinned = cl.Buffer(cl_timer.context, flags | cl.mem_flags.ALLOC_HOST_PTR, size)
+    source, _ = cl.enqueue_map_buffer(queue, pinned, cl.map_flags.WRITE, 0, size, np.uint8)
+    source[:] = 1
+    if Path(__file__).with_name("work.txt").read_text() != "1":
+        source = source.copy()
+    cl_timer(cl.enqueue_copy, queue, target, source, is_blocking=False)
+"""
+NEIGHBOUR = f"""
+import numpy as np, pyopencl as cl
+(device, *_) = (d for p in cl.get_platforms() for d in p.get_devices() if d.type & 4)
+queue = cl.CommandQueue(cl.Context([device]))
+spin = cl.Program(queue.context, {SPIN!r}).build().spin
+out = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 2**22)
+print(flush=True)
+while True:
+    spin(queue, (2**20,), None, out, np.int32(20_000)).wait()
+"""
+
+
+@pytest.fixture
+def gpu(project, machine_devices):
+    if not (slugs := [each["slug"] for each in machine_devices if each["kind"] == "gpu"]):
+        pytest.skip("needs a GPU")
+    project.slug = slugs[0]
+    project.ini()
+    return project
+
+
+def test_an_upload_that_lost_its_pinned_memory_is_slower(gpu):
+    gpu.tests(UPLOAD).commit()
+    gpu.work(2).run("--cl-against=HEAD").expect(1, "test_upload is slower")
+
+
+def test_a_kernel_without_local_memory_holds_a_limit_of_none(gpu):
+    gpu.tests("def test_k(cl_timer, spin):\n    cl_timer.measure(spin, max_local_memory='0B')\n")
+    gpu.run().expect(0, passed=1)
+
+
+def test_waiting_for_another_process_fails_no_short_call(gpu):
+    gpu.tests(
+        """
+        @pytest.mark.parametrize("launches", [1, 2, 4, 8])
+        def test_short(cl_timer, spin, launches):
+            cl_timer(lambda: [spin(0) for _ in range(launches)])
+        """
+    )
+    gpu.run(*SAVE).expect(0)
+    with subprocess.Popen([sys.executable, "-c", NEIGHBOUR], stdout=subprocess.PIPE) as other:
+        try:
+            assert other.stdout.readline()
+            gpu.run("--cl-baseline=last").expect(0, passed=4)
+        finally:
+            other.kill()
