@@ -60,7 +60,7 @@ class Code:
 
 
 def other_side(code):
-    return sides.OtherSide(Checkout("main", None, None), code.pool, None, {})
+    return sides.OtherSide(Checkout("main", None, None), code.pool, None, {}, False, {})
 
 
 @pytest.fixture
