@@ -1,6 +1,6 @@
 """Gate a real CMake project, Boost.Compute, with `clperf ctest`.
 
-    apt-get source boost1.74 && apt-get install libboost-test1.74-dev ninja-build
+    apt-get source boost1.74 && apt-get install libboost-test1.74-dev ninja-build clang-15
     python benchmarks/cmake_project.py boost1.74-*/libs/compute WORK_FOLDER
 
 The project is copied into a git repository in the work folder. To shorten the build, only the
@@ -19,21 +19,23 @@ import xml.etree.ElementTree as ET
 from collections import Counter
 from pathlib import Path
 
-TESTS = 62
+TESTS = 68
 PLANTED = ("algorithm.reverse", "algorithm.lexicographical_compare")
 BUILD = (
     "cmake -B build -G Ninja -Wno-dev -DBOOST_COMPUTE_BUILD_TESTS=ON -DCMAKE_CXX_FLAGS=-w "
-    "&& cmake --build build -j1"
+    "-DCMAKE_CXX_COMPILER=clang++-15 -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=gold && cmake --build build -j1"
 )
 PRECOMPILED = """
 file(CONFIGURE OUTPUT common.cpp CONTENT "")
 add_library(common OBJECT ${CMAKE_CURRENT_BINARY_DIR}/common.cpp)
 target_precompile_headers(common PRIVATE <boost/compute/core.hpp> <boost/compute/lambda.hpp>
-  <boost/compute/container/vector.hpp> <boost/test/test_tools.hpp>)
+  <boost/compute/container/vector.hpp> <boost/test/unit_test.hpp>)
+target_compile_definitions(common PRIVATE BOOST_TEST_MAIN)
 get_directory_property(targets BUILDSYSTEM_TARGETS)
 list(REMOVE_ITEM targets common)
 foreach(target ${targets})
   target_precompile_headers(${target} REUSE_FROM common)
+  target_compile_definitions(${target} PRIVATE BOOST_TEST_MAIN)
 endforeach()
 """
 
