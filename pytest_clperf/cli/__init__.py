@@ -37,7 +37,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _Parser(prog="clperf", description="Companion of the pytest-clperf plugin.")
+    parser = _Parser(prog="clperf", description="A performance gate for OpenCL code.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     words = sys.argv[1:] if arguments is None else list(arguments)
     for name, summary in _COMMANDS.items():
@@ -53,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 type=lambda text: Path(text.removeprefix("file://")),
                 default=Path(".benchmarks"),
                 metavar="FOLDER",
-                help="where pytest-benchmark saved the runs (default: .benchmarks)",
+                help="where the runs were saved (default: .benchmarks)",
             )
     # argparse would take what follows the dashes for arguments of ours.
     end = words.index("--") if words[:1] in _GATING and "--" in words else len(words)

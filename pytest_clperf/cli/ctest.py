@@ -46,7 +46,10 @@ def suite_of(args: argparse.Namespace) -> CTestSuite:
     parser = argparse.ArgumentParser("ctest", add_help=False, allow_abbrev=False)
     parser.add_argument("-C", "--build-config")
     parser.add_argument("--timeout", default=_CTESTS_TIMEOUT)
-    known, selection = parser.parse_known_args(words)
+    # Choosing other tests for one run does not undo the file's configuration.
+    known, selection = parser.parse_known_args(
+        words, parser.parse_known_args(project.ctest_args)[0]
+    )
     timeout = project.given.flags["timeout"] or f"{known.timeout}s"
     given = Given({**project.given.flags, "timeout": timeout}, project.given.ini)
     usual = Path() if Path(TEST_FILE).exists() else project.root / "build"

@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--cl-device",
         action="append",
         metavar="SEL",
-        help="the devices to examine, as pytest's --cl-device names them (default: all)",
+        help="the devices to examine, as `clperf devices` names them (default: all)",
     )
 
 

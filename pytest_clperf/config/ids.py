@@ -15,6 +15,17 @@ from pathlib import Path
 _DEEPEST = 6
 
 
+def split_id(test: str) -> tuple[str, str]:
+    """A test's file and its name there. A program has no file, though C++ names hold `::` too."""
+    file, colons, name = test.partition("::")
+    return (file, name) if colons and re.search(r"\.\w+$", file) else ("", test)
+
+
+def short_name(test: str) -> str:
+    file, name = split_id(test)
+    return name.rpartition("::")[2] if file else name
+
+
 class Renamer:
     """Replaces the project's own folder with `<root>` or `<repository>`, and drops addresses."""
 

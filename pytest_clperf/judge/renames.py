@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from pytest_clperf.config.ids import split_id
+
 Tests = Mapping[str, str | None]
 """Each test's id, and the digest of its function's source."""
 
@@ -15,16 +17,21 @@ def former_ids(gone: Tests, added: Tests, moved: Mapping[str, str]) -> dict[str,
     """
     found = {}
     for test, source in added.items():
-        file, _, name = test.partition("::")
-        old_file, parameters = moved.get(file, file), name.partition("[")[2]
+        file, name = split_id(test)
+        old_file, parameters = moved.get(file, file), _parameters(test)
         same = [
             old
             for old, old_source in gone.items()
-            if source and old_source == source and old.partition("[")[2] == parameters
-            if old.partition("::")[0] == old_file or old.partition("::")[2] == name
+            if source and old_source == source and _parameters(old) == parameters
+            if split_id(old)[0] == old_file or split_id(old)[1] == name
         ]
         if f"{old_file}::{name}" in gone:
             found[test] = f"{old_file}::{name}"
         elif len(same) == 1:
             found[test] = same[0]
     return found
+
+
+def _parameters(test: str) -> str:
+    file, name = split_id(test)
+    return name.partition("[")[2] if file else ""

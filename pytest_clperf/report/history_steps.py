@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from typing import Literal, NamedTuple, get_args
 
+from pytest_clperf.config.ids import split_id
 from pytest_clperf.model.history import SavedRun, Track
 from pytest_clperf.model.metrics import KERNEL_PREFIX, METRICS
 from pytest_clperf.model.units import format_change, format_metric, format_tally
@@ -109,6 +111,13 @@ def _between(old: SavedRun, new: SavedRun) -> str:
 def _bisect_command(track: Track, old: SavedRun, new: SavedRun) -> str:
     words = ["clperf", "bisect", old.commit.id[:10], new.commit.id[:10]]
     record = track.record
-    if "::" in record.test:  # pytest's id has the device among the parameters
-        words += "--", record.test.partition("[")[0], f"--cl-device={record.device.slug}"
+    device = f"--cl-device={record.device.slug}"
+    if split_id(record.test)[0]:  # pytest's id has the device among the parameters
+        words += "--", record.test.partition("[")[0], device
+    elif record.source:  # only a test of CTest's has one
+        words += device, "--ctest", "--", "-R", f"^{re.escape(record.test)}$"
+    elif "/" in record.test:  # it is named by its command line
+        return f"{shlex.join([*words, device])} --run -- {record.test}"
+    else:
+        words += device, "--run", f"--name={record.test}"
     return shlex.join(words)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pytest_clperf.config.ids import split_id
+
 
 @dataclass
 class Inventory:
@@ -29,14 +31,14 @@ class Inventory:
 
     def is_removed(self, test: str) -> bool:
         """A test whose file was skipped or ignored may still be there."""
-        file, is_in_file, _ = test.partition("::")
-        if test in self.tests or not is_in_file:
+        file = split_id(test)[0]
+        if test in self.tests or not file:
             return test not in self.tests and self.has_every_program
         was_read = self.collectors.get(file) == "passed" and self.is_asked_for(test)
         return was_read or not (self.root / file).exists()
 
     def is_asked_for(self, test: str) -> bool:
-        file, is_in_file, _ = test.partition("::")
-        if test in self.tests or not is_in_file:
+        file = split_id(test)[0]
+        if test in self.tests or not file:
             return self.tests.get(test, self.has_every_program)
         return any(map((self.root / file).resolve().is_relative_to, self.scopes))

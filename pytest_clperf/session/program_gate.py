@@ -55,7 +55,8 @@ def gate_programs(
         if not runner.tests:
             raise SettingError(
                 "CTest lists no test. Check the build folder, the arguments after --, and that "
-                "the top CMakeLists.txt calls enable_testing()"
+                "the top CMakeLists.txt calls enable_testing(). A build with several "
+                "configurations needs one named, as in: -- -C Release"
             )
         # The other side makes the same selection, and a saved run may have made another.
         left_out = suite.every_name() if options.baseline else []

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pytest_clperf.config.flags import flag_of
+from pytest_clperf.config.ids import short_name
 from pytest_clperf.judge.outcome import may_be_last
 from pytest_clperf.model.runs import Run
 from pytest_clperf.model.units import format_tally, some_of
@@ -69,7 +70,7 @@ def notes(gate: Gate, run: Run, accounts: Sequence[Account], gone: Sequence[Miss
     matched = dict.fromkeys((each.unmatched for each in options.acceptances if each.pattern), False)
     for account in accounts:
         for note in account.notes:
-            tests_by_note.setdefault(note, []).append(account.test.rpartition("::")[2])
+            tests_by_note.setdefault(note, []).append(short_name(account.test))
         matched |= {note: now or matched.get(note, False) for note, now in account.matched.items()}
     known = gate.acceptances(None)
     for acceptance in () if isinstance(known, str) else known:

@@ -128,7 +128,7 @@ def test_what_ctest_is_asked_for(parse, tmp_path):
     assert (suite.configuration, suite.timeout) == ("Debug", 9)
     suite = parse(text, "b", "--cl-timeout=60s", command=ctest, after=["-R", "x"])[1]
     assert (suite.build, suite.selection) == (str(tmp_path / "below/b"), ["-R", "x"])
-    assert suite.timeout == 60
+    assert (suite.configuration, suite.timeout) == ("Debug", 60)
     with pytest.raises(SettingError, match="--preset cannot be used"):
         parse("", command=ctest, after=["--preset=ci"])
 
