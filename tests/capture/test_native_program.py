@@ -158,6 +158,14 @@ def test_work_in_a_child_that_outlives_the_program_is_said_to_be_missing(worker,
     assert "(worker) was using OpenCL" in run.incomplete
 
 
+def test_work_in_a_child_with_another_environment_is_said_to_be_missing(worker, device):
+    kept = [f"{name}={value}" for name, value in os.environ.items()]
+    script = '"$0" 1 && env -i "$@" "$0" 20000'
+    run = record_program(["sh", "-c", script, worker, *kept], device=device)
+    assert (run.result.returncode, run.activity.counts["launches"]) == (0, 1)
+    assert "past the recorder" in run.incomplete
+
+
 def test_long_output_keeps_its_start_and_its_end(monkeypatch):
     monkeypatch.setattr(running, "KEPT_OUTPUT", 100)
     run = record_program(["seq", "1000000"], device=None)

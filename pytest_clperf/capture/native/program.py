@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 
 import pyopencl as cl
 
-from pytest_clperf.capture.native import files, hooks, launches, library, running
+from pytest_clperf.capture.native import child_work, files, hooks, launches, library, running
 from pytest_clperf.model.calls import Activity, KernelFacts
 from pytest_clperf.model.errors import MeasurementError
 from pytest_clperf.model.launches import Launch, LostLaunch
@@ -125,6 +125,8 @@ def record_program(
 
 def _left_behind(ended: running.Ended, writers: Mapping[int, int]) -> tuple[str | None, list[str]]:
     """Why the record is not whole, or else a warning of what might have been part of it."""
+    if ended.has_escaped:
+        return child_work.ESCAPED, []
     names = ", ".join(dict.fromkeys(ended.left_behind.values()))
     if any(pid in ended.left_behind or began > ended.done for pid, began in writers.items()):
         return (

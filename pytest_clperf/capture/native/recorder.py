@@ -46,7 +46,7 @@ class NativeRecorder:
         self.used_queues = 0
         """The most that one call has used."""
         self._library = library.load()
-        self._begin, self._wait = self._library.clperf_begin, self._library.clperf_wait
+        self._begin, self.wait = self._library.clperf_begin, self._library.clperf_wait
         on_cpu = queue is None or queue.device.type & cl.device_type.CPU
         self._input_limit = _INPUT_LIMIT if on_cpu else _GPU_INPUT_LIMIT
         self._is_entered = self._is_inspecting = False
@@ -117,9 +117,6 @@ class NativeRecorder:
             self.queue.flush()
         events = self._unfinished if self._marker is None else [self._marker, *self._unfinished]
         return bool(recorded) and all(e.command_execution_status <= _COMPLETE for e in events)
-
-    def wait(self) -> None:
-        self._wait()
 
     def read(self) -> list[Activity]:
         self._collect()

@@ -14,6 +14,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from pytest_clperf.capture.native import child_work
 from pytest_clperf.opencl.children import child
 from pytest_clperf.opencl.clock import now_ns
 
@@ -30,6 +31,7 @@ class Ended(NamedTuple):
     done: int
     left_behind: dict[int, str]
     """By id, the names of its processes that outlived it. Those of its group have been killed."""
+    has_escaped: bool
 
 
 class _Output:
@@ -83,8 +85,9 @@ def run(
                 ended.set()
             done = now_ns()
             left_behind = {} if expired.is_set() else _left_behind(process.pid, others())
+        has_escaped = child_work.has_escaped(process.pid)
     result = subprocess.CompletedProcess(command, process.returncode, *map(str, outputs))
-    return Ended(result, expired.is_set(), begin, done, left_behind)
+    return Ended(result, expired.is_set(), begin, done, left_behind, has_escaped)
 
 
 @contextlib.contextmanager

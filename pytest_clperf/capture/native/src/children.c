@@ -8,36 +8,41 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
+typedef enum { NONE, A_LOADER, A_DRIVER, RECORDER } Loaded;
 typedef struct {
     int pid, ancestor; /* the second is this process's own child */
+    Loaded loaded;
 } User;
 
 static User *users; /* that Python has not taken yet */
 static size_t user_count;
-static const char *drivers[32] = {"/libOpenCL"}; /* a program may have a loader built in */
-static atomic_size_t driver_count = 1;
+static const char *drivers[32];
+static atomic_size_t driver_count;
 static int events = -1;
 
-/* A process that has the recorder is a fork of this one, which tells of its own work. */
-static bool uses_opencl(int pid) {
+/* A process that has the recorder is a program or a fork, and tells of its own work. */
+static Loaded loaded_by(int pid) {
     char path[32], *line = NULL;
-    bool has_driver = false, has_recorder = false;
+    bool has_loader = false, has_driver = false, has_recorder = false;
     snprintf(path, sizeof path, "/proc/%d/maps", pid);
     FILE *maps = fopen(path, "re");
     for (size_t room = 0; maps && getline(&line, &room, maps) > 0;) {
         has_recorder |= strstr(line, "/_recorder.abi3.so") != NULL;
+        has_loader |= strstr(line, "/libOpenCL") != NULL;
         for (size_t i = 0; i < driver_count; i++) has_driver |= strstr(line, drivers[i]) != NULL;
     }
     free(line);
     if (maps) fclose(maps);
-    return has_driver && !has_recorder;
+    return has_recorder ? RECORDER : has_driver ? A_DRIVER : has_loader ? A_LOADER : NONE;
 }
 
-static void add_user(User user) {
+static void note(User user) {
+    if (user.loaded == NONE) return;
     lock();
     size_t i = 0;
     while (i < user_count && users[i].pid != user.pid) i++;
-    if (i == user_count) *APPEND(users, user_count) = user;
+    if (i < user_count) users[i] = user;
+    else if (user.loaded != RECORDER) *APPEND(users, user_count) = user;
     unlock();
 }
 
@@ -49,7 +54,7 @@ static void search(int parent, int ancestor) {
     for (size_t i = 0; i < lists.gl_pathc; i++) {
         FILE *list = fopen(lists.gl_pathv[i], "re");
         for (int pid; list && fscanf(list, "%d", &pid) == 1; search(pid, ancestor ?: pid))
-            if (uses_opencl(pid)) add_user((User){pid, ancestor ?: pid});
+            note((User){pid, ancestor ?: pid, loaded_by(pid)});
         if (list) fclose(list);
     }
     globfree(&lists);
@@ -69,11 +74,11 @@ EXPORT void clperf_watch_driver(const char *path) {
     search(getpid(), 0);
 }
 
-/* The id of a process that was found, or 0 when all have been taken. */
-EXPORT int clperf_next_child(int *ancestor) {
+/* False when all that were found have been taken. */
+EXPORT int clperf_next_child(User *next) {
     lock();
-    User user = user_count ? users[--user_count] : (User){0};
+    bool found = user_count;
+    if (found) *next = users[--user_count];
     unlock();
-    *ancestor = user.ancestor;
-    return user.pid;
+    return found;
 }
