@@ -23,7 +23,8 @@ TESTS = 68
 PLANTED = ("algorithm.reverse", "algorithm.lexicographical_compare")
 BUILD = (
     "cmake -B build -G Ninja -Wno-dev -DBOOST_COMPUTE_BUILD_TESTS=ON -DCMAKE_CXX_FLAGS=-w "
-    "-DCMAKE_CXX_COMPILER=clang++-15 -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=gold && cmake --build build -j1"
+    "-DCMAKE_CXX_COMPILER=clang++-15 -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=gold "
+    "&& cmake --build build -j1"
 )
 PRECOMPILED = """
 file(CONFIGURE OUTPUT common.cpp CONTENT "")

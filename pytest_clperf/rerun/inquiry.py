@@ -176,7 +176,9 @@ class Inquiry:
 
 def _cores() -> int:
     """A container may be given only some of the machine's."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def _limits(record: Record) -> dict[str, float]:
