@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import os
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from pytest_clperf.judge import paired
 from pytest_clperf.judge.evidence import Evidence
 from pytest_clperf.judge.reasons import reason
 from pytest_clperf.measure import simulation
@@ -54,12 +51,10 @@ class Inquiry:
         """One round. `count` such rounds are sure to come, so their workers start together."""
         both = [side for side in (self.ours, self.theirs) if side]
         sides = {"look": both[1:], "pair": both}.get(need, both[:1])
-        # Spare cores start the pairs that a changed measurement will need.
-        ahead = min(_cores() // 4, paired.LOOKS[0]) if need == "look" else 0
-        for side in both if ahead else sides:
-            side.pool.start(range(side.used, max(side.used + min(count, 3), ahead)))
+        for side in sides:
+            side.pool.start(range(side.used, side.used + min(count, 3)))
         job = self._job(need, cases)
-        for side in both if ahead else sides:
+        for side in sides:
             try:
                 side.pool.get(side.used)
             except WorkerError as error:
@@ -172,13 +167,6 @@ class Inquiry:
         for case in cases:
             case.close(reason(code, baseline=side.name, why=done.message or "it is absent there"))
         return False
-
-
-def _cores() -> int:
-    """A container may be given only some of the machine's."""
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def _limits(record: Record) -> dict[str, float]:

@@ -61,11 +61,11 @@ def _to_decide(evidence: Evidence, judged: Record, in_doubt: bool) -> int:
 
 
 def _to_save(evidence: Evidence, judged: Record, saving: Saving) -> int:
-    if judged.first_run:
-        return 0 if evidence.ours[1:] else saving.processes or saved.LEAST_PROCESSES
     # A run that is compared in turns is saved for the record, and seldom as a baseline.
-    as_needed = saved.processes_to_save(judged.processes, judged.headline)
-    wanted = saving.processes or (saved.LEAST_PROCESSES if evidence.in_turns else as_needed)
+    wanted = saving.processes or int(evidence.in_turns)
+    if judged.first_run:
+        return 0 if evidence.ours[1:] else wanted or saved.LEAST_PROCESSES
+    wanted = wanted or saved.processes_to_save(judged.processes, judged.headline)
     return wanted - len(judged.processes)
 
 

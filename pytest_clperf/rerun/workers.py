@@ -9,7 +9,7 @@ import contextlib
 import os
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from multiprocessing import Pipe
 from pathlib import Path
@@ -121,6 +121,23 @@ class Worker:
         telling = ("Fatal Python error", "E ", "ERROR", "clperf:", "pytest.main(): error")
         said = [line for line in lines if line.startswith(telling) or "--cl-timeout" in line]
         return " ".join(said[-3:] or list(filter(None, lines))[-1:])[:400]
+
+
+def start_ahead(pools: Sequence[Pool], most: int) -> None:
+    """Start on spare cores, all at once, workers that would otherwise be waited for in turn."""
+    numbers = range(min(_cores() // 4, most))
+    for pool in pools:
+        pool.start(numbers)
+    for pool in pools if numbers else ():
+        with contextlib.suppress(WorkerError):  # the pool says so to whoever needs a worker
+            pool.get(0)
+
+
+def _cores() -> int:
+    """A container may be given only some of the machine's."""
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def _passing(handle: int) -> dict[str, Any]:

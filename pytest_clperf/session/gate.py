@@ -12,7 +12,7 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 
 from pytest_clperf.config.ids import Renamer
-from pytest_clperf.judge import renames, target
+from pytest_clperf.judge import paired, renames, target
 from pytest_clperf.judge.accepting import TRAILER, Acceptance
 from pytest_clperf.judge.baseline import Baseline
 from pytest_clperf.judge.evidence import Evidence, judge
@@ -25,7 +25,7 @@ from pytest_clperf.rerun.loop import Budget, settle
 from pytest_clperf.rerun.messages import Test
 from pytest_clperf.rerun.policy import Saving
 from pytest_clperf.rerun.suites import Suite
-from pytest_clperf.rerun.workers import Pool, WorkerSpec
+from pytest_clperf.rerun.workers import Pool, WorkerSpec, start_ahead
 from pytest_clperf.session import sides
 from pytest_clperf.session.archive import Archive
 from pytest_clperf.session.counterparts import Counterparts
@@ -96,8 +96,10 @@ class Gate:
             found = self._stack.enter_context(sides.find_checkout(options, self.root, self.folder))
             other = sides.open_side(found, spec, self.root, options, self.say)
             with _terminate_as_interrupt():
-                self.other = Counterparts(self._stack.enter_context(other), tests, self.inventory)
-            self._pools.append(self.other.pool)
+                side = self._stack.enter_context(other)
+                self._pools.append(side.pool)
+                start_ahead(self._pools, paired.LOOKS[0])
+                self.other = Counterparts(side, tests, self.inventory)
             self.warnings += sides.pin_warnings(found, options)
         self._stack.callback(self.stop_workers)
         saved = baseline.sources if baseline else {}

@@ -34,7 +34,7 @@ def test_the_recorders_tests_pass_under_the_sanitizers(tmp_path):
     ]
     if not all(map(os.path.isabs, runtimes)):
         pytest.skip("needs GCC's sanitizers")
-    built = tmp_path / "sanitized.so"
+    built = tmp_path / "_recorder.abi3.so"
     flags = "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"
     subprocess.run(
         [ROOT / "scripts/check-c", *flags], env=os.environ | {"OUTPUT": built}, check=True

@@ -40,11 +40,11 @@ def sanitized(request, tmp_path_factory):
     ):
         pytest.skip("this sanitizer does not work here")
     flags = flag, "-O0", "-fno-sanitize-recover=all"
-    variables = os.environ | {"OUTPUT": folder / "recorder.so"}
+    variables = os.environ | {"OUTPUT": folder / "_recorder.abi3.so"}
     subprocess.run([ROOT / "scripts/check-c", *flags], env=variables, check=True)
     source = Path(__file__).with_name("random_calls.c")
     subprocess.run(["cc", *flags, "-g", "-pthread", source, "-ldl", "-o", folder / "a"], check=True)
-    return str(folder / "a"), folder / "recorder.so"
+    return str(folder / "a"), folder / "_recorder.abi3.so"
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))

@@ -60,7 +60,9 @@ def test_creep_is_shown(tmp_path, clperf_history):
 def test_lines_fit_and_hold_no_control_character(tmp_path, clperf_history):
     save_series(tmp_path, [1.0] * 6 + [2.0] * 6, made_up.HOSTILE * 3)
     lines = clperf_history().out.split("\n")
-    assert all(len(line) <= 80 and line.isprintable() for line in lines)
+    assert all(line.isprintable() for line in lines)
+    (command,) = (line for line in lines if len(line) > 80)  # it must be copied whole
+    assert command.split()[:2] == ["clperf", "bisect"]
 
 
 def test_an_ascii_terminal_gets_ascii(tmp_path, clperf_history, monkeypatch):

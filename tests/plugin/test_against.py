@@ -65,7 +65,7 @@ def test_the_sides_take_turns_and_never_run_together(project):
                 cl_timer.measure(call, warmup=1, rounds=12)
         """
     ).commit()
-    project.run(*AGAINST).expect(0, passed=1)
+    project.run(*AGAINST, "--cl-proof=off").expect(0, passed=1)
     lines = (project.path / "calls.log").read_text().splitlines()
     calls = sorted(tuple(map(float, line.split())) for line in lines)
     neighbours = list(zip(calls, calls[1:], strict=False))  # noqa: RUF007

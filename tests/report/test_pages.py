@@ -254,7 +254,7 @@ def test_a_row_has_the_judged_metric_counts_and_kernel_facts(page, visit, red_re
     assert f"  {CAUSE}" in row.locator(".reasons").inner_text()
     said = " ".join(row.inner_text().split())
     for fact in (
-        "builds 0 waits 2 (varies from 1 to 5)",
+        "builds 0 waits 1–5",
         "local size 16×16; registers 72; code 9f3a77",
         "recorder native primed yes",
     ):

@@ -8,7 +8,7 @@ import pytest
 from pytest_clperf.judge import paired
 from pytest_clperf.judge.evidence import Evidence, judge
 from pytest_clperf.measure.job import Job
-from pytest_clperf.rerun import loop, policy
+from pytest_clperf.rerun import loop, policy, workers
 from pytest_clperf.rerun.inquiry import Inquiry, Side
 from pytest_clperf.rerun.loop import Budget, settle
 from pytest_clperf.rerun.messages import Done
@@ -66,12 +66,18 @@ def test_the_pairs_processes_are_saved_too():
     assert (len(judged.processes), ours.asked) == (4, [0, 1, 2])
 
 
+def test_saving_a_comparison_starts_no_process_of_its_own():
+    ours = FakePool.of(taking(1, "a"))
+    judged = against(taking(1, "a"), ours, FakePool.of(taking(1, "a")), saving=Saving())
+    assert (len(judged.processes), ours.asked) == (1, [])
+
+
 @pytest.mark.parametrize(("cores", "pairs"), [(2, 0), (8, 2), (64, paired.LOOKS[0])])
 def test_spare_cores_start_the_first_pairs(monkeypatch, cores, pairs):
-    monkeypatch.setattr("pytest_clperf.rerun.inquiry._cores", lambda: cores)
-    ours = FakePool.of(taking(1))
-    against(taking(1, "a"), ours, FakePool.of(taking(1, "a")))
-    assert ours.started == set(range(pairs))
+    monkeypatch.setattr(workers, "_cores", lambda: cores)
+    pools = [FakePool.of(taking(1)) for _ in range(2)]
+    workers.start_ahead(pools, paired.LOOKS[0])
+    assert [pool.started for pool in pools] == [set(range(pairs))] * 2
 
 
 def test_the_loop_ends_whatever_a_policy_says(monkeypatch):

@@ -23,16 +23,18 @@ static int events = -1;
 /* A process that has the recorder is a program or a fork, and tells of its own work. */
 static Loaded loaded_by(int pid) {
     char path[32], *line = NULL;
-    bool has_loader = false, has_driver = false, has_recorder = false;
+    bool has_loader = false, has_driver = false, has_recorder = false, is_whole = false;
     snprintf(path, sizeof path, "/proc/%d/maps", pid);
     FILE *maps = fopen(path, "re");
     for (size_t room = 0; maps && getline(&line, &room, maps) > 0;) {
         has_recorder |= strstr(line, "/_recorder.abi3.so") != NULL;
+        is_whole |= strstr(line, "[stack]") != NULL; /* it lies above every library */
         has_loader |= strstr(line, "/libOpenCL") != NULL;
         for (size_t i = 0; i < driver_count; i++) has_driver |= strstr(line, drivers[i]) != NULL;
     }
     free(line);
     if (maps) fclose(maps);
+    if (!is_whole) return NONE; /* the process ended while its list was read */
     return has_recorder ? RECORDER : has_driver ? A_DRIVER : has_loader ? A_LOADER : NONE;
 }
 
