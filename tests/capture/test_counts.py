@@ -122,7 +122,6 @@ CALLS = {
     "kernel": (lambda b: cl.Kernel(b.program, "add"), {"kernels_created": 1}),
     "waits": (lambda b: (b.add().wait(), b.queue.finish()), {"launches": 1, "waits": 2}),
     "marker": (lambda b: cl.enqueue_marker(b.queue).wait(), WAIT | {"markers": 1}),
-    "barrier": (lambda b: cl.enqueue_barrier(b.queue), {"markers": 1}),
 }
 
 
@@ -134,6 +133,13 @@ def test_both_recorders_count_a_known_call_alike(bench, case):
     )
     assert counted(ours) == expected == counted(theirs)
     assert named(ours) == named(theirs)
+
+
+@both_recorders
+def test_a_barrier_is_counted_as_a_marker(bench, kind):
+    activity = bench.record(lambda: cl.enqueue_barrier(bench.queue), kind)
+    before_1_2 = bench.queue._get_cl_version() < (1, 2)  # pyopencl then adds a marker of its own
+    assert counted(activity) == {"markers": 2 if before_1_2 else 1}
 
 
 def test_svm_is_counted_and_proves_nothing(bench):

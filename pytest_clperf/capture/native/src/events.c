@@ -86,13 +86,11 @@ HOOK(cl_int, SetUserEventStatus, handle event, cl_int execution_status) {
 }
 
 /* Markers and barriers are counted, and not timed: they do no work. */
-static _Thread_local int marking; /* a driver may serve one of these calls by making another */
 static cl_int marked(cl_int status) {
-    if (!--marking && !status) count(MARKERS, 1);
+    if (!status) count(MARKERS, 1);
     return status;
 }
-#define MARK(function, ...) \
-    (before_unlogged(), marking++, marked(DRIVER(queue, function)(__VA_ARGS__)))
+#define MARK(function, ...) (before_unlogged(), marked(DRIVER(queue, function)(__VA_ARGS__)))
 
 HOOK(cl_int, EnqueueMarker, handle queue, handle *event) {
     return MARK(EnqueueMarker, queue, event);
