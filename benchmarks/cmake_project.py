@@ -73,6 +73,10 @@ def outcomes(junit):
     }
 
 
+def failed(outcomes):
+    return [test for test, passed in outcomes.items() if not passed]
+
+
 def gate(root, name, *more):
     """Returns the seconds that building the other side took."""
     times = root.parent / "times"
@@ -109,13 +113,15 @@ def main():
     subprocess.run(["git", "checkout", "-q", "."], cwd=root, check=True)
     subprocess.run(BUILD, shell=True, cwd=root, check=True, capture_output=True)
     plain = ["ctest", "-Q", "--test-dir", "build", "--output-junit", work / "ctest.xml"]
-    subprocess.run(plain, cwd=root, check=False)
-    theirs = outcomes(work / "ctest.xml")
-    print(f"ctest passes {sum(theirs.values())} of {len(theirs)} tests", flush=True)
+    for driver_cache in ("as it was", "filled"):
+        subprocess.run(plain, cwd=root, check=False)
+        theirs = outcomes(work / "ctest.xml")
+        print(f"with the driver's cache {driver_cache}, ctest fails {failed(theirs)}", flush=True)
 
     first = gate(root, "unchanged")
     ours = outcomes(work / "unchanged.xml")
-    print(f"  outcomes that differ: {[test for test in theirs if ours.get(test) != theirs[test]]}")
+    assert ours.keys() == theirs.keys()
+    print(f"  of {len(ours)} tests, clperf ctest fails {failed(ours)}")
     plant(root)
     second = gate(root, "planted")
     print(f"  planted in: {PLANTED}, and in the tests that use those algorithms")

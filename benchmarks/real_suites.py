@@ -1,11 +1,12 @@
-"""Someone else's suite under --cl-auto, on PoCL: what it costs, and what its baseline catches.
+"""Someone else's suite under --cl-auto, on PoCL: what gating it costs, and what the gate catches.
 
-python benchmarks/real_suites.py pyopencl/test/test_algorithm.py --gated "sum or dot" --few dot
+python benchmarks/real_suites.py pyopencl/test/test_algorithm.py -k "sum or dot" --few dot
 """
 
 from __future__ import annotations
 
 import os
+import shutil
 import tempfile
 import time
 import xml.etree.ElementTree as ET
@@ -16,8 +17,6 @@ from typing import Any
 from unittest import mock
 
 import common
-
-GATE = ("--cl-auto", "--cl-baseline=last")
 
 
 def run(suite: Path, *flags: str, **variables: str) -> dict[str, Any]:
@@ -35,39 +34,38 @@ def run(suite: Path, *flags: str, **variables: str) -> dict[str, Any]:
 def main() -> None:
     parser = common.arguments(__doc__)
     parser.add_argument("suite", type=Path, help="a test file or folder")
-    parser.add_argument("--timed", default="", help="-k for the cost (default: every test)")
-    parser.add_argument("--gated", default="", help="-k for the baseline (default: every test)")
-    parser.add_argument("--few", required=True, help="-k for a few of those")
+    parser.add_argument("-k", default="", help="the tests to gate (default: every test)")
+    parser.add_argument("--few", required=True, help="a few of those, whose kernels are slowed")
     args = parser.parse_args()
-    suite, results = args.suite.resolve(), args.results.resolve()
-    log = common.Log(results / f"{suite.stem}.jsonl")
+    suite, results = args.suite.resolve(), args.results.resolve() / args.suite.stem
+    log = common.Log(results / "log.jsonl")
+    shutil.copytree(suite.parent, results / "copy", dirs_exist_ok=True)
 
     def once(key: str, *flags: str, **variables: str) -> Any:
-        return log.once(key, partial(run, suite, *flags, **variables))
+        shared = f"--benchmark-storage={results / 'runs'}", "-k", args.k
+        return log.once(key, partial(run, suite, *shared, *flags, **variables))
 
-    once("filling the kernel caches", "-k", args.timed)
-    plain, auto = once("plain", "-k", args.timed), once("auto", "-k", args.timed, "--cl-auto")
-    same = "the same" if plain["outcomes"] == auto["outcomes"] else "DIFFERENT"
+    once("filling the kernel caches")
+    plain = once("plain")
     print(f"{suite.name}: {dict(Counter(plain['outcomes']))} in {plain['seconds']:.0f} s")
-    print(f"--cl-auto: {same} outcomes, in {auto['seconds'] / plain['seconds']:.2f} of the time")
-
-    storage = f"--benchmark-storage={results / suite.stem}"
-    gated, few = (storage, "-k", args.gated), (storage, "-k", args.few)
-    unit = once("gated, plain", *gated)["seconds"]
-    saving = once("save", *gated, "--cl-auto", "--benchmark-autosave")
-    print(f"saving: {saving['seconds'] / unit:.1f} times a plain run")
-    plugins = {"PYTHONPATH": f"{common.SUITES}{os.pathsep}{os.environ.get('PYTHONPATH', '')}"}
-    rows = {
-        "random order": once("random", *GATE, *gated, "-p", "randomly"),
-        "-k": once("few", *GATE, *few),
-        "-n 2": once("xdist", *GATE, *gated, "-n2"),
-        "slowed kernels": once("slowed", *GATE, *few, "-p", "unoptimised", **plugins),
-        "an added copy": once("copy", *GATE, *few, "-p", "extra_copy", **plugins),
-    }
-    for name, found in rows.items():
+    against, saved = f"--cl-against={results / 'copy'}", "--cl-baseline=last"
+    slowed = "-k", args.few, "-p", "unoptimised"
+    path = f"{common.SUITES}{os.pathsep}{os.environ.get('PYTHONPATH', '')}"
+    rows = []
+    for name, flags in {
+        "measured": (),
+        "against a commit": (against,),
+        "the same, saved": (against, f"--benchmark-json={results / 'run.json'}"),
+        "saving a baseline": ("--benchmark-autosave",),
+        "against that baseline": (saved,),
+        "a few, slowed": (saved, *slowed),
+    }.items():
+        found = once(name, "--cl-auto", *flags, PYTHONPATH=path)
         verdicts = dict(Counter(test["verdict"] for test in found["tests"]))
-        slower = (test["explanation"] for test in found["tests"] if test["verdict"] == "slower")
-        print(f"{name}: {verdicts}, {found['seconds'] / unit:.1f} times. {next(slower, '')[:300]}")
+        same = found["outcomes"] == plain["outcomes"]
+        rows.append([name, f"{found['seconds'] / plain['seconds']:.2f}", same, verdicts])
+    common.print_table(["--cl-auto", "over a plain run", "same outcomes", "verdicts"], rows)
+    print(*(test.get("explanation", "")[:200] for test in found["tests"]), sep="\n")
 
 
 if __name__ == "__main__":
