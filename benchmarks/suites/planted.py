@@ -4,7 +4,6 @@ The knob `version` is `base`, `regressed` or `twin`. The knob `subject` says how
 as a `callable`, a `program` or a whole `test`, or by the `peer`, pytest-benchmark.
 """
 
-import functools
 import json
 import sys
 import time
@@ -63,8 +62,15 @@ class Library:
         cl.enqueue_copy(self.queue, self.host[:floats], self.y)
 
 
+BUILT = {}
+
+
 def rebuild(lib):
-    cached = functools.cache(lambda: lib.made(lib.build()))
+    def cached():
+        if (context := lib.queue.context) not in BUILT:
+            BUILT[context] = lib.made(lib.build())
+        return BUILT[context]
+
     kernel = pick(lambda: lib.kernel, lambda: lib.made(lib.build()), cached)
     return lambda: lib.iterate(kernel())
 
@@ -182,11 +188,12 @@ def batches(lib):
 
 # How often a program or a whole test makes the call, so that it does more than start up.
 CASES = {
-    **dict.fromkeys((kernel_object, uploads, read_back, device_copy, host_fallback), 200),
+    kernel_object: 1000,
+    **dict.fromkeys((uploads, read_back, device_copy, host_fallback), 200),
     **dict.fromkeys((code, build_options, local_size, global_size, launches), 200),
-    **dict.fromkeys((waits, batches), 200),
-    **dict.fromkeys((host_time, to_device), 60),
-    **dict.fromkeys((rebuild, lost_pool, host_work, oversleep), 30),
+    **dict.fromkeys((waits, batches, host_time, host_work), 200),
+    to_device: 60,
+    **dict.fromkeys((rebuild, lost_pool, oversleep), 30),
 }
 
 

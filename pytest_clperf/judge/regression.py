@@ -195,18 +195,18 @@ def _one_limit(sides: Sides, limit: float) -> list[Judgement]:
     # The device's part of the host's time has had its verdict, with the help of CPU time.
     on_device = _growth(sides.rule(Question(metric="device_time", limit=limit)))
     host = sides.judge("host_time", max(limit, LEAST_HOST_LIMIT), launch + max(on_device, 0))
-    is_past = _is_past(host) and _growth(host) > launch + max(on_device, 0)
+    is_near = _is_past(host, share=0.5) and _growth(host) > launch + max(on_device, 0)
     is_faster = host.verdict == "faster" and _growth(host) < min(on_device, 0) - launch
-    return [*found, host] if is_past or is_faster else found
+    return [*found, host] if is_near or is_faster else found
 
 
 def _growth(found: Judgement | None) -> float:
     return (found.new or 0) - (found.old or 0) if found else 0.0
 
 
-def _is_past(found: Judgement) -> bool:
-    """Whether it is slower, or may be."""
-    return found.verdict != "ok" and (found.change or 0) > (found.limit or 0)
+def _is_past(found: Judgement, share: float = 1) -> bool:
+    """Whether it is slower, or may be and reads past that `share` of the limit."""
+    return found.verdict != "ok" and (found.change or 0) > share * (found.limit or 0)
 
 
 def _looped_kernels(old: Record, new: Record) -> Iterator[str]:
@@ -236,11 +236,21 @@ def _floor(old: Record, new: Record, metric: str) -> float:
     if unit_of(metric) != "s":
         return 0.0
     floor = max(old.resolution, new.resolution)
-    commands = max((new.launches or 0) + sum(new.transfers.values()), 1)
+    if new.subject == "test":
+        # Its resolution is the sum over its commands. Their errors partly cancel, and a command
+        # that only one side has is a change, not noise.
+        floor = max(side.resolution / _commands(side) for side in (old, new))
+        if not metric.startswith(KERNEL_PREFIX):
+            floor *= math.sqrt(min(_commands(old), _commands(new)))
     if old.method != new.method:
         clock = "device_time" if is_device_work(metric) else "host_time"
+        commands = 1 if metric.startswith(KERNEL_PREFIX) else _commands(new)
         floor += commands * max(side.floor.get(clock, 0.0) for side in (old, new))
-    return floor / commands if metric.startswith(KERNEL_PREFIX) and new.subject == "test" else floor
+    return floor
+
+
+def _commands(record: Record) -> int:
+    return max((record.launches or 0) + sum(record.transfers.values()), 1)
 
 
 def _importance(each: Judgement) -> tuple[int, bool, float]:

@@ -4,6 +4,8 @@ import made_up
 import pytest
 from made_up import call, kernel, verdict
 
+from pytest_clperf.judge.evidence import Evidence, judge
+
 MS = 1e-3
 
 
@@ -94,6 +96,31 @@ def test_a_loop_of_fixed_time_is_told_from_bigger_batches(facts, ranges, expecte
 def test_timer_noise_shows_no_change():
     found = verdict(call(4e-6, resolution=2e-6), call(5e-6))
     assert (found.verdict, found.code, found.change) == ("ok", "timer-noise", None)
+
+
+@pytest.mark.parametrize(
+    ("launches", "each", "host", "metric"),
+    [
+        (600, 50e-6, 2 * MS, "device_time"),
+        (600, 10e-6, 30 * MS, "host_time"),
+        (6000, 2e-6, 2 * MS, "device_time"),
+    ],
+    ids=["slower kernels", "a wait after each", "more launches"],
+)
+def test_many_short_commands_do_not_hide_a_slowdown_of_a_whole_test(launches, each, host, metric):
+    def whole(launches, each, host):
+        kernels = {"k": kernel(launches * each, launches)}
+        return call(kernels, host=host, subject="test", resolution=launches * 60e-6)
+
+    found = verdict(whole(600, 10e-6, 2 * MS), whole(launches, each, host))
+    assert (found.verdict, found.metric) == ("slower", metric)
+
+
+@pytest.mark.parametrize(("host", "expected"), [(11, "ok"), (12.2, "inconclusive")])
+def test_one_look_does_not_pass_a_host_time_that_is_near_the_limit(host, expected):
+    old, new = (call({"k": kernel(MS, arguments="a")}, host=t * MS) for t in (10, host))
+    found = judge(Evidence([new], "main", in_turns=True, theirs=[old]))
+    assert found.verdict == expected
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,8 @@ def test_a_kernels_floor_in_a_test_is_that_of_one_command():
         return regression.Sides(program(1e-3), record, None).question(metric, 0.1).floor
 
     assert floor("kernel:small", subject="test") == pytest.approx(10e-6)
-    assert floor("device_time", subject="test") == floor("kernel:small") == 120e-6
+    assert floor("device_time", subject="test") == pytest.approx(10e-6 * 11**0.5)
+    assert floor("kernel:small") == 120e-6
     assert floor("ticks") == 0
 
 
