@@ -73,6 +73,9 @@ class Job:
         warmup = usual.warmup if settings.warmup is None else settings.warmup
         warmup = 0 if self.is_warm else warmup
         plan = replace(usual, warmup=warmup, rounds=settings.rounds or usual.rounds)
+        if self.target:  # a slow call's time goes into kernels, which are judged by simulation
+            least = min(plan.least_rounds, 3)
+            plan = replace(plan, least_warmup=2, warmup_budget=plan.budget, least_rounds=least)
         if not self.effort:
             least = min(plan.least_rounds // 2, 3)
             return replace(plan, budget=0, least_rounds=least, warmup_budget=0.03)

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 
 from pytest_clperf.stats import estimators
 
-LEAST_WARMUP = 3
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -24,6 +22,7 @@ class Plan:
     fewest_rounds: int = 5
     """What a slow call settles for, once it has had ten times the budget."""
     most_rounds: int = 1000
+    least_warmup: int = 3
     warmup_budget: float = 1.0
 
     @property
@@ -36,7 +35,7 @@ def is_warm(times: Sequence[float], elapsed: float, plan: Plan) -> bool:
     """`times` holds every call so far; the first is the cold one, and is left out of the trend."""
     if plan.warmup is not None:
         return len(times) >= plan.warmup
-    if len(times) < LEAST_WARMUP:
+    if len(times) < plan.least_warmup:
         return False
     if elapsed >= plan.warmup_budget or len(times) >= plan.most_rounds:
         return True

@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_clperf.config.settings import Settings
 from pytest_clperf.measure import intervals
-from pytest_clperf.measure.stopping import is_falling
+from pytest_clperf.measure.job import Job
+from pytest_clperf.measure.stopping import Plan, is_falling
 from pytest_clperf.model.calls import Command
 from pytest_clperf.stats import estimators
 
@@ -105,3 +107,10 @@ def test_occupancy_agrees_with_counting_ticks(spans):
 )
 def test_times_are_falling_while_the_last_is_clearly_the_quickest(times, expected):
     assert is_falling(times) == expected
+
+
+@pytest.mark.parametrize(("target", "calls"), [(None, 8), ("h100", 5)])
+def test_a_slow_call_is_made_less_often_when_its_kernels_are_simulated(target, calls):
+    device = Scripted(lambda n: 0.6e9)
+    measure(device, **vars(Job(target=target).plan(Plan(), Settings())))
+    assert device.calls == calls
