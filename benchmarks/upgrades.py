@@ -1,7 +1,7 @@
 """One suite on two drivers, and on two releases of pyopencl, each by one command.
 
 micromamba create -p pocl7 -c conda-forge pocl-cpu
-python -m venv old && old/bin/pip install pyopencl==2025.1 .
+python -m venv old && old/bin/pip install pyopencl==2025.1 mako .
 python benchmarks/upgrades.py --vendors pocl7/etc/OpenCL/vendors --python old/bin/python
 """
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from pytest_clperf.judge import cpu_time
 from pytest_clperf.judge.reasons import Reason, reason
-from pytest_clperf.judge.verdict import Estimate, Question, decide
+from pytest_clperf.judge.verdict import Estimate, Question, decide, decide_by_reading
 from pytest_clperf.model.records import Check, Judgement, ProcessResult
 from pytest_clperf.model.units import format_tally
 from pytest_clperf.stats import estimators, intervals
@@ -78,7 +78,7 @@ def compare_pairs(played: Sequence[Mapping[str, Pair]], question: Question) -> J
     has_two_clocks = has_two_clocks and cpu_time.applies(question, _share(pairs, host))
     found = _judge(pairs, question, old, evidence)
     if found.verdict == "inconclusive" and _agree(pairs, cpu if has_two_clocks else (), question):
-        early = decide(Estimate.point(_change(pairs)), question, old, "")
+        early = decide_by_reading(_change(pairs), question, old, "")
         code = "identical-work" if question.identical else "same-commands"
         return early if early.code == "timer-noise" else reason(code).overrule(early)
     if not has_two_clocks or (
@@ -114,9 +114,7 @@ def _share(pairs: Sequence[Pair], host: Sequence[Pair]) -> float:
 def _judge(pairs: Sequence[Pair], question: Question, old: float, evidence: str) -> Judgement:
     change = _change(pairs)
     if len(pairs) < LOOKS[0]:
-        found = replace(
-            decide(Estimate.point(change), question, old, evidence), low=None, high=None
-        )
+        found = decide_by_reading(change, question, old, evidence)
         return reason("too-few-processes", needed=f"{LOOKS[0]} pairs").overrule(found)
     found = decide(_estimate(pairs, change, question), question, old, evidence)
     is_uneven = min(pair.typical for pair in pairs) > question.bound(old)

@@ -14,7 +14,7 @@ from statistics import NormalDist
 from pytest_clperf.judge import cpu_time
 from pytest_clperf.judge.machine import MachineChange, machine_change
 from pytest_clperf.judge.reasons import reason
-from pytest_clperf.judge.verdict import Estimate, Question, decide, lasting_noise
+from pytest_clperf.judge.verdict import Estimate, Question, decide, decide_by_reading, lasting_noise
 from pytest_clperf.model.records import Judgement, ProcessResult, Record
 from pytest_clperf.model.units import format_change, format_tally
 from pytest_clperf.stats import estimators
@@ -70,7 +70,7 @@ def compare_processes(
     if not holds and found.verdict != "ok":
         return reason("identical-but-slow").overrule(found)
     if found.verdict != "ok":
-        found = decide(Estimate.point(best), question, level, found.evidence)
+        found = decide_by_reading(best, question, level, found.evidence)
     return found if found.code == "timer-noise" else reason("identical-work").overrule(found)
 
 

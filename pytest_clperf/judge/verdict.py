@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pytest_clperf.judge.reasons import reason
 from pytest_clperf.model.records import Judgement
@@ -50,10 +50,6 @@ class Estimate:
     has_changed: bool
     """The evidence excludes "no change", even allowing for the size of the suite."""
 
-    @classmethod
-    def point(cls, change: float) -> Estimate:
-        return cls(change, change, change, False)
-
     def less(self, amount: float) -> Estimate:
         return Estimate(self.change - amount, self.low - amount, self.high - amount, False)
 
@@ -79,3 +75,9 @@ def decide(estimate: Estimate, question: Question, old: float, evidence: str) ->
     )
     numbers = change, low, high, old, old * (1 + change), question.limit
     return why.overrule(Judgement("ok", "", question.metric, *numbers, evidence=evidence))
+
+
+def decide_by_reading(change: float, question: Question, old: float, evidence: str) -> Judgement:
+    """The same for a change whose uncertainty is not known. It gets no interval."""
+    found = decide(Estimate(change, change, change, False), question, old, evidence)
+    return replace(found, low=None, high=None)

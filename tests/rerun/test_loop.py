@@ -43,6 +43,7 @@ def compare(new, old, **how):
 def test_the_same_work_ends_a_comparison_only_while_the_readings_agree(new, old, code, pairs):
     found, played = compare(new, old)
     assert (found.code, played) == (code, pairs)
+    assert (found.low is not None, found.high is not None) == (pairs > 0, pairs > 0)
 
 
 def test_one_disturbed_reading_of_identical_work_costs_one_pair():
