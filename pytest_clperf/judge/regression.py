@@ -255,11 +255,12 @@ def _commands(record: Record) -> int:
 
 def _importance(each: Judgement) -> tuple[int, bool, float]:
     """Times come before counts. The host's includes the device's, so it leads only where it
-    changed by twice as much."""
+    changed by twice as much. Of two that are in doubt, the one further past its limit leads."""
     is_time = unit_of(each.metric or "") == "s"
     if each.metric == COST:  # what more processes could still decide comes first
         return WORST_FIRST.index(each.verdict), each.verdict == "inconclusive", -math.inf
-    sized = is_time and each.verdict in ("slower", "faster")
-    size = abs(_growth(each)) if sized else 0
+    excess = max(_growth(each) - (each.limit or 0) * (each.old or 0), 0)
+    sizes = {"slower": abs(_growth(each)), "faster": abs(_growth(each)), "inconclusive": excess}
+    size = sizes.get(each.verdict, 0) if is_time else 0
     weight = {"device_time": 1, "host_time": 0.5}.get(each.metric or "", 0.25)
     return WORST_FIRST.index(each.verdict), not is_time, -size * weight

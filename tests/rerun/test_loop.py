@@ -146,3 +146,11 @@ def test_a_short_budget_goes_to_the_worst_and_names_the_rest(slow, together):
 def test_what_the_other_side_cannot_measure_has_its_code(reply, code):
     found, played = compare(taking(1), reply)
     assert (found.code, played, reply.message in found.reason) == (code, 0, True)
+
+
+def test_of_two_times_in_doubt_the_one_past_its_limit_leads_and_claims_the_budget():
+    old, new = taking(1, host=1e-3), taking(1.07, host=2.5e-3)
+    pair = paired.unpaired(old.processes[0], new.processes[0])
+    judged = judge(Evidence([new], "main", in_turns=True, theirs=[old], pairs=[pair]))
+    assert (judged.verdict, judged.comparison.metric) == ("inconclusive", "host_time")
+    assert policy.looks_slower(judged)
