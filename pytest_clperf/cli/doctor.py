@@ -114,8 +114,6 @@ def _noise(info: DeviceInfo, first: dict[str, Any]) -> Iterator[Finding]:
         noise = max(noise, math.log(max(medians) / min(medians)) / 2)
         changes.append(f"{format_percent(resolvable(results, 'time'))} if {workload}-bound")
     remedy = ". Stop other work on the machine, or compare with --cl-against"
-    if info.slug.startswith("pocl-cpu") and not os.environ.get("POCL_AFFINITY"):
-        remedy += ". POCL_AFFINITY=1 keeps PoCL's threads from sharing a core"
     level, remedy = ("warning", remedy) if noise > _NOISY else ("ok", "")
     yield level, "noise", f"medians differ by ±{format_percent(noise)} between processes{remedy}"
     advice = "Set max_regression above that; --cl-against resolves smaller changes"

@@ -62,6 +62,7 @@ class _Process:
         self.hook()
         key = device, len(self.loaders)
         if key not in self.tested:
+            self.library.clperf_spread_threads(device.int_ptr)
             self.tested[key] = self._test(cl.CommandQueue(context or cl.Context([device]), device))
         return self.tested[key]
 

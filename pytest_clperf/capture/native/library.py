@@ -78,6 +78,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {  # the result, then the parameters
     "next_child": (c_int, POINTER(c_int)),
     "notes": (c_size_t, c_int, POINTER(c_void_p)),
     "read": (c_size_t, POINTER(POINTER(Call)), POINTER(c_size_t)),
+    "spread_threads": (None, c_void_p),
     "stray_commands": (c_uint64,),
     "take_program": (c_void_p, c_uint64),
     "wait": (None,),

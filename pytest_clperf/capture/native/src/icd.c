@@ -80,7 +80,7 @@ static void choose_device(cl_uint index) {
     cl_uint length = 0;
     if (!GetDeviceIDs(platforms[0], CL_DEVICE_TYPE_ALL, MOST, devices, &length) && index < length &&
         index < MOST && ASK(GetDeviceInfo, devices[index], CL_DEVICE_TYPE, own_type))
-        only_device = devices[index];
+        clperf_spread_threads(only_device = devices[index]);
 }
 
 static char *keep_folder;

@@ -138,6 +138,9 @@ cl_int EnqueueMarkerWithWaitList(handle, EVENTS);
 cl_int SetKernelArg(handle, cl_uint, size_t, const void *);
 cl_int EnqueueNDRangeKernel(
     handle, handle, cl_uint, const size_t *, const size_t *, const size_t *, EVENTS);
+cl_int EnqueueNativeKernel(handle, void *, void *, size_t, cl_uint, const handle *, const void **, EVENTS);
+cl_int ReleaseContext(handle);
+handle CreateCommandQueue(handle, handle, cl_flags, cl_int *);
 handle CreateBuffer(handle, cl_flags, size_t, void *, cl_int *);
 handle CreateContext(const intptr_t *, cl_uint, const handle *, void *, void *, cl_int *);
 handle CreateContextFromType(const intptr_t *, cl_flags, void *, void *, cl_int *);

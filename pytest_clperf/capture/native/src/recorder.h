@@ -172,6 +172,10 @@ bool append_to_file(const char *stem, const char *suffix, Bytes bytes); /* frees
 uint64_t monotonic_ns(void);
 bool start_thread(void *(*function)(void *));
 
+/* cores.c: where PoCL's threads run. */
+
+EXPORT void clperf_spread_threads(handle device);
+
 /* call.c: the call that is being recorded. A recorded program is one call. */
 
 /* In the order of metrics.COUNTS. */
