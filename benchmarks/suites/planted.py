@@ -188,10 +188,10 @@ def batches(lib):
 
 # How often a program or a whole test makes the call, so that it does more than start up.
 CASES = {
-    kernel_object: 1000,
+    **dict.fromkeys((kernel_object, waits), 1000),
     **dict.fromkeys((uploads, read_back, device_copy, host_fallback), 200),
     **dict.fromkeys((code, build_options, local_size, global_size, launches), 200),
-    **dict.fromkeys((waits, batches, host_time, host_work), 200),
+    **dict.fromkeys((batches, host_time, host_work), 200),
     to_device: 60,
     **dict.fromkeys((rebuild, lost_pool, oversleep), 30),
 }
