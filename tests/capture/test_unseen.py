@@ -13,8 +13,9 @@ import pyopencl as cl
 import pytest
 
 from pytest_clperf.capture.native import NativeRecorder, hooks
+from pytest_clperf.config.naming import POCL
 
-from natively import PROFILING, Bench, compile_worker, counted, named
+from natively import PROFILING, ROOT, Bench, compile_worker, counted, named
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 
@@ -234,11 +235,40 @@ def test_a_released_sub_device_counts_as_its_device(bench):
             part, *_ = bench.device.create_sub_devices([cl.device_partition_property.EQUALLY, 1])
         except cl.Error:
             pytest.skip("the device has no sub-devices")
-        Bench(cl.Context([part])).add().wait()
+        own = Bench(cl.Context([part]))
+        own.add(cl.CommandQueue(own.context, part)).wait()  # PoCL 3 lists the parent in a context
 
     bench.record(call, lambda _: NativeRecorder(None))
     assert bench.recorder.devices() == [bench.device]
     assert bench.recorder.kernels()["add"].global_size == (64,)
+
+
+LATE_EVENT = """
+import ctypes, os, sys, time, natively
+cl = natively.cl
+device = next(each for each in natively.DEVICES if each.name == sys.argv[1])
+natively.hooks.obstacle(natively.Bench(cl.Context([device])).queue)
+part = device.create_sub_devices([cl.device_partition_property.EQUALLY, 1])[0]
+bench = natively.Bench(cl.Context([part]))
+event = bench.add(cl.CommandQueue(bench.context, part))
+event.wait()
+for _ in range(part.reference_count):  # pyopencl never gives up the last one
+    assert ctypes.CDLL("libOpenCL.so.1").clReleaseDevice(ctypes.c_void_p(part.int_ptr)) == 0
+del event, bench  # a buffer holds the last event that used it
+time.sleep(0.2)  # the driver's thread may be the last to let go of the event
+print("alive", flush=True)
+os._exit(0)
+"""
+
+
+def test_a_released_sub_device_outlasts_the_events_that_pocl_still_has_of_it(bench):
+    if bench.device.platform.name != POCL or bench.device.max_compute_units < 2:
+        pytest.skip("needs PoCL on two cores")
+    system_loader()
+    command = [sys.executable, "-c", LATE_EVENT, bench.device.name]
+    env = os.environ | {"MALLOC_PERTURB_": "165"}
+    done = subprocess.run(command, capture_output=True, env=env, cwd=ROOT / "tests/support")
+    assert (done.returncode, done.stdout) == (0, b"alive\n"), done.stderr
 
 
 def test_a_childs_work_is_said_to_be_missing_and_other_children_are_no_matter(bench, tmp_path):

@@ -157,18 +157,3 @@ Bytes answer(Query *query, handle object, cl_uint name) {
     if (size && query(object, name, size, bytes.data, NULL)) bytes.size = 0, *bytes.data = 0;
     return bytes;
 }
-
-/* A sub-device may be released at any time, and the device that it is part of never is. */
-handle root_of(handle device) {
-    for (handle parent; ASK(GetDeviceInfo, device, CL_DEVICE_PARENT_DEVICE, parent) && parent;)
-        device = parent;
-    return device;
-}
-
-bool is_pocl(handle device) {
-    handle platform;
-    char name[256];
-    return ASK(GetDeviceInfo, device, CL_DEVICE_PLATFORM, platform) &&
-           ASK(GetPlatformInfo, platform, CL_PLATFORM_NAME, name) &&
-           !strcmp(name, "Portable Computing Language");
-}

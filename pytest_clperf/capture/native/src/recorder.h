@@ -135,8 +135,6 @@ bool overwrite(void **place, void *value);
 void *wrapped(void *hook, void *function); /* needs the lock */
 void *take_wrapped(void);
 Bytes answer(Query *query, handle object, cl_uint name);
-handle root_of(handle device);
-bool is_pocl(handle device);
 
 /* The driver's own function, whether or not it is hooked. */
 #define DRIVER(object, function) ((__typeof__(&function))driver_of(object)[at_##function])
@@ -171,6 +169,11 @@ void unmap_file(void *mapped, size_t size);
 bool append_to_file(const char *stem, const char *suffix, Bytes bytes); /* frees the bytes */
 uint64_t monotonic_ns(void);
 bool start_thread(void *(*function)(void *));
+
+/* devices.c: devices and sub-devices. */
+
+handle root_of(handle device);
+bool is_pocl(handle device);
 
 /* cores.c: where PoCL's threads run. */
 
