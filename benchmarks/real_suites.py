@@ -37,6 +37,8 @@ def main() -> None:
     parser.add_argument("-k", default="", help="the tests to gate (default: every test)")
     parser.add_argument("--few", required=True, help="a few of those, whose kernels are slowed")
     args = parser.parse_args()
+    if not args.suite.exists():
+        parser.error(f"{args.suite} does not exist: give its path in that project's source")
     suite, results = args.suite.resolve(), args.results.resolve() / args.suite.stem
     log = common.Log(results / "log.jsonl")
     shutil.copytree(suite.parent, results / "copy", dirs_exist_ok=True)
