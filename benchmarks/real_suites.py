@@ -44,7 +44,12 @@ def main() -> None:
     shutil.copytree(suite.parent, results / "copy", dirs_exist_ok=True)
 
     def once(key: str, *flags: str, **variables: str) -> Any:
-        shared = f"--benchmark-storage={results / 'runs'}", "-k", args.k
+        shared = (
+            f"--rootdir={suite.parent}",
+            f"--benchmark-storage={results / 'runs'}",
+            "-k",
+            args.k,
+        )
         return log.once(key, partial(run, suite, *shared, *flags, **variables))
 
     once("filling the kernel caches")
