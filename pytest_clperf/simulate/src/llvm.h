@@ -23,12 +23,13 @@ Ref LLVMGetFirstFunction(Ref), LLVMGetNextFunction(Ref), LLVMGetNamedFunction(Re
     LLVMInt64TypeInContext(Ref), LLVMCreateBuilderInContext(Ref), LLVMGetIncomingBlock(Ref, unsigned),
     LLVMBuildIntCast2(Ref, Ref, Ref, int, const char *), LLVMBuildPhi(Ref, Ref, const char *),
     LLVMBuildBinOp(Ref, int, Ref, Ref, const char *), LLVMBuildICmp(Ref, int, Ref, Ref, const char *),
-    LLVMBuildSelect(Ref, Ref, Ref, Ref, const char *),
+    LLVMBuildSelect(Ref, Ref, Ref, Ref, const char *), LLVMBuildCall2(Ref, Ref, Ref, Ref *, unsigned, const char *),
+    LLVMGetGlobalParent(Ref), LLVMGlobalGetValueType(Ref), LLVMGetIntrinsicDeclaration(Ref, unsigned, Ref *, size_t),
     LLVMGetInstructionParent(Ref), LLVMGetTypeContext(Ref), LLVMGetMetadata(Ref, unsigned), LLVMValueAsMetadata(Ref),
     LLVMCreateTargetMachine(Ref, const char *, const char *, const char *, int, int, int);
 int LLVMGetInstructionOpcode(Ref), LLVMGetTypeKind(Ref), LLVMGetNumOperands(Ref),
     LLVMGetICmpPredicate(Ref), LLVMIsConstant(Ref), LLVMIsDeclaration(Ref), LLVMGetTargetFromTriple(const char *, Ref *, char **);
-unsigned LLVMGetNumSuccessors(Ref), LLVMGetVectorSize(Ref), LLVMGetIntTypeWidth(Ref),
+unsigned LLVMGetNumSuccessors(Ref), LLVMGetVectorSize(Ref), LLVMGetIntTypeWidth(Ref), LLVMGetIntrinsicID(Ref),
     LLVMGetPointerAddressSpace(Ref), LLVMGetAlignment(Ref), LLVMGetDebugLocLine(Ref),
     LLVMGetMDKindIDInContext(Ref, const char *, unsigned), LLVMDILocationGetLine(Ref),
     LLVMGetMetadataKind(Ref), LLVMCountParams(Ref), LLVMGetEnumAttributeKindForName(const char *, size_t);

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "intrinsics.h"
 #include "loops.h"
 #include "sample.h"
 
@@ -19,26 +20,6 @@ static string text() {
 static double real() { return stod(text()); }
 static size_t whole() { return stoull(text()); }
 static Size3 sizes() { return Size3{whole(), whole(), whole()}; }
-
-// The optimiser emits these, and Oclgrind 21.10 has only some of them.
-static void add_intrinsics() {
-  auto run = [](WorkItem *item, const llvm::CallInst *call, const string &name, const string &, TypedValue &result, void *) {
-    auto operand = [&](int k) { return item->getOperand((llvm::Value *)LLVMGetOperand((Ref)call, k)); };
-    for (unsigned k = 0, bits = 8 * result.size; k < result.num; k++) {
-      uint64_t a = operand(0).getUInt(k), b = starts(name, "llvm.abs") ? 0 : operand(1).getUInt(k), value;
-      int64_t signed_a = operand(0).getSInt(k);
-      if (starts(name, "llvm.fsh")) {
-        unsigned shift = operand(2).getUInt(k) % bits;
-        value = ((unsigned __int128)a << bits | b) >> (name[8] == 'l' ? bits - shift : shift);
-      } else if (starts(name, "llvm.abs")) value = signed_a < 0 ? -a : a;
-      else if (starts(name, "llvm.usub")) value = a > b ? a - b : 0;
-      else value = (name[5] == 's' ? signed_a < operand(1).getSInt(k) : a < b) == (name[7] == 'i') ? a : b;
-      result.setUInt(value, k);
-    }
-  };
-  for (auto name : {"llvm.fsh", "llvm.abs.", "llvm.usub.sat", "llvm.smin", "llvm.smax", "llvm.umin", "llvm.umax"})
-    workItemPrefixBuiltins.push_front({name, BuiltinFunction(run, nullptr)});
-}
 
 // Returns the bytes of local memory that the arguments take.
 static size_t set_arguments(Context &context, Kernel &kernel, Ref module, Warps &warps) {

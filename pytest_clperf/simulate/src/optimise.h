@@ -122,7 +122,11 @@ inline void widen_odd_integers(Ref context, Ref kernel) {
       else if (code == ICmp) result = LLVMBuildICmp(builder, test, operand(i, 0, is_signed), operand(i, 1, is_signed), "");
       else if (code >= Add && code <= Xor) result = LLVMBuildBinOp(builder, code, operand(i, 0, is_signed), operand(i, 1, is_signed), "");
       else if ((code >= Trunc && code <= SExt) || code == Freeze) result = operand(i, 0, is_signed);
-      else fail("Oclgrind cannot run its integers of an odd width");
+      else if (code == Call && starts(LLVMGetValueName(LLVMGetCalledValue(i)), "llvm.b")) {  // reverses bits or bytes
+        Ref wider = LLVMGetIntrinsicDeclaration(LLVMGetGlobalParent(kernel), LLVMGetIntrinsicID(LLVMGetCalledValue(i)), &word, 1);
+        result = operand(i, 0), result = LLVMBuildCall2(builder, LLVMGlobalGetValueType(wider), wider, &result, 1, "");
+        result = LLVMBuildBinOp(builder, LShr, result, LLVMConstInt(word, 64 - odd_bits(i), 0), "");
+      } else fail("Oclgrind cannot run its integers of an odd width");
       if (odd_bits(i)) wide[i] = result;
       else LLVMReplaceAllUsesWith(i, LLVMBuildIntCast2(builder, result, LLVMTypeOf(i), 0, ""));
     }
