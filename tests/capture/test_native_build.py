@@ -8,6 +8,8 @@ import sys
 
 import pytest
 
+from pytest_clperf.capture.native import library
+
 from natively import ROOT, needs_library
 
 WITH_LIBRARY = """
@@ -50,6 +52,27 @@ def test_the_recorders_tests_pass_under_the_sanitizers(tmp_path):
     names = "counts", "facts", "native", "native_program"
     tests = [f"tests/capture/test_{name}.py" for name in names]
     assert " passed" in python(script, built, *tests, env=os.environ | variables)
+
+
+@needs_library
+def test_starting_a_loader_leaves_children_every_driver(tmp_path):
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    like_khronos = """#include <stdlib.h>
+        #include <string.h>
+        int clGetPlatformIDs(void) { return strtok(getenv("OCL_ICD_FILENAMES"), ":"), -1001; }
+        void *clGetExtensionFunctionAddress(void) { return 0; }"""
+    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", loader := tmp_path / "libOpenCL.so.9"]
+    subprocess.run(command, input=like_khronos, text=True, check=True)
+    script = """
+import ctypes, os
+from pytest_clperf.capture.native import hooks
+ctypes.CDLL(sys.argv[2])
+hooks.hook()
+os.system("echo $OCL_ICD_FILENAMES")
+"""
+    variables = os.environ | {"OCL_ICD_FILENAMES": "first.so:second.so"}
+    assert python(script, library.PATH, loader, env=variables) == "first.so:second.so\n"
 
 
 def test_no_c_files_depend_on_each_other_in_a_circle(tmp_path):

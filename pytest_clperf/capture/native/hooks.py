@@ -47,6 +47,9 @@ class _Process:
                 found, length = (c_void_p * 64)(), c_uint()
                 if loader.clGetPlatformIDs(len(found), found, byref(length)) == 0:
                     self.platforms.update(filter(None, found[: length.value]))
+                # Khronos' loader cuts this list short in place, and children would lose drivers.
+                if drivers := os.environ.get("OCL_ICD_FILENAMES"):
+                    os.putenv("OCL_ICD_FILENAMES", drivers)
                 self.loaders[path] = loader
                 self.library.clperf_watch_look_ups(loader.clGetExtensionFunctionAddress)
         self.loads = self.library.clperf_loads()
