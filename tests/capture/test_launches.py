@@ -115,7 +115,8 @@ def test_a_pointer_into_shared_virtual_memory(bench, kept):
         pytest.skip("the device has no SVM")
     memory = cl.csvm_empty(bench.context, 128, np.int32)
     cl.enqueue_copy(bench.queue, cl.SVM(memory), np.arange(128, dtype=np.int32))
-    (launch,) = kept(lambda: bench.add(x=cl.SVM(memory[64:])))
+    own = bench.built(SOURCE)  # NVIDIA refuses a buffer for an argument that once was a pointer
+    (launch,) = kept(lambda: bench.add(x=cl.SVM(memory[64:]), kernel=own))
     assert (launch.arguments[0], data(launch)) == (Buffer(0, 256), [*range(128)])
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from pytest_clperf.capture.native import library
 
-from natively import ROOT, needs_library
+from natively import ROOT, compile_c, needs_library
 
 WITH_LIBRARY = """
 import pathlib, sys
@@ -56,14 +56,11 @@ def test_the_recorders_tests_pass_under_the_sanitizers(tmp_path):
 
 @needs_library
 def test_starting_a_loader_leaves_children_every_driver(tmp_path):
-    if not shutil.which("cc"):
-        pytest.skip("needs a C compiler")
     like_khronos = """#include <stdlib.h>
         #include <string.h>
         int clGetPlatformIDs(void) { return strtok(getenv("OCL_ICD_FILENAMES"), ":"), -1001; }
         void *clGetExtensionFunctionAddress(void) { return 0; }"""
-    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", loader := tmp_path / "libOpenCL.so.9"]
-    subprocess.run(command, input=like_khronos, text=True, check=True)
+    loader = compile_c(like_khronos, tmp_path / "libOpenCL.so.9", "-shared", "-fPIC")
     script = """
 import ctypes, os
 from pytest_clperf.capture.native import hooks

@@ -15,7 +15,7 @@ import pytest
 from pytest_clperf.capture.native import NativeRecorder, hooks
 from pytest_clperf.config.naming import POCL
 
-from natively import PROFILING, ROOT, Bench, compile_worker, counted, named
+from natively import PROFILING, ROOT, Bench, compile_c, compile_worker, counted, named
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 
@@ -82,9 +82,7 @@ LOOK_UP = """void *clGetExtensionFunctionAddress(const char *), *kept;
 
 
 def linked_library(path):
-    command = ["cc", "-xc", "-", "-shared", "-fPIC", "-l:libOpenCL.so.1", "-o", path]
-    subprocess.run(command, input=LOOK_UP.encode(), check=True)
-    return str(path)
+    return compile_c(LOOK_UP, path, "-shared", "-fPIC", "-l:libOpenCL.so.1")
 
 
 @pytest.mark.parametrize("found_by", ["linker", "dlsym"])
@@ -208,14 +206,16 @@ def test_a_queue_from_an_extension_keeps_what_it_asked_for(bench):
     assert [use(asked) for asked in (0, PROFILING) * 3] == [(None, 0), (None, PROFILING)] * 3
 
 
-def test_a_released_context_is_freed_while_the_call_goes_on(bench):
+def test_a_released_context_is_freed_while_the_call_goes_on(bench, tmp_path):
     bench.needs("3.0", "rusticl", "Oclgrind")
-    freed, watch = [], system_loader().clSetContextDestructorCallback
-    callback = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)(lambda *_: freed.append(True))
+    freed, watch = c_int(), system_loader().clSetContextDestructorCallback
+    # In C, since pyopencl holds the GIL while a driver may wait for its own thread to call back.
+    source = "void note(void *context, int *freed) { *freed = 1; }"
+    callback = ctypes.CDLL(compile_c(source, tmp_path / "a.so", "-shared", "-fPIC")).note
 
     def call():
         own = Bench(cl.Context([bench.device]))
-        if watch(c_void_p(own.context.int_ptr), callback, None):
+        if watch(c_void_p(own.context.int_ptr), callback, byref(freed)):
             pytest.skip("the driver has no such callbacks")
         own.add()
         own.queue.finish()

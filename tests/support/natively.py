@@ -27,12 +27,16 @@ every_device = pytest.fixture(
 )
 
 
-def compile_worker(target, *flags):
+def compile_c(source, target, *flags):
     if not shutil.which("cc"):
         pytest.skip("needs a C compiler")
-    source = ROOT / "tests/capture/worker.c"
-    subprocess.run(["cc", "-O1", "-pthread", *flags, source, "-ldl", "-o", target], check=True)
+    subprocess.run(["cc", "-xc", "-", *flags, "-o", target], input=source, text=True, check=True)
     return str(target)
+
+
+def compile_worker(target, *flags):
+    source = (ROOT / "tests/capture/worker.c").read_text()
+    return compile_c(source, target, "-O1", "-pthread", *flags, "-ldl")
 
 
 class Bench:
