@@ -72,9 +72,10 @@ def test_a_script_and_its_children_are_one_call(worker, device):
     assert {each.queue for each in kernels_of(run)} == {0, 1}
 
 
-def test_threads_and_a_log_of_several_chunks(worker, device):
+def test_threads_and_a_log_of_several_chunks(worker, device, monkeypatch):
     if device.platform.name == "Oclgrind":
         pytest.skip("Oclgrind is not thread-safe")
+    monkeypatch.setattr("pytest_clperf.capture.native.program.SAMPLE_FROM", {})
     launches = library.chunk_records() * 3 // 4
     run = record_program([worker, str(launches), "threads"], device=device)
     assert (run.result.stdout, run.incomplete) == (f"{launches}\n", None)

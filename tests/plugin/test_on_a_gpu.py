@@ -1,9 +1,13 @@
 """What only a real GPU shows."""
 
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+
+from pytest_clperf.simulate import missing_tools
 
 from harness import SAVE, SPIN
 
@@ -19,6 +23,15 @@ def test_upload(cl_timer):
         source = source.copy()
     cl_timer(cl.enqueue_copy, queue, target, source, is_blocking=False)
 """
+GATHER = """
+def test_gather(cl_timer):
+    kernel = cl_timer.build(Path(__file__).with_name("gather.cl").read_text()).gather
+    a, b = (cl.Buffer(cl_timer.context, cl.mem_flags.READ_WRITE, 2**27) for _ in "ab")
+    cl_timer(kernel, cl_timer.queue, (2**22,), (256,), a, b)
+"""
+KERNEL = """kernel void gather(global const int *in, global int *out) {
+    out[get_global_id(0)] = in[%d * get_global_id(0)];
+}"""
 NEIGHBOUR = f"""
 import numpy as np, pyopencl as cl
 (device, *_) = (d for p in cl.get_platforms() for d in p.get_devices() if d.type & 4)
@@ -38,6 +51,20 @@ def gpu(project, machine_devices):
     project.slug = slugs[0]
     project.ini()
     return project
+
+
+def test_the_samples_pass(gpu):
+    shutil.copytree(Path(__file__).parents[2] / "sample_kernels", gpu.path / "samples")
+    assert gpu.run("samples").expect(0).counts["passed"] >= 9
+
+
+def test_the_simulator_names_the_line_of_a_slower_kernel_with_no_flag(gpu):
+    if why := missing_tools("h100"):
+        pytest.skip(why)
+    gpu.write("gather.cl", KERNEL % 1)
+    gpu.tests(GATHER).commit()
+    gpu.write("gather.cl", KERNEL % 8)
+    gpu.run("--cl-against=HEAD").expect(1, "test_gather is slower", "gather.cl:2 uncoalesced load")
 
 
 def test_an_upload_that_lost_its_pinned_memory_is_slower(gpu):
