@@ -49,6 +49,7 @@ def project(pytester, monkeypatch, machine_devices, kernel_cache):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(kernel_cache / "python"))
     monkeypatch.setenv("CLPERF_CHECKOUT_DIR", str(kernel_cache / "checkouts"))
+    monkeypatch.setenv("CUDA_CACHE_PATH", str(kernel_cache / "nvidia"))  # or it is in the project
     monkeypatch.setenv("CLPERF_LOCK_DIR", str(pytester.path.parent))
     monkeypatch.setenv("COLUMNS", "80")
     return Project(pytester, (pocl or machine_devices)[0])

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
-import tempfile
+import weakref
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
 from pytest_clperf.model.launches import Launch, LostLaunch
@@ -21,8 +19,9 @@ class Kept:
     """One call's launches, and the folder that holds their data for as long as this lives."""
 
     def __init__(self) -> None:
-        self._folder = tempfile.TemporaryDirectory(dir=_scratch(), ignore_cleanup_errors=True)
-        self.folder = Path(self._folder.name)
+        self._stack = contextlib.ExitStack()
+        self.folder = self._stack.enter_context(scratch_folder())
+        weakref.finalize(self, self._stack.close)
         self.launches: Sequence[Launch | LostLaunch] = ()
 
     def simulate(self, target: str | None, device: str, root: Path) -> dict[str, Simulated | str]:
@@ -30,14 +29,5 @@ class Kept:
         from pytest_clperf.simulate import gpu_of_device, simulate
 
         like_device = gpu_of_device(device)
-        with self._folder:
+        with self._stack:
             return simulate(self.launches, target or getattr(like_device, "name", "nvidia"), root)
-
-    def __del__(self) -> None:
-        self._folder.cleanup()
-
-
-@cache
-def _scratch() -> Path:
-    atexit.register((stack := contextlib.ExitStack()).close)
-    return stack.enter_context(scratch_folder())

@@ -43,9 +43,11 @@ def test_the_recorders_tests_pass_under_the_sanitizers(tmp_path):
     )
     # Drivers leak, mismatch new and delete, and map memory where the sanitizer keeps a gap.
     options = "detect_leaks=0:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0"
+    known = tmp_path / "known.txt"  # its compiler copies between ranges that overlap
+    known.write_text("interceptor_via_lib:libnvidia-opencl.so\n")
     variables = {
         "LD_PRELOAD": " ".join(runtimes),
-        "ASAN_OPTIONS": f"{options}:protect_shadow_gap=0",
+        "ASAN_OPTIONS": f"{options}:protect_shadow_gap=0:suppressions='{known}'",
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
     script = "import pytest; sys.exit(pytest.main(['-qsx', *sys.argv[2:]]))"

@@ -138,7 +138,7 @@ def test_damaged_files_give_a_reason_or_a_record_and_never_an_exception(records,
 
 def test_a_record_that_is_cut_short_or_gone_never_passes_for_another_whole_one(records, tmp_path):
     reason, commands, facts, kept = read_back(tmp_path, record := records[0])
-    assert (reason, len(commands), [*facts], len(kept)) == (None, 6, ["bump"], 5)
+    assert (reason, len(commands), [*facts], len(kept)) == (None, 6, ["bump"], 5), kept
     for name, data in record.items():
         rest = {other: record[other] for other in record.keys() - {name}}
         cuts = 0, 7, 100, len(data) // 3, len(data) // 2 + 70, len(data) - 1

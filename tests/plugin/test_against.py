@@ -7,6 +7,8 @@ import time
 
 import pytest
 
+from pytest_clperf.simulate import missing_tools
+
 from harness import ONE_TEST, SAVE, SLOW, WIDE
 
 AGAINST = ("--cl-against=HEAD", WIDE, "--junitxml=junit.xml")
@@ -206,6 +208,13 @@ def test_a_folder_needs_no_git(project, tmp_path_factory):
     other = tmp_path_factory.mktemp("other") / "old tree"
     shutil.copytree(project.tests().path, other)
     project.work(SLOW).run(f"--cl-against={other}", WIDE).expect(1, "slower", failed=1)
+
+
+def test_a_fresh_process_that_simulates_leaves_nothing_behind(project, tmp_path_factory):
+    if why := missing_tools("h100"):
+        pytest.skip(why)
+    other = shutil.copytree(project.tests().path, tmp_path_factory.mktemp("other") / "old")
+    project.run(f"--cl-against={other}", WIDE, "--cl-explain").expect(0, "(simulated)")
 
 
 def test_what_cannot_be_compared_exits_4(project, tmp_path_factory):
