@@ -48,10 +48,12 @@ def project(folder: Path, suite: str, **knobs: object) -> Path:
     return folder
 
 
-def run_pytest(folder: Path, *flags: str, check: bool = True, first: Path | None = None) -> str:
+def run_pytest(
+    folder: Path, *flags: str, check: bool = True, first: Path | None = None, **variables: str
+) -> str:
     """Packages in the folder `first` take the place of the installed ones."""
     path = os.pathsep.join(str(each) for each in (first, os.getenv("PYTHONPATH")) if each)
-    env = os.environ | {"PYTHONPATH": path}
+    env = os.environ | {"PYTHONPATH": path} | variables
     quiet = ("-q", "-p", "no:randomly", "-p", "no:hypothesispytest", "-p", "no:cacheprovider")
     command = [sys.executable, "-m", "pytest", *quiet, *flags]
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, check=False)

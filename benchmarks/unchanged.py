@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -42,45 +43,43 @@ def disturbed(how: str) -> Iterator[None]:
         yield
 
 
-def gate(folder: Path, how: str, *flags: str) -> list[str]:
-    with disturbed(how):
-        common.run_pytest(folder, *flags, "--junitxml=junit.xml", check=False)
-    return [test["verdict"] for test in common.verdicts(folder / "junit.xml")]
+def workloads(folder: Path) -> Path:
+    return common.project(folder, "workloads", count=COUNT, work=1)
 
 
-def against_commit(device: str, how: str) -> list[str]:
+def gate(*flags: str) -> list[str]:
+    """It has a lock of its own, so gates that run at once disturb each other."""
     with tempfile.TemporaryDirectory() as scratch:
-        old, new = (
-            common.project(Path(scratch, n), "workloads", count=COUNT, work=1) for n in "ab"
-        )
-        return gate(new, how, f"--cl-device={device}", f"--cl-against={old}")
-
-
-def against_saved(device: str, how: str, storage: Path) -> list[str]:
-    """The baseline is saved once, with nothing else running."""
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = common.project(Path(scratch), "workloads", count=COUNT, work=1)
-        flags = f"--cl-device={device}", f"--benchmark-storage={storage.resolve()}"
-        if not storage.exists():
-            common.run_pytest(folder, *flags, "--benchmark-save=base")
-        return gate(folder, how, *flags, "--cl-baseline=base")
+        folder, flags = workloads(Path(scratch, "new")), (*flags, "--junitxml=junit.xml")
+        common.run_pytest(folder, *flags, check=False, CLPERF_LOCK_DIR=scratch)
+        return [test["verdict"] for test in common.verdicts(folder / "junit.xml")]
 
 
 def main() -> None:
     parser = common.arguments(__doc__)
     parser.add_argument("--beside", choices=["nothing", "load", "shared"], default="nothing")
-    parser.add_argument("--runs", type=int, nargs="+", default=range(10), help="their numbers")
+    parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--jobs", type=int, default=1, help="gates that run at once")
     args = parser.parse_args()
-    log, rows = common.Log(args.results / f"unchanged-{args.device}.jsonl"), []
-    storage = args.results / f"unchanged-{args.device}"
-    for name, compare in (
-        ("a saved run", partial(against_saved, args.device, args.beside, storage)),
-        ("a commit", partial(against_commit, args.device, args.beside)),
-    ):
-        runs = [log.once(f"{name} {args.beside} {number}", compare) for number in args.runs]
+    log, device = common.Log(args.results / f"unchanged-{args.device}.jsonl"), args.device
+    old = workloads(args.results.resolve() / f"unchanged-{device}")
+    flags = f"--cl-device={device}", f"--benchmark-storage={old / 'runs'}"
+    if not (old / "runs").exists():  # the baseline is saved once, with nothing else running
+        common.run_pytest(old, *flags, "--benchmark-save=base")
+    ways = {"a commit": f"--cl-against={old}", "a saved run": "--cl-baseline=base"}
+    with disturbed(args.beside), ThreadPoolExecutor(args.jobs) as pool:
+        found = {
+            name: pool.map(
+                partial(log.once, work=partial(gate, *flags, way)),
+                [f"{name} {args.beside} {number}" for number in range(args.runs)],
+            )
+            for name, way in ways.items()
+        }
+    rows = []
+    for name, runs in zip(found, map(list, found.values()), strict=True):
         failed = f"{sum('slower' in run for run in runs)} of {len(runs)}"
         rows.append([name, *common.shares([word for run in runs for word in run]), failed])
-    print(f"{args.device}, beside {args.beside}")
+    print(f"{device}, beside {args.beside}")
     header = ["against", "verdicts", "slower", "ok", "faster", "inconclusive", "runs failed"]
     common.print_table(header, rows)
 

@@ -100,7 +100,7 @@ void build_launched(Build *build, handle kernel, handle device, handle context) 
         if (((handle *)devices.data)[i] == device || ((handle *)devices.data)[i] == root)
             build->device_index = i;
     free(devices.data);
-    size_t variables = 0;
+    size_t variables = 0; /* NVIDIA's driver writes only half of it */
     if (!DRIVER(program, GetProgramBuildInfo)(program, device,
             CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE, sizeof variables, &variables, NULL))
         build->variables = (int64_t)variables;
