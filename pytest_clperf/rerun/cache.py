@@ -16,8 +16,10 @@ from pytest_clperf.model.errors import SettingError
 from pytest_clperf.opencl.children import remove_folder
 from pytest_clperf.opencl.lock import locked, try_lock
 
-_IN_USE = "clperf-checkout.lock"
+_OURS = "clperf-checkout"
 """In each slot. Nothing is removed that lacks this file."""
+_IN_USE = f"{_OURS}.lock"
+"""On Windows it exists only while it is held."""
 _SIZE = "size"
 """Written when a slot is given back. A slot without it was left by a run that was killed."""
 _LONGEST_UNUSED = 30 * 24 * 3600
@@ -47,6 +49,7 @@ def slot(name: str, is_best: Callable[[Path], bool]) -> Iterator[Path]:
                 folder.mkdir(mode=0o700, exist_ok=True)
                 if try_lock(folder / _IN_USE, held):
                     break
+            (folder / _OURS).touch()
             (folder / _SIZE).unlink(missing_ok=True)
         try:
             yield folder
@@ -83,7 +86,7 @@ def trim(limit: float, remove: bool = True) -> list[int]:
 
 
 def _slots(home: Path) -> list[Path]:
-    return sorted(each.parent for each in home.glob(f"*/{_IN_USE}"))
+    return sorted(each.parent for each in home.glob(f"*/{_OURS}"))
 
 
 def _size_of(folder: Path) -> int:

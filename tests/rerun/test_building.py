@@ -145,3 +145,13 @@ def test_a_long_build_shows_its_latest_line(tmp_path, monkeypatch):
     wait = "for i in $(seq 3000); do test -e seen && exit; sleep .01; done; false"
     build(rf"printf 'x\n\033[32m[ 42%%] a.o\n'; {wait}", tmp_path, os.environ, "main", say)
     assert all(line.startswith("building main") for line in said)
+
+
+def test_a_checkout_is_found_without_its_lock_file_which_windows_deletes(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLPERF_CHECKOUT_DIR", str(tmp_path))
+    with cache.slot("name", bool) as folder:
+        pass
+    for lock in folder.glob("*.lock"):
+        lock.unlink()
+    assert len(cache.trim(0)) == 1
+    assert not folder.exists()
