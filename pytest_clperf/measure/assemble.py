@@ -160,11 +160,13 @@ def _thinned(values: Sequence[float], most: int) -> tuple[float, ...]:
 
 
 def _load() -> float:
-    """See `ProcessResult.load`."""
+    """See `ProcessResult.load`. It spends a fixed CPU time, so that one pause cannot decide it."""
     began, cpu = now(), thread_cpu()
-    while (took := now() - began) < _LOAD_PROBE:
+    if not cpu:  # Windows has no such clock
+        return 1.0
+    while (spent := thread_cpu() - cpu) < _LOAD_PROBE:
         pass
-    return max(took / ((thread_cpu() - cpu) or took), 1.0)
+    return max((now() - began) / spent, 1.0)
 
 
 def _processes(attempt: Attempt, columns: Mapping[str, Metric]) -> tuple[ProcessResult, ...]:
