@@ -59,11 +59,12 @@ class Measuring:
         job = errand.job if errand else process.gate.job
         state.calibration = self._devices.calibration(device, queue)
         state.calibration.peaks.update(job.peaks)
+        filing = state.account.filing  # a cycle through `state` would keep the test's buffers
 
         def on_measurement(finished: Finished) -> None:
             finished.timing.describe = functools.partial(terminal.describe, finished.record)
             if self._collector:
-                self._collector.results.add_draft(state.account.filing, finished.measurement)
+                self._collector.results.add_draft(filing, finished.measurement)
 
         owner = Owner(
             identity=state.identity,

@@ -44,6 +44,24 @@ def test_it_runs_the_projects_hooks_and_writes_none_of_its_output(project, monke
     assert lines == ["yes", "yes", "yes", "reported", "finished", "exited"]
 
 
+def test_a_finished_test_keeps_no_buffer_here_or_in_pytests_own_process(project):
+    """The garbage collector knows nothing of a device's memory, and may not run for long."""
+    project.tests("""
+        import gc, weakref
+        gc.disable()
+        earlier = []
+
+        @pytest.mark.parametrize("n", range(3))
+        def test_k(cl_timer, spin, n):
+            with open("kept.log", "a") as log:
+                print(sum(each() is not None for each in earlier), file=log)
+            earlier.append(weakref.ref(spin))
+            cl_timer.measure(spin, rounds=3)
+    """)
+    project.run("--benchmark-autosave", "--cl-processes=2").expect(0, passed=3)
+    assert (project.path / "kept.log").read_text().split() == ["0"] * 6
+
+
 def test_a_package_outside_the_root_is_found_again(project, monkeypatch, tmp_path_factory):
     package = tmp_path_factory.mktemp("site") / "shipped"
     project.write(package / "__init__.py", "")
