@@ -43,6 +43,12 @@ class Sides:
     is_confirmed: bool = True
     """Enough processes have been seen to know whether a count varies between them."""
     may_end_early: bool = True
+    speedup: float = 1.0
+    """The factor by which this run's machine is faster than the baseline's."""
+
+    def saving(self, found: Judgement) -> float:
+        """The host's time that the change has saved, and not the machine."""
+        return (found.old or 0) / self.speedup - (found.new or 0)
 
     def question(self, metric: str, limit: float) -> Question:
         old, new = self.old, self.new
@@ -138,7 +144,7 @@ def _for_target(sides: Sides, limit: float) -> list[Judgement]:
         return [cost]
     waking = _waking(sides)
     rest = sides.judge("outside_kernels", max(limit, LEAST_HOST_LIMIT), waking)
-    saved = -_growth(rest) - waking - _growth(cost)
+    saved = sides.saving(rest) - waking - _growth(cost)
     if cost.verdict in ("slower", "inconclusive") and saved > limit * (rest.old or 0) > 0:
         why = f"{format_change(cost.change or 0)} (simulated)"
         code = "moved-to-device" if rest.verdict == "faster" else "maybe-moved"
@@ -185,7 +191,7 @@ def _one_limit(sides: Sides, limit: float) -> list[Judgement]:
     if "kernels" in new.settings:
         return found
     whole = sides.judge("host_time", limit, launch)
-    if _is_past(device) and -_growth(whole) > max(limit * (whole.new or 0), launch):
+    if _is_past(device) and sides.saving(whole) > max(limit * (whole.new or 0), launch):
         code = "moved-to-device" if whole.verdict == "faster" else "maybe-moved"
         return [reason(code, change=format_change(device.change or 0)).overrule(whole)]
     if device.verdict == "faster" and (whole.change or 0) > limit:

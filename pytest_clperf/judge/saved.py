@@ -47,6 +47,14 @@ def compare_records(old: Record, new: Record, final: bool, question: Question) -
     return reason("throttled", when=when).overrule(found)
 
 
+def speedup(old: Processes, new: Processes) -> float:
+    """The factor by which the reference kernels say that the machine has shortened a call."""
+    if not (before := usable(old, "host_time")):
+        return 1
+    noise = _noise(before, "host_time")
+    return math.exp(machine_change(before, new, noise, on_cpu=True, by_cpu_time=False).speedup)
+
+
 def usable(processes: Processes, metric: str) -> list[ProcessResult]:
     """Those with a level above zero; of them, only the unthrottled if there are any."""
     positive = [each for each in processes if each.quiet(metric) > 0]

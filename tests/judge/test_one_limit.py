@@ -32,6 +32,15 @@ def test_the_device_and_the_whole_call_are_watched(subject, device, host, code, 
     assert found.verdict != "ok" or found.change <= found.limit
 
 
+@pytest.mark.parametrize(
+    ("host", "reference", "code"),
+    [(80, 0.8, "past-limit"), (80, 1, "moved-to-device"), (60, 0.8, "moved-to-device")],
+)
+def test_a_faster_machine_does_not_excuse_the_device(host, reference, code):
+    old = made_up.on_machine(call(MS, host=100 * MS), 1)
+    assert verdict(old, made_up.on_machine(call(2 * MS, host=host * MS), reference)).code == code
+
+
 def test_a_limit_over_a_quarter_holds_for_the_host_too():
     assert verdict(call(), call(host=400e-6, max_regression={"headline": 4})).verdict == "ok"
 

@@ -81,6 +81,15 @@ def test_work_that_moved_to_the_device_is_faster():
     assert verdict(call(host=50 * MS), call(32)).code == "moved-to-device"
 
 
+@pytest.mark.parametrize(
+    ("host", "reference", "code"),
+    [(83, 0.83, "simulated-slower"), (83, 1, "maybe-moved"), (50, 0.83, "moved-to-device")],
+)
+def test_a_faster_machine_does_not_excuse_a_kernel(host, reference, code):
+    old = made_up.on_machine(call(host=100 * MS), 1)
+    assert verdict(old, made_up.on_machine(call(32, host=host * MS), reference)).code == code
+
+
 def test_a_shorter_wake_up_does_not_excuse_a_kernel():
     assert verdict(call(host=400e-6), call(8, here=MS)).code == "simulated-slower"
 

@@ -35,6 +35,8 @@ def test_call(cl_timer):
 def test_whole(cl_queue):
     launcher(cl_queue)().wait()
 """
+# Under the default limit, noise in the host's time can look like work that moved to the device.
+LIMIT = "--cl-max-regression=100%"
 
 
 def write(project, stride):
@@ -46,7 +48,7 @@ def write(project, stride):
 def test_the_line_is_named_in_every_report(pocl):
     write(pocl, 1).commit()
     reports = [f"--cl-report=report.{ending}" for ending in ("html", "md", "csv")]
-    flags = "--cl-target=nvidia", "--cl-auto", "--cl-against=HEAD", "--junitxml=junit.xml"
+    flags = "--cl-target=nvidia", "--cl-auto", "--cl-against=HEAD", "--junitxml=junit.xml", LIMIT
     slower = [f"{name} is slower on h100 (simulated): cost +" for name in ("call", "whole")]
     line = "gather.cl:3 uncoalesced load: 32 sectors for each request, was 4"
     write(pocl, 33).run(*flags, *reports).expect(1, *slower, line, failed=2)
@@ -64,8 +66,9 @@ def test_a_program_is_explained_saved_and_gated(pocl):
     (saved,) = pocl.saved().values()
     assert saved["kernels"]["gather"]["simulated"]["coalescing"] == 1
     write(pocl, 33)
-    run("--cl-baseline=last", *SAVE).expect(1, "slower on h100 (simulated)")
-    pocl.clperf("diff", "1", "2").expect(1, "slower on h100 (simulated)", "gather.cl:3")
+    run("--cl-baseline=last", LIMIT, *SAVE).expect(1, "slower on h100 (simulated)")
+    diff = pocl.clperf("diff", "1", "2", LIMIT.replace("cl-", ""))
+    diff.expect(1, "slower on h100 (simulated)", "gather.cl:3")
 
 
 def test_two_callables_are_compared_for_the_target(pocl):

@@ -108,6 +108,13 @@ def call(
     return record(time=times["device_time"], **(usual | fields))
 
 
+def on_machine(record: Record, reference: float) -> Record:
+    """The same record from a machine whose reference kernels take that long."""
+    references = dict.fromkeys(("compute", "memory"), reference)
+    processes = (dataclasses.replace(each, references=references) for each in record.processes)
+    return record.replace(processes=tuple(processes))
+
+
 def verdict(
     old: Record, new: Record, first: Record | None = None, **evidence: Any
 ) -> Judgement | None:
