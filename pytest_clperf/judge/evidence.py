@@ -112,14 +112,15 @@ def _compare(evidence: Evidence, new: Record) -> Judgement:
     if obstacle := comparable.obstacle(old, new):
         return reason("unlike", why=obstacle).judgement(baseline=origin)
     rule: regression.Rule
-    speedup = 1.0 if evidence.in_turns else saved.speedup(old.processes, new.processes)
     if evidence.in_turns:
         pairs = evidence.pairs or [paired.unpaired(old.processes[0], new.processes[0])]
         rule, is_confirmed = partial(paired.compare_pairs, pairs), len(pairs) >= paired.LOOKS[0]
+        speedup = 1.0
     else:
         is_final = evidence.is_final and not (evidence.is_out_of_budget or new.first_run)
         rule = partial(saved.compare_records, old, new, is_final)
         is_confirmed = is_final or len(new.processes) >= saved.LEAST_PROCESSES
+        speedup = saved.speedup(old.processes, new.processes)
     sides = regression.Sides(
         old, new, rule, evidence.suite, is_confirmed, evidence.may_end_early, speedup
     )

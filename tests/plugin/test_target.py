@@ -48,7 +48,7 @@ def write(project, stride):
 def test_the_line_is_named_in_every_report(pocl):
     write(pocl, 1).commit()
     reports = [f"--cl-report=report.{ending}" for ending in ("html", "md", "csv")]
-    flags = "--cl-target=nvidia", "--cl-auto", "--cl-against=HEAD", "--junitxml=junit.xml", LIMIT
+    flags = "--cl-target=nvidia", "--cl-auto", "--cl-against=HEAD", "--junitxml=junit.xml"
     slower = [f"{name} is slower on h100 (simulated): cost +" for name in ("call", "whole")]
     line = "gather.cl:3 uncoalesced load: 32 sectors for each request, was 4"
     write(pocl, 33).run(*flags, *reports).expect(1, *slower, line, failed=2)
