@@ -11,8 +11,8 @@ from pathlib import Path
 def release_free_memory() -> None:
     """Return freed blocks to the system, where the C library can.
 
-    A CPU runtime takes its buffers from the heap. A new one then starts as zeros, as it would in a
-    new process, and not as an earlier test's data.
+    A CPU runtime takes its buffers from the heap. The whole pages of a new one then start as zeros,
+    as they would in a new process, and not as an earlier test's data.
     """
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(ctypes.c_size_t(0))

@@ -77,10 +77,16 @@ def test_the_sides_take_turns_and_never_run_together(project):
     assert sum(earlier[2] != later[2] for earlier, later in neighbours) > 2 * processes
 
 
+# Only whole pages that are free between tests come back as zeros. So the kernel writes both ends
+# of the buffer, and the compiler, which uses the heap too, runs once.
 PARTLY_WRITTEN = """
+@pytest.fixture(scope="module")
+def one(cl_context):
+    body = "int i = get_global_id(0); x[i] = x[{size} / 4 - 1 - i] = 1;"
+    return cl.Program(cl_context, "kernel void one(global int *x) {{" + body + "}}").build().one
+
 @pytest.mark.parametrize("number", range(4))
-def test_k(cl_timer, number):
-    one = cl_timer.build("kernel void one(global int *x) {{ x[get_global_id(0)] = 1; }}").one
+def test_k(cl_timer, one, number):
     out = cl.Buffer(cl_timer.context, cl.mem_flags.READ_WRITE, {size})
     cl_timer(one, cl_timer.queue, (2**18,), None, out)
     cl.enqueue_fill_buffer(cl_timer.queue, out, np.int32(number + 2), 0, out.size).wait()
