@@ -120,7 +120,7 @@ def _compare(evidence: Evidence, new: Record) -> Judgement:
         is_final = evidence.is_final and not (evidence.is_out_of_budget or new.first_run)
         rule = partial(saved.compare_records, old, new, is_final)
         is_confirmed = is_final or len(new.processes) >= saved.LEAST_PROCESSES
-        speedup = saved.speedup(old.processes, new.processes)
+        speedup = saved.host_speedup(old, new)
     sides = regression.Sides(
         old, new, rule, evidence.suite, is_confirmed, evidence.may_end_early, speedup
     )

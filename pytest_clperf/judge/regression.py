@@ -44,7 +44,7 @@ class Sides:
     """Enough processes have been seen to know whether a count varies between them."""
     may_end_early: bool = True
     speedup: float = 1.0
-    """The factor by which this run's machine is faster than the baseline's."""
+    """The factor by which this run's host is faster than the baseline's."""
 
     def saving(self, found: Judgement) -> float:
         """The host's time that the change has saved, and not the machine."""

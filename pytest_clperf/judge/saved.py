@@ -47,12 +47,13 @@ def compare_records(old: Record, new: Record, final: bool, question: Question) -
     return reason("throttled", when=when).overrule(found)
 
 
-def speedup(old: Processes, new: Processes) -> float:
-    """The factor by which the reference kernels say that the machine has shortened a call."""
-    if not (before := usable(old, "host_time")):
+def host_speedup(old: Record, new: Record) -> float:
+    """The factor by which the host has become faster. Only a CPU's reference kernels show it."""
+    if new.device.kind != "cpu" or not (before := usable(old.processes, "host_time")):
         return 1
     noise = _noise(before, "host_time")
-    return math.exp(machine_change(before, new, noise, on_cpu=True, by_cpu_time=False).speedup)
+    change = machine_change(before, new.processes, noise, on_cpu=True, by_cpu_time=False)
+    return math.exp(change.speedup)
 
 
 def usable(processes: Processes, metric: str) -> list[ProcessResult]:

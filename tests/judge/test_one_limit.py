@@ -33,12 +33,18 @@ def test_the_device_and_the_whole_call_are_watched(subject, device, host, code, 
 
 
 @pytest.mark.parametrize(
-    ("host", "reference", "code"),
-    [(80, 0.8, "past-limit"), (80, 1, "moved-to-device"), (60, 0.8, "moved-to-device")],
+    ("device", "host", "reference", "code"),
+    [
+        (made_up.CPU, 80, 0.8, "past-limit"),
+        (made_up.CPU, 80, 1, "moved-to-device"),
+        (made_up.CPU, 60, 0.8, "moved-to-device"),
+        (made_up.GPU, 85, 0.9, "maybe-moved"),
+    ],
 )
-def test_a_faster_machine_does_not_excuse_the_device(host, reference, code):
-    old = made_up.on_machine(call(MS, host=100 * MS), 1)
-    assert verdict(old, made_up.on_machine(call(2 * MS, host=host * MS), reference)).code == code
+def test_only_a_faster_cpu_explains_a_faster_host(device, host, reference, code):
+    old = made_up.on_machine(call(MS, host=100 * MS, device=device), 1)
+    new = made_up.on_machine(call(2 * MS, host=host * MS, device=device), reference)
+    assert verdict(old, new).code == code
 
 
 def test_a_limit_over_a_quarter_holds_for_the_host_too():
