@@ -51,8 +51,11 @@ def gate(*flags: str) -> list[str]:
     """It has a lock of its own, so gates that run at once disturb each other."""
     with tempfile.TemporaryDirectory() as scratch:
         folder, flags = workloads(Path(scratch, "new")), (*flags, "--junitxml=junit.xml")
-        common.run_pytest(folder, *flags, check=False, CLPERF_LOCK_DIR=scratch)
-        return [test["verdict"] for test in common.verdicts(folder / "junit.xml")]
+        output = common.run_pytest(folder, *flags, check=False, CLPERF_LOCK_DIR=scratch)
+        words = [test["verdict"] for test in common.verdicts(folder / "junit.xml")]
+    if "slower" in words:
+        print(output, file=sys.stderr)
+    return words
 
 
 def main() -> None:

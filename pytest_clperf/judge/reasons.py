@@ -38,6 +38,11 @@ REASONS: dict[str, tuple[VerdictName, str]] = {
         "the device's work is identical, yet every process is past the limit. The machine may be "
         "busy, or something that the digest cannot see has changed: --cl-against can tell",
     ),
+    "device-busy": (
+        "inconclusive",
+        "the call waited longer for the device to start its commands. Another process may be using "
+        "the device: --cl-against can tell",
+    ),
     "throttled": ("inconclusive", "the GPU was throttled {when}"),
     "varies": ("inconclusive", "only some calls are past the {limit} limit"),
     "first-run": (

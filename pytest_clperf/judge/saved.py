@@ -27,10 +27,43 @@ _OK_ERRORS = 0.15
 """`ok` needs this many standard errors to spare, and `slower` one."""
 _SUITE_TAIL = 0.02
 _SAME_CLOCK = 0.02
+_WHOLE_CALL = ("host_time", "outside_kernels")
 
 
 def compare_records(old: Record, new: Record, final: bool, question: Question) -> Judgement | None:
     """`final`: no more processes can be had."""
+    found = _allow_for_throttling(old, new, final, question)
+    if found and found.verdict == "slower" and (waited := _longer_wait(old, new, question.metric)):
+        floor = max(question.floor, question.limit * (found.old or 0)) + waited
+        rest = _allow_for_throttling(old, new, final, replace(question, floor=floor))
+        if rest and rest.verdict != "slower":
+            return reason("device-busy").overrule(found)
+    return found
+
+
+def _longer_wait(old: Record, new: Record, metric: str) -> float:
+    """How much longer the host has waited for a GPU to start what was submitted. Beside another
+    user of the GPU, the call's first command waits for a time slice, and so does the first one
+    after each wait."""
+    before, after = (
+        [
+            each.levels["queue_delay"][1] - each.levels["submit_delay"][1]
+            for each in side.processes
+            if {"queue_delay", "submit_delay"} <= each.levels.keys()
+        ]
+        for side in (old, new)
+    )
+    if new.device.kind == "cpu" or metric not in _WHOLE_CALL or not (before and after):
+        return 0
+    was, now = estimators.median(before), estimators.median(after)
+    if now <= lasting_noise(on_cpu=True) * was:
+        return 0
+    return (now - was) * (1 + new.counts.get("waits", 0))
+
+
+def _allow_for_throttling(
+    old: Record, new: Record, final: bool, question: Question
+) -> Judgement | None:
     before, after = (usable(side.processes, question.metric) for side in (old, new))
     if not before or not after:
         return None

@@ -1,5 +1,7 @@
 """What one limit watches: the same rule for a callable, a program and a whole test."""
 
+from dataclasses import replace
+
 import made_up
 import pytest
 from made_up import call, kernel, verdict
@@ -68,9 +70,36 @@ def test_the_host_must_grow_by_more_than_an_empty_launch(launch, waits, host, ex
     assert verdict(old, new).verdict == expected
 
 
+@pytest.mark.parametrize(
+    ("host", "to_submit", "to_start", "waits", "device", "code"),
+    [
+        (2000, 0, 2000, 0, made_up.GPU, "device-busy"),
+        (6000, 0, 2000, 2, made_up.GPU, "device-busy"),
+        (6000, 0, 2000, 0, made_up.GPU, "past-limit"),
+        (2000, 2000, 0, 0, made_up.GPU, "past-limit"),
+        (2000, 0, 10, 999, made_up.GPU, "past-limit"),
+        (2000, 0, 2000, 0, made_up.CPU, "past-limit"),
+    ],
+)
+def test_a_wait_that_the_empty_launch_missed_is_no_slowdown(
+    host, to_submit, to_start, waits, device, code
+):
+    """The other process works in bursts, and the empty launch was timed between two of them."""
+
+    def delayed(host, to_submit, to_start):
+        submit, queue = (1 + to_submit) * 1e-6, (10 + to_submit + to_start) * 1e-6
+        delays = {"submit_delay": (submit, submit), "queue_delay": (queue, queue)}
+        record = call(host=(20 + host) * 1e-6, counts={"waits": waits}, device=device)
+        processes = (replace(each, levels=each.levels | delays) for each in record.processes)
+        return record.replace(processes=tuple(processes), floor={"host_time": 20e-6})
+
+    found = verdict(delayed(0, 0, 0), delayed(host, to_submit, to_start))
+    assert (found.metric, found.code) == ("host_time", code)
+
+
 def test_a_host_that_shared_its_core_is_not_slower():
     def loaded(record):
-        processes = (made_up.dataclasses.replace(each, load=3) for each in record.processes)
+        processes = (replace(each, load=3) for each in record.processes)
         return record.replace(processes=tuple(processes))
 
     assert verdict(call(host=MS), loaded(call(host=3 * MS))).verdict == "inconclusive"
