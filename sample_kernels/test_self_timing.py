@@ -20,10 +20,12 @@ def test_self_timing(cl_timer):
             lambda: chain(queue, (1,), (1,), value.data, ticks.data, steps),
             counters={"ticks": lambda: ticks.get()[0]},
             name=name,
+            primed=False,  # so that the ticks and the event are of the same launch
         )
 
     def ticks_per_second(timing):
-        return np.median(np.divide(timing.counters["ticks"].samples, timing.device_time.samples))
+        """On a busy machine, an event also holds the wait for a core, which lowers the rate."""
+        return np.max(np.divide(timing.counters["ticks"].samples, timing.device_time.samples))
 
     # Ticks are not seconds. But if they keep time with the events, both runs give one rate.
     long, short = measure("long", 6_000_000), measure("short", 1_500_000)
