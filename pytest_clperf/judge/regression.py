@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pytest_clperf.judge import comparable, exact, target, watched
 from pytest_clperf.judge.causes import causes
 from pytest_clperf.judge.reasons import reason
-from pytest_clperf.judge.verdict import Question
+from pytest_clperf.judge.verdict import Question, time_slice
 from pytest_clperf.model.metrics import (
     COST,
     COUNTS,
@@ -232,9 +232,10 @@ def _looped_kernels(old: Record, new: Record) -> Iterator[str]:
 
 def _empty_launch(old: Record, new: Record) -> float:
     """The host's time for an empty launch. Beside another user of the device a launch waits for its
-    time slice, and so does each wait in the call."""
+    time slice, and so does each wait in the call. A wait that the change has added is its own."""
     before, after = (side.floor.get("host_time", 0.0) for side in (old, new))
-    return max(before, after) + new.counts.get("waits", 0) * max(after - before, 0)
+    waits = min((side.counts["waits"] for side in (old, new) if "waits" in side.counts), default=0)
+    return max(before, after) + waits * time_slice(before, after)
 
 
 def _floor(old: Record, new: Record, metric: str) -> float:

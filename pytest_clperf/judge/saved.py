@@ -14,7 +14,14 @@ from statistics import NormalDist
 from pytest_clperf.judge import cpu_time
 from pytest_clperf.judge.machine import MachineChange, machine_change
 from pytest_clperf.judge.reasons import reason
-from pytest_clperf.judge.verdict import Estimate, Question, decide, decide_by_reading, lasting_noise
+from pytest_clperf.judge.verdict import (
+    Estimate,
+    Question,
+    decide,
+    decide_by_reading,
+    lasting_noise,
+    time_slice,
+)
 from pytest_clperf.model.records import Judgement, ProcessResult, Record
 from pytest_clperf.model.units import format_change, format_tally
 from pytest_clperf.stats import estimators
@@ -55,10 +62,8 @@ def _longer_wait(old: Record, new: Record, metric: str) -> float:
     )
     if new.device.kind == "cpu" or metric not in _WHOLE_CALL or not (before and after):
         return 0
-    was, now = estimators.median(before), estimators.median(after)
-    if now <= lasting_noise(on_cpu=True) * was:
-        return 0
-    return (now - was) * (1 + new.counts.get("waits", 0))
+    each_wait = time_slice(estimators.median(before), estimators.median(after))
+    return each_wait * (1 + new.counts.get("waits", 0))
 
 
 def _allow_for_throttling(

@@ -16,6 +16,12 @@ def lasting_noise(on_cpu: bool) -> float:
     return 2.5 if on_cpu else 1.25
 
 
+def time_slice(before: float, after: float) -> float:
+    """What another user of the device has added to a short wait. Noise adds nothing here, since
+    the result is multiplied by a number of waits."""
+    return after - before if after > lasting_noise(on_cpu=True) * before else 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class Question:
     """What a rule is asked about one metric."""

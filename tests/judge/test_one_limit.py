@@ -70,6 +70,13 @@ def test_the_host_must_grow_by_more_than_an_empty_launch(launch, waits, host, ex
     assert verdict(old, new).verdict == expected
 
 
+@pytest.mark.parametrize(("waits", "launch"), [(30_000, 55e-6), (1_000, 55e-6), (1_000, 150e-6)])
+def test_many_waits_do_not_multiply_the_noise_of_an_empty_launch(waits, launch):
+    old = call(0.2, host=0.8, counts={"waits": waits}, floor={"host_time": 38e-6})
+    new = call(0.2, host=1.3, counts={"waits": 30_000}, floor={"host_time": launch})
+    assert verdict(old, new).verdict == "slower"
+
+
 @pytest.mark.parametrize(
     ("host", "to_submit", "to_start", "waits", "device", "code"),
     [
