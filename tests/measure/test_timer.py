@@ -161,7 +161,7 @@ def test_compare_finds_the_ratio(cl_timer, spin):
     found = cl_timer.compare(lambda: spin(2), lambda: spin(60), max_ratio=0.8)
     assert found.verdict == "ok"
     assert found.low <= found.ratio <= found.high <= 0.8 and found.ratio < 0.5
-    assert cl_timer.compare(lambda: spin(60), lambda: spin(2), rounds=9).verdict == "slower"
+    assert cl_timer.compare(lambda: spin(60), lambda: spin(2), rounds=24).verdict == "slower"
 
 
 @pytest.mark.parametrize(

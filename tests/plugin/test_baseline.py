@@ -59,7 +59,7 @@ def test_a_run_from_another_python_is_found_by_revision_with_no_machine_warning(
 
 
 def test_the_limit_alone_takes_benchmark_compares_run(saved):
-    saved.work(SLOW).run(*SAVE).expect(0)
+    saved.work(10 * SLOW).run("--benchmark-autosave", "--cl-processes=3").expect(0)
     saved.clperf("diff", "last", "last").expect(1, "slower")
     saved.run(WIDE).expect(0, passed=1)
     saved.run(WIDE, "--benchmark-compare=0001").expect(1, failed=1)

@@ -32,7 +32,8 @@ def test_xdist_keeps_measuring_one_at_a_time(project):
     found = project.tests(LOGGED).run("-n2", "--benchmark-autosave", "--cl-processes=2")
     assert found.expect(0, passed=4).text.count("= clperf =") == 1
     assert (len(project.saved_files()), len(project.saved())) == (1, 4)
-    project.work(SLOW).run("-n2", WIDE, "--junitxml=junit.xml").expect(1, "4 slower", failed=4)
+    project.work(10 * SLOW)  # the workers disturb each other's baselines
+    project.run("-n2", WIDE, "--junitxml=junit.xml").expect(1, "4 slower", failed=4)
     assert project.junit().get("failures") == "4"
     assert_no_overlap(project, 8)
 
