@@ -243,29 +243,38 @@ def test_a_released_sub_device_counts_as_its_device(bench):
     assert bench.recorder.kernels()["add"].global_size == (64,)
 
 
-LATE_EVENT = """
+SUB_DEVICE = """
 import ctypes, os, sys, time, natively
-cl = natively.cl
+cl, loader = natively.cl, ctypes.CDLL("libOpenCL.so.1")
 device = next(each for each in natively.DEVICES if each.name == sys.argv[1])
 natively.hooks.obstacle(natively.Bench(cl.Context([device])).queue)
 part = device.create_sub_devices([cl.device_partition_property.EQUALLY, 1])[0]
+handle, own = ctypes.c_void_p(part.int_ptr), part.reference_count
+"""
+LATE_EVENT = """
 bench = natively.Bench(cl.Context([part]))
 event = bench.add(cl.CommandQueue(bench.context, part))
 event.wait()
-for _ in range(part.reference_count):  # pyopencl never gives up the last one
-    assert ctypes.CDLL("libOpenCL.so.1").clReleaseDevice(ctypes.c_void_p(part.int_ptr)) == 0
-del event, bench  # a buffer holds the last event that used it
+del bench
+for _ in range(own):  # on PoCL 7, the event's context has one more
+    assert loader.clReleaseDevice(handle) == 0
+del event
 time.sleep(0.2)  # the driver's thread may be the last to let go of the event
-print("alive", flush=True)
-os._exit(0)
+"""
+SAME_COUNT = """
+for _ in range(3):
+    assert loader.clRetainDevice(handle) == 0 and part.reference_count == own + 1
+    assert loader.clReleaseDevice(handle) == 0 and part.reference_count == own
 """
 
 
-def test_a_released_sub_device_outlasts_the_events_that_pocl_still_has_of_it(bench):
+@pytest.mark.parametrize("steps", [LATE_EVENT, SAME_COUNT], ids=["late event", "same count"])
+def test_a_released_sub_device_is_kept_for_pocls_threads_and_the_program_cannot_tell(bench, steps):
     if bench.device.platform.name != POCL or bench.device.max_compute_units < 2:
         pytest.skip("needs PoCL on two cores")
     system_loader()
-    command = [sys.executable, "-c", LATE_EVENT, bench.device.name]
+    script = f"{SUB_DEVICE}{steps}print('alive', flush=True); os._exit(0)"
+    command = [sys.executable, "-c", script, bench.device.name]
     env = os.environ | {"MALLOC_PERTURB_": "165"}
     done = subprocess.run(command, capture_output=True, env=env, cwd=ROOT / "tests/support")
     assert (done.returncode, done.stdout) == (0, b"alive\n"), done.stderr

@@ -24,22 +24,28 @@ bool is_pocl(handle device) {
            !strcmp(name, "Portable Computing Language");
 }
 
-/* PoCL 3 frees a sub-device that its queues still use, and a driver's thread reads it after clFinish
-   has returned. A thread that is bound to a core is often that late, so the last release is put off. */
+/* PoCL frees a sub-device that its queues still use, and a driver's thread reads it after clFinish has
+   returned. A thread that is bound to a core is often that late. So one reference is kept for a while
+   after each release: the count cannot tell which is the program's last, since a context may hold one. */
 HOOK(cl_int, ReleaseDevice, handle device) {
-    handle parent;
-    cl_uint references;
-    if (!is_pocl(device) || !ASK(GetDeviceInfo, device, CL_DEVICE_PARENT_DEVICE, parent) || !parent ||
-        !ASK(GetDeviceInfo, device, CL_DEVICE_REFERENCE_COUNT, references) || references > 1)
-        return DRIVER(device, ReleaseDevice)(device);
+    if (!is_pocl(device) || root_of(device) == device) return DRIVER(device, ReleaseDevice)(device);
     lock();
     uint64_t now = monotonic_ns();
     size_t kept = 0;
     for (size_t i = 0; i < released_count; i++)
-        if (released[i].due > now) released[kept++] = released[i];
+        if (released[i].device != device && released[i].due > now) released[kept++] = released[i];
         else release_after_unlock(DRIVER(released[i].device, ReleaseDevice), released[i].device);
     released_count = kept;
     *APPEND(released, released_count) = (__typeof__(*released)){device, now + GRACE_NS};
     unlock();
     return CL_SUCCESS;
+}
+
+HOOK(cl_int, GetDeviceInfo, handle device, QUERY) {
+    cl_int status = DRIVER(device, GetDeviceInfo)(device, name, size, value, size_out);
+    if (status || !value || name != CL_DEVICE_REFERENCE_COUNT) return status;
+    lock();
+    for (size_t i = 0; i < released_count; i++) *(cl_uint *)value -= released[i].device == device;
+    unlock();
+    return status;
 }
