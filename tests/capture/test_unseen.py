@@ -13,6 +13,7 @@ import pyopencl as cl
 import pytest
 
 from pytest_clperf.capture.native import NativeRecorder, hooks
+from pytest_clperf.capture.native.program import record_program
 from pytest_clperf.config.naming import POCL
 
 from natively import PROFILING, ROOT, Bench, compile_c, compile_worker, counted, named
@@ -85,6 +86,46 @@ def linked_library(path):
     return compile_c(LOOK_UP, path, "-shared", "-fPIC", "-l:libOpenCL.so.1")
 
 
+FOR_PLATFORM = """void *clGetExtensionFunctionAddressForPlatform(void *, const char *);
+    void *look_up(void *on) {
+        return clGetExtensionFunctionAddressForPlatform(on, "clEnqueueMemFillINTEL"); }"""
+
+
+def test_a_library_that_was_linked_after_the_driver_started_is_recorded(bench, tmp_path):
+    allocate = extension(bench, "clSharedMemAllocINTEL", c_void_p)
+    memory = allocate(bench.context, bench.device, None, 256, 0, None)
+    path = compile_c(FOR_PLATFORM, tmp_path / "a.so", "-shared", "-fPIC", "-l:libOpenCL.so.1")
+    look_up = ctypes.CDLL(path).look_up
+    look_up.restype = c_void_p
+    address = look_up(c_void_p(bench.device.platform.int_ptr))
+    fill = ctypes.CFUNCTYPE(c_int, *[c_void_p] * 8)(address)
+    arguments = bench.queue.int_ptr, memory, byref(c_int()), 4, 256, 0, None, None
+    assert counted(bench.record(lambda: fill(*arguments))) == {
+        "transfers": 1,
+        "bytes_on_device": 256,
+    }
+
+
+LINKED_LATE = """
+import ctypes, sys, pyopencl as cl
+from ctypes import c_void_p as word
+((device,),) = (each.get_devices() for each in cl.get_platforms())
+(look_up := ctypes.CDLL(sys.argv[1]).look_up).restype = word
+fill = ctypes.CFUNCTYPE(ctypes.c_int, *[word] * 8)(look_up(word(device.platform.int_ptr)))
+queue = cl.CommandQueue(cl.Context([device]))
+memory = cl.SVMAllocation(queue.context, 256, 0, cl.svm_mem_flags.READ_WRITE)
+assert fill(queue.int_ptr, memory.svm_ptr, b"four", 4, 256, 0, None, None) == 0
+queue.finish()
+"""
+
+
+def test_a_library_that_a_program_links_after_the_driver_started_is_recorded(bench, tmp_path):
+    extension(bench, "clEnqueueMemFillINTEL")
+    path = compile_c(FOR_PLATFORM, tmp_path / "a.so", "-shared", "-fPIC", "-l:libOpenCL.so.1")
+    run = record_program([sys.executable, "-c", LINKED_LATE, path], device=bench.device)
+    assert (run.result.returncode, run.activity.counts["bytes_on_device"]) == (0, 256), run.result
+
+
 @pytest.mark.parametrize("found_by", ["linker", "dlsym"])
 def test_a_function_that_was_looked_up_by_its_name_alone_is_recorded(bench, tmp_path, found_by):
     allocate = extension(bench, "clSharedMemAllocINTEL", c_void_p)
@@ -132,8 +173,8 @@ def test_an_extension_that_was_reached_past_the_hooks_is_said_to_be_unseen(bench
     memory = extension(bench, "clSharedMemAllocINTEL", c_void_p)(
         bench.context, bench.device, None, 256, 0, None
     )
-    look_up = ctypes.CDLL(hooks.locate(bench.device.platform.int_ptr)[0])
-    (look_up := look_up.clGetExtensionFunctionAddress).restype = c_void_p
+    table = ctypes.POINTER(c_void_p).from_address(bench.device.platform.int_ptr)
+    look_up = ctypes.CFUNCTYPE(c_void_p, c_void_p)(table[65])  # clGetExtensionFunctionAddress
     set_pointer = ctypes.CFUNCTYPE(c_int, *[c_void_p] * 3)(
         look_up(b"clSetKernelArgMemPointerINTEL")
     )

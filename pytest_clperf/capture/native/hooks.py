@@ -54,6 +54,7 @@ class _Process:
                 self.library.clperf_watch_look_ups(loader.clGetExtensionFunctionAddress)
         self.loads = self.library.clperf_loads()
         patched = max((self.library.clperf_install(p, p) for p in self.platforms), default=0) > 0
+        self.library.clperf_watch_global_look_ups()
         for platform in self.platforms if new else ():
             self.library.clperf_watch_earlier_look_ups(platform)
         for path, index in map(locate, self.platforms if patched else ()):

@@ -84,6 +84,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {  # the result, then the parameters
     "wait": (None,),
     "watch_driver": (None, c_char_p),
     "watch_earlier_look_ups": (None, c_void_p),
+    "watch_global_look_ups": (None,),
     "watch_look_ups": (None, c_void_p),
 }
 

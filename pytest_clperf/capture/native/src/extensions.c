@@ -2,7 +2,6 @@
    up. One that the recorder does not know marks its call, whose record is then not taken as whole. */
 #include "recorder.h"
 
-#include <dlfcn.h>
 #include <fnmatch.h>
 
 static handle CreateCommandBuffer(cl_uint length, const handle *queues, const void *properties,
@@ -106,10 +105,7 @@ static void *hook_for(const char *name) {
 /* Some drivers also hand out their core functions, and some a loader's, which lead to the hooks. */
 void *watch_extension(const char *name, void *function) {
     void *hook = function && name ? hook_for(name) : NULL;
-    Dl_info where;
-    if (!hook || (dladdr(function, &where) && where.dli_fname &&
-                  !strncmp(basename(where.dli_fname), "libOpenCL", 9)))
-        return function;
+    if (!hook || is_loaders(function)) return function;
     lock();
     void *wrapper = wrapped(hook, function);
     unlock();

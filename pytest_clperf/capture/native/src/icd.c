@@ -133,6 +133,7 @@ static void load_drivers(void) {
     for (cl_uint i = 0; i < platform_count; i++)
         if (clperf_install(platforms[i], platforms[i]) < 0) flag(UNSEEN_COMMAND);
     if (chosen && DRIVER(platforms[0], GetDeviceIDs)) choose_device(device);
+    clperf_watch_global_look_ups();
 }
 
 static cl_int list_platforms(cl_uint room, handle *found, cl_uint *length) {

@@ -76,19 +76,41 @@ static void *look_up(const char *name) {
     return watch_extension(name, ((__typeof__(&look_up))take_wrapped())(name));
 }
 
-/* A loader's clGetExtensionFunctionAddress goes to the driver past its dispatch table. So its symbol
-   is changed too, for dlsym and for the libraries that are still to be linked. */
-EXPORT void clperf_watch_look_ups(void *function) {
+static void *look_up_for_platform(handle platform, const char *name) {
+    return watch_extension(name, ((__typeof__(&look_up_for_platform))take_wrapped())(platform, name));
+}
+
+/* The symbol is changed too, for dlsym and for the libraries that are still to be linked. */
+static void replace_exported(void *function, void *hook) {
     Dl_info where;
     ElfW(Sym) *symbol = NULL;
     lock();
-    Redirection wanted[2] = {{function, wrapped((void *)look_up, function)}};
+    Redirection wanted[2] = {{function, wrapped(hook, function)}};
     unlock();
     if (!wanted->wrapper || wanted->wrapper == function) return;
     if (dladdr1(function, &where, (void **)&symbol, RTLD_DL_SYMENT) && symbol)
         overwrite((void **)&symbol->st_value,
                   (void *)(symbol->st_value + (uintptr_t)wanted->wrapper - (uintptr_t)function));
     dl_iterate_phdr(redirect, wanted);
+}
+
+/* A loader's clGetExtensionFunctionAddress goes to the driver past its dispatch table. */
+EXPORT void clperf_watch_look_ups(void *function) { replace_exported(function, (void *)look_up); }
+
+bool is_loaders(void *function) {
+    Dl_info where;
+    return dladdr(function, &where) && where.dli_fname && !strncmp(basename(where.dli_fname), "libOpenCL", 9);
+}
+
+/* Once it has listed its devices, PoCL 7 is in the global scope. A library that is linked after that
+   gets the driver's look-ups in place of the loader's. */
+EXPORT void clperf_watch_global_look_ups(void) {
+    void *scope = dlopen(NULL, RTLD_LAZY);
+    void *by_name = dlsym(scope, "clGetExtensionFunctionAddress");
+    void *by_platform = dlsym(scope, "clGetExtensionFunctionAddressForPlatform");
+    if (by_name && !is_loaders(by_name)) replace_exported(by_name, (void *)look_up);
+    if (by_platform && !is_loaders(by_platform)) replace_exported(by_platform, (void *)look_up_for_platform);
+    dlclose(scope);
 }
 
 /* The functions that enqueue or allocate, and that a library may have looked up already. */

@@ -161,6 +161,11 @@ Bytes answer(Query *query, handle object, cl_uint name);
 #define ANY_WORDS(T) T a, T b, T c, T d, T e, T f, T g, T h, T i, T j, T k, T l, T m, T n
 typedef intptr_t AnyFunction(ANY_WORDS(intptr_t));
 
+/* loaders.c: the ways past a dispatch table. */
+
+bool is_loaders(void *function);
+EXPORT void clperf_watch_global_look_ups(void);
+
 /* files.c: files of which no descriptor stays open, since a program may close any. */
 
 char *new_stem(const char *folder);
