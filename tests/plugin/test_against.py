@@ -78,12 +78,15 @@ def test_the_sides_take_turns_and_never_run_together(project):
 
 
 # Only whole pages that are free between tests come back as zeros. So the kernel writes both ends
-# of the buffer, and the compiler, which uses the heap too, runs once.
+# of the buffer, and the compiler, which uses the heap too, runs in a test of its own.
 PARTLY_WRITTEN = """
 @pytest.fixture(scope="module")
 def one(cl_context):
     body = "int i = get_global_id(0); x[i] = x[{size} / 4 - 1 - i] = 1;"
     return cl.Program(cl_context, "kernel void one(global int *x) {{" + body + "}}").build().one
+
+def test_build(one):
+    assert one.num_args == 1
 
 @pytest.mark.parametrize("number", range(4))
 def test_k(cl_timer, one, number):
