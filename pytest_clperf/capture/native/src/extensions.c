@@ -2,6 +2,7 @@
    up. One that the recorder does not know marks its call, whose record is then not taken as whole. */
 #include "recorder.h"
 
+#include <dlfcn.h>
 #include <fnmatch.h>
 
 static handle CreateCommandBuffer(cl_uint length, const handle *queues, const void *properties,
@@ -100,6 +101,11 @@ static void *hook_for(const char *name) {
     for (size_t i = 0; i < LENGTH(table); i++)
         if (!fnmatch(table[i].pattern, name, 0)) return table[i].hook;
     return NULL;
+}
+
+bool is_loaders(void *function) {
+    Dl_info where;
+    return dladdr(function, &where) && where.dli_fname && !strncmp(basename(where.dli_fname), "libOpenCL", 9);
 }
 
 /* Some drivers also hand out their core functions, and some a loader's, which lead to the hooks. */

@@ -97,11 +97,6 @@ static void replace_exported(void *function, void *hook) {
 /* A loader's clGetExtensionFunctionAddress goes to the driver past its dispatch table. */
 EXPORT void clperf_watch_look_ups(void *function) { replace_exported(function, (void *)look_up); }
 
-bool is_loaders(void *function) {
-    Dl_info where;
-    return dladdr(function, &where) && where.dli_fname && !strncmp(basename(where.dli_fname), "libOpenCL", 9);
-}
-
 /* Once it has listed its devices, PoCL 7 is in the global scope. A library that is linked after that
    gets the driver's look-ups in place of the loader's. */
 EXPORT void clperf_watch_global_look_ups(void) {

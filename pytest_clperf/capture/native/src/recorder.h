@@ -163,7 +163,6 @@ typedef intptr_t AnyFunction(ANY_WORDS(intptr_t));
 
 /* loaders.c: the ways past a dispatch table. */
 
-bool is_loaders(void *function);
 EXPORT void clperf_watch_global_look_ups(void);
 
 /* files.c: files of which no descriptor stays open, since a program may close any. */
@@ -362,4 +361,5 @@ void *HostMemAllocINTEL(handle, const cl_flags *, size_t, cl_uint, cl_int *);
 void *DeviceMemAllocINTEL(handle, handle, const cl_flags *, size_t, cl_uint, cl_int *);
 cl_int MemFreeINTEL(handle, void *), EnqueueMemsetINTEL(handle, void *, cl_int, size_t, EVENTS);
 cl_int EnqueueMigrateMemINTEL(handle, const void *, size_t, cl_flags, EVENTS);
+bool is_loaders(void *function);
 void *watch_extension(const char *name, void *function);
