@@ -13,6 +13,7 @@ from pytest_clperf.cli.ctest import suite_of
 from pytest_clperf.cli.project import find_settings, flags_of
 from pytest_clperf.cli.run import add_name_flag, programs_of
 from pytest_clperf.config.flags import FLAGS, flag_of
+from pytest_clperf.git import find_commit, git, why_no_commit
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.model.records import DeviceInfo, Record
 from pytest_clperf.model.text import printable
@@ -24,7 +25,6 @@ from pytest_clperf.rerun.bisect import Finding, Judged, State
 from pytest_clperf.rerun.suites import PytestSuite, Suite
 from pytest_clperf.session.commits import BrokenCommitError, CheckedOutCommits, Project
 from pytest_clperf.session.options import Given, Options
-from pytest_clperf.store.git import find_commit, git, why_no_commit
 
 _FOUND, _NOT_FOUND, _INTERRUPTED = 0, 1, 2
 _MOST_LISTED = 20

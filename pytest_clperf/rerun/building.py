@@ -13,12 +13,12 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from pytest_clperf.git import git
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.model.text import printable
 from pytest_clperf.opencl.children import child, remove_folder, scratch_folder
 from pytest_clperf.rerun import cache, stale
 from pytest_clperf.rerun.commit_files import write_commit
-from pytest_clperf.store.git import git
 
 _PROGRESS_EVERY = 10.0
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")

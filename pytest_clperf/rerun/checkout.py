@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_clperf.git import find_commit, git, merge_base_sides, why_no_commit
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.opencl.children import scratch_folder
 from pytest_clperf.rerun.building import build as build
 from pytest_clperf.rerun.building import kept_checkout
 from pytest_clperf.rerun.commit_files import write_commit
-from pytest_clperf.store.git import find_commit, git, merge_base_sides, why_no_commit
 
 
 @dataclass(frozen=True)

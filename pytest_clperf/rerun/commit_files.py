@@ -12,8 +12,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
+from pytest_clperf.git import git
 from pytest_clperf.model.errors import SettingError
-from pytest_clperf.store.git import git
 
 _SUBMODULE_PATH = r"submodule\.([^\0]*)\.path\n([^\0]*)"
 # Settings that would leave files out, or write to the user's repository.

@@ -16,9 +16,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from pytest_clperf import git
 from pytest_clperf.model.text import decode
 from pytest_clperf.rerun.checkout import Checkout
-from pytest_clperf.store import git
 
 if sys.version_info >= (3, 11):
     import tomllib

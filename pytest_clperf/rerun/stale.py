@@ -14,8 +14,8 @@ import sys
 from collections.abc import Collection, Iterable
 from pathlib import Path, PurePosixPath
 
+from pytest_clperf import git
 from pytest_clperf.model.errors import SettingError
-from pytest_clperf.store import git
 
 _BUILD_FILE = re.compile(
     r"(gnu)?makefile.*|cmake.*|meson.*|configure.*|scons.*|setup\.(py|cfg)|pyproject\.toml"

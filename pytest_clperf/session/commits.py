@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 
+from pytest_clperf.git import find_commit, git
 from pytest_clperf.judge.evidence import Evidence, judge
 from pytest_clperf.judge.reasons import reason
 from pytest_clperf.measure.job import Job
@@ -25,7 +26,6 @@ from pytest_clperf.rerun.suites import PytestSuite, Suite
 from pytest_clperf.rerun.workers import WorkerSpec
 from pytest_clperf.session.options import Options
 from pytest_clperf.session.sides import OtherSide, open_side
-from pytest_clperf.store.git import find_commit, git
 
 _TEST_FILES = ("test_*.py", "*_test.py", "conftest.py")
 _PYTEST_FILES = ("pytest.ini", "pytest.toml", "pyproject.toml")

@@ -12,6 +12,7 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 
 from pytest_clperf.config.ids import Renamer
+from pytest_clperf.git import accept_trailers
 from pytest_clperf.judge import paired, renames, target
 from pytest_clperf.judge.accepting import TRAILER, Acceptance
 from pytest_clperf.judge.baseline import Baseline
@@ -34,7 +35,6 @@ from pytest_clperf.session.options import Options
 from pytest_clperf.session.progress import Progress
 from pytest_clperf.session.trial import Trial
 from pytest_clperf.store.find import find_baseline
-from pytest_clperf.store.git import accept_trailers
 
 _NOT_INHERITED = ("PYTEST_XDIST_", "PYTEST_CURRENT_TEST", "COV_CORE_", "COVERAGE_PROCESS_")
 _NO_BASELINE = "max_regression was not checked: that takes --cl-baseline or --cl-against"

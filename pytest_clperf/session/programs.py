@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
+from pytest_clperf import git
 from pytest_clperf.config.ids import Renamer
 from pytest_clperf.measure.job import Identity, Job
 from pytest_clperf.measure.timer import Owner, Timer
@@ -24,7 +25,6 @@ from pytest_clperf.rerun.suites import Move
 from pytest_clperf.session.devices import DeviceSet
 from pytest_clperf.session.options import Given, Options
 from pytest_clperf.session.trial import Account, Filing, Trial
-from pytest_clperf.store import git
 
 
 class Result(NamedTuple):

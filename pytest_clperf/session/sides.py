@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from pytest_clperf import git
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.opencl.children import scratch_folder
 from pytest_clperf.rerun import checkout
@@ -21,7 +22,6 @@ from pytest_clperf.rerun.pythons import installed
 from pytest_clperf.rerun.suites import Move, nearest_folder
 from pytest_clperf.rerun.workers import Pool, WorkerSpec
 from pytest_clperf.session.options import Options
-from pytest_clperf.store import git
 
 IDLE_MEMORY = 0.75 * 2**30
 """The most that one side's idle workers may hold."""

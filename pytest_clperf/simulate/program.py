@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from pytest_clperf.model import text
 from pytest_clperf.model.launches import Source
 from pytest_clperf.opencl.children import scratch_folder
 from pytest_clperf.opencl.sources import SourceTree
+from pytest_clperf.simulate.project import holders, tracked_files
 
 _MAIN = "source"
 _OPTION = re.compile(r"(-I|-D|-U|-include|--include-directory=?)\s*(.*)", re.S)
 _CACHE_DEFEAT = re.compile(r"\s*__constant int pyopencl_defeat_cache_\w+ = 0;\s*\Z")
 _LINE_MARK = re.compile(r'\s*#\s*(?:line\s+)?(\d+)(?:\s+"(.*?)")?')
-_SUFFIXES = (".cl", ".ocl", ".clh", ".h", ".inc", ".py", ".c", ".cc", ".cpp", ".hpp", ".rs")
-_MOST_FILES, _LARGEST_FILE = 5000, 1_000_000
 
 
 class Program:
@@ -84,11 +81,11 @@ class Program:
 
     def locate(self, file: str, number: int, root: Path) -> tuple[str, int]:
         """Where the user would edit this line."""
-        if file in self._texts and not Path(file).is_relative_to(root):
-            for first, last, holder, shift in _holders(self._texts[file], Path(file).name, root):
+        path = Path(file)
+        if file in self._texts and path not in tracked_files(root):
+            for first, last, holder, shift in holders(self._texts[file], path, root):
                 if first <= number <= last:
                     return holder.relative_to(root).as_posix(), number + shift
-        path = Path(file)
         return (
             path.relative_to(root).as_posix() if path.is_relative_to(root) else path.name
         ), number
@@ -100,36 +97,3 @@ def _options(options: str) -> Iterator[tuple[str, str]]:
     for word in reader:
         if option := _OPTION.fullmatch(word):
             yield option[1], option[2] or next(reader, "")
-
-
-def _flat(source: str) -> str:
-    return "\n".join(line.strip() for line in source.split("\n"))
-
-
-@functools.lru_cache(64)
-def _holders(source: str, name: str, root: Path) -> list[tuple[int, int, Path, int]]:
-    """Files that hold all of `source`, or that are a part of it: the lines, and their shift."""
-    whole, found = _flat(source), []
-    for path, flat in sorted(_project_files(root).items(), key=lambda each: each[0].name != name):
-        inner, outer = (whole, flat) if len(whole.strip()) <= len(flat.strip()) else (flat, whole)
-        if "{" in inner and (at := outer.find(core := inner.strip())) >= 0:
-            starts = inner.count("\n", 0, inner.find(core)), outer.count("\n", 0, at)
-            in_source, in_file = starts if inner is whole else starts[::-1]
-            last = in_source + core.count("\n") + 1
-            found.append((in_source + 1, last, path, in_file - in_source))
-    return sorted(found, key=lambda each: each[0] - each[1])
-
-
-@functools.lru_cache(1)
-def _project_files(root: Path) -> dict[Path, str]:
-    files: dict[Path, str] = {}
-    for visited, (folder, folders, names) in enumerate(os.walk(root)):
-        if max(visited, len(files)) > _MOST_FILES:
-            break
-        is_foreign = "pyvenv.cfg" in names or "conda-meta" in folders
-        folders[:] = sorted(each for each in folders if each[0] != "." and not is_foreign)
-        for path in sorted(Path(folder, name) for name in names):
-            is_code = path.suffix in _SUFFIXES and os.access(path, os.R_OK) and path.is_file()
-            if is_code and path.stat().st_size < _LARGEST_FILE:
-                files[path] = _flat(text.decode(path.read_bytes()))
-    return files

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_clperf import git
 from pytest_clperf.model.errors import StoreError
 from pytest_clperf.model.units import some_of
-from pytest_clperf.store import git
 from pytest_clperf.store.index import Listing
 
 

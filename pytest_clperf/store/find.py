@@ -10,11 +10,12 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_clperf import git
 from pytest_clperf.judge.baseline import Baseline, Entry
 from pytest_clperf.model.errors import SettingError, StoreError
 from pytest_clperf.model.runs import Run
 from pytest_clperf.model.units import some_of
-from pytest_clperf.store import git, runs
+from pytest_clperf.store import runs
 from pytest_clperf.store.index import Damage, Listing, Mention, list_runs, mention
 from pytest_clperf.store.migrate import Rename
 

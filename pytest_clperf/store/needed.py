@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from pytest_clperf.store import git, runs
+from pytest_clperf import git
+from pytest_clperf.store import runs
 from pytest_clperf.store.find import short_name, sources_of_last
 from pytest_clperf.store.index import Listing
 

@@ -1,7 +1,7 @@
 import pytest
 from repository import repo_fixture  # noqa: F401
 
-from pytest_clperf.store.git import accept_trailers, ancestors, find_commit, renames, why_no_commit
+from pytest_clperf.git import accept_trailers, ancestors, find_commit, renames, why_no_commit
 
 
 @pytest.fixture
