@@ -8,6 +8,9 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from pytest_clperf.bisect import search as bisect
+from pytest_clperf.bisect.commits import BrokenCommitError, CheckedOutCommits, Project
+from pytest_clperf.bisect.search import Finding, Judged, State
 from pytest_clperf.cli import gating
 from pytest_clperf.cli.ctest import suite_of
 from pytest_clperf.cli.project import find_settings, flags_of
@@ -20,11 +23,8 @@ from pytest_clperf.model.text import printable
 from pytest_clperf.model.units import format_change, format_tally, some_of
 from pytest_clperf.opencl.lock import device_lock
 from pytest_clperf.report import messages
-from pytest_clperf.rerun import bisect
-from pytest_clperf.rerun.bisect import Finding, Judged, State
-from pytest_clperf.rerun.suites import PytestSuite, Suite
-from pytest_clperf.session.commits import BrokenCommitError, CheckedOutCommits, Project
 from pytest_clperf.session.options import Given, Options
+from pytest_clperf.workers.suites import PytestSuite, Suite
 
 _FOUND, _NOT_FOUND, _INTERRUPTED = 0, 1, 2
 _MOST_LISTED = 20

@@ -8,8 +8,8 @@ from pathlib import Path
 from pytest_clperf.cli import gating
 from pytest_clperf.cli.project import Project
 from pytest_clperf.model.errors import SettingError
-from pytest_clperf.session.ctest import CTestSuite
-from pytest_clperf.session.ctest_listing import TEST_FILE
+from pytest_clperf.programs.ctest import CTestSuite
+from pytest_clperf.programs.ctest_listing import TEST_FILE
 from pytest_clperf.session.options import Given, Options
 
 _CTESTS_TIMEOUT = "1500"

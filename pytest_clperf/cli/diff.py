@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import cast
 
 from pytest_clperf.config.settings import MEASURE_KEYWORDS, check_spelling
+from pytest_clperf.gate.saved_runs import judge_saved
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.report import terminal
 from pytest_clperf.report.files import check_report_path, write_report
-from pytest_clperf.session.saved_runs import judge_saved
 from pytest_clperf.store.find import Finder
 
 _FORMS = "last, a run's name or number, a JSON file, or a git revision"

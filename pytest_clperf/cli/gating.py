@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING
 
 from pytest_clperf.cli.project import OUTPUT_FLAGS
 from pytest_clperf.config.flags import FLAGS, flag_of
+from pytest_clperf.gate.archive import Archive
 from pytest_clperf.model import text
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.report import terminal
 from pytest_clperf.report.junit import junit_xml
-from pytest_clperf.session.archive import Archive
 from pytest_clperf.session.options import Options
 from pytest_clperf.store.files import check_writable, write_whole
 
 if TYPE_CHECKING:
-    from pytest_clperf.session.programs import Programs
+    from pytest_clperf.programs.suite import Programs
 
 _INTERRUPTED = 2
 _ALIASES = {"junitxml": ["--junit-xml"], "verbose": ["-v"], "quiet": ["-q"]}
@@ -57,7 +57,7 @@ def inherited_flags() -> list[str]:
 
 def gate(args: argparse.Namespace, suite: Programs, is_whole: bool) -> int:
     """Returns the exit status."""
-    from pytest_clperf.session.program_gate import gate_programs
+    from pytest_clperf.programs.running import gate_programs
 
     name = args.benchmark_save or (Archive.automatic_name() if args.benchmark_autosave else None)
     if name and set(name) & set(r'\/:*?<>|"'):

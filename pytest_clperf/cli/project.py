@@ -15,8 +15,8 @@ from pytest_clperf.config.flags import FLAGS, LIMITS, Flag
 from pytest_clperf.measure.program import Program, ProgramRuns
 from pytest_clperf.model import text
 from pytest_clperf.model.errors import SettingError
+from pytest_clperf.programs.suite import ProgramTest
 from pytest_clperf.session.options import Given
-from pytest_clperf.session.programs import ProgramTest
 
 if sys.version_info >= (3, 11):
     import tomllib

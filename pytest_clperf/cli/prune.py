@@ -15,7 +15,7 @@ from pytest_clperf.model.text import printable
 from pytest_clperf.model.units import format_bytes, format_tally
 from pytest_clperf.report.extras import require_extra
 from pytest_clperf.report.history_rows import trend_of
-from pytest_clperf.rerun import cache
+from pytest_clperf.sides import cache
 from pytest_clperf.store.history import load_history
 from pytest_clperf.store.index import Listing, list_runs
 from pytest_clperf.store.needed import needed_runs

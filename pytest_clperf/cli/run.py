@@ -16,7 +16,7 @@ from pytest_clperf.config.parsers import nearest
 from pytest_clperf.measure.program import Program
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.opencl.children import scratch_folder
-from pytest_clperf.session.programs import Programs, ProgramTest
+from pytest_clperf.programs.suite import Programs, ProgramTest
 
 _PATIENCE = 2.0
 

@@ -56,6 +56,8 @@ REASONS: dict[str, tuple[VerdictName, str]] = {
     "simulated-faster": ("faster", "cost {change}, limit {limit}"),
     "no-kernels": ("ok", "no kernel is launched"),
     "needs-gpu": ("inconclusive", "{why}, so a GPU must decide"),
+    "small-launch": ("inconclusive", "{why}"),
+    "unreached": ("inconclusive", "{why}"),
     "other-model": (
         "incomparable",
         "the baseline was simulated for another GPU or by another model: save a new one",

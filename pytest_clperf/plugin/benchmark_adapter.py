@@ -16,8 +16,8 @@ from typing import Any
 
 import pytest
 
+from pytest_clperf.gate.archive import Archive
 from pytest_clperf.model.errors import SettingError
-from pytest_clperf.session.archive import Archive
 
 _ABOUT_ITS_TABLE = re.compile(r"--benchmark-(?!save|autosave|json|storage|only|skip|enable)")
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import pytest
 
+from pytest_clperf.gate.results import Results
+from pytest_clperf.gate.trial import Account
 from pytest_clperf.judge.outcome import Outcome
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.model.runs import Ending
 from pytest_clperf.model.text import printable
 from pytest_clperf.plugin.process import Process
 from pytest_clperf.report import terminal
-from pytest_clperf.session.results import Results
-from pytest_clperf.session.trial import Account
 
 _SHARED_CPU = (
     "under xdist no two measurements share a device, but other workers' CPU load still disturbs "

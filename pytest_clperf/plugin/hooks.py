@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_clperf.gate.trial import Account
 from pytest_clperf.judge.outcome import status_of
 from pytest_clperf.model.errors import ClperfError, SettingError
 from pytest_clperf.opencl.memory import release_free_memory
@@ -19,8 +20,7 @@ from pytest_clperf.plugin.process import Process
 from pytest_clperf.plugin.startup import scopes
 from pytest_clperf.plugin.state import ERRAND, STATE, TestState
 from pytest_clperf.report import messages
-from pytest_clperf.rerun.suites import PytestSuite
-from pytest_clperf.session.trial import Account
+from pytest_clperf.workers.suites import PytestSuite
 
 if TYPE_CHECKING:
     from pytest_clperf.plugin.collector import ResultCollector

@@ -16,10 +16,10 @@ import pytest
 from pytest_clperf.config import settings
 from pytest_clperf.config.ids import Renamer
 from pytest_clperf.config.settings import Layer
+from pytest_clperf.gate.trial import Filing
 from pytest_clperf.measure.job import Identity
 from pytest_clperf.model.errors import SettingError
-from pytest_clperf.rerun.messages import Test
-from pytest_clperf.session.trial import Filing
+from pytest_clperf.workers.messages import Test
 
 SLUG = "_clperf_slug"
 ID = pytest.StashKey[str]()

@@ -17,15 +17,15 @@ import pytest
 from _pytest.config.findpaths import determine_setup
 
 from pytest_clperf.config.flags import FLAGS
+from pytest_clperf.gate.inventory import Inventory
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.model.text import printable
 from pytest_clperf.plugin.startup import WORKER, startup_of
-from pytest_clperf.session.inventory import Inventory
 
 if TYPE_CHECKING:
     from pytest_clperf.config.ids import Renamer
+    from pytest_clperf.gate.gate import Gate
     from pytest_clperf.plugin.benchmark_adapter import Benchmark
-    from pytest_clperf.session.gate import Gate
     from pytest_clperf.session.options import Options
 
 BASELINE = "clperf_baseline"
@@ -100,7 +100,7 @@ class Process:
 
     @cached_property
     def gate(self) -> Gate:
-        from pytest_clperf.session.gate import Gate
+        from pytest_clperf.gate.gate import Gate
 
         folder = self.config.invocation_params.dir
         gate = Gate(self.options, self.archive, self.inventory, folder, self.say)

@@ -37,7 +37,7 @@ class Startup:
             not config.pluginmanager.has_plugin(WORKER) and "PYTEST_XDIST_WORKER" not in os.environ
         )
         if setup and is_parent and not given.get("help"):
-            from pytest_clperf.session.sides import build_this_side
+            from pytest_clperf.sides.other import build_this_side
 
             try:
                 build_this_side(setup, config.rootpath, lambda line: print(f"clperf: {line}"))

@@ -10,9 +10,9 @@ import pytest
 
 from pytest_clperf.config import settings
 from pytest_clperf.config.settings import Layer
+from pytest_clperf.gate.trial import Trial
 from pytest_clperf.measure.job import Job, TakeTurns
 from pytest_clperf.plugin import items
-from pytest_clperf.session.trial import Trial
 
 if TYPE_CHECKING:
     from pytest_clperf.measure.body import BodyRun

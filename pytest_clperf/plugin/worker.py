@@ -1,4 +1,4 @@
-"""A fresh pytest process that runs tests when its parent asks: the tests' end of rerun/."""
+"""A fresh pytest process that runs tests when its parent asks: the tests' end of workers/."""
 
 from __future__ import annotations
 
@@ -21,9 +21,9 @@ from pytest_clperf.plugin.entry import ENTRY
 from pytest_clperf.plugin.hangs import exit_now, is_stuck
 from pytest_clperf.plugin.startup import WORKER
 from pytest_clperf.plugin.state import ERRAND, Errand
-from pytest_clperf.rerun.messages import Done, Ready
-from pytest_clperf.rerun.serving import Parent
-from pytest_clperf.rerun.suites import PytestSuite
+from pytest_clperf.workers.messages import Done, Ready
+from pytest_clperf.workers.serving import Parent
+from pytest_clperf.workers.suites import PytestSuite
 
 # Whatever loads pyopencl waits until the project's conftest.py has set the environment up.
 if TYPE_CHECKING:

@@ -1,1 +1,1 @@
-"""A run, free of pytest: measure, ask for more evidence, judge and save."""
+"""A process that measures: its options, its devices and its timer."""

@@ -7,10 +7,10 @@ import made_up
 import pytest
 from repository import repo_fixture  # noqa: F401
 
+from pytest_clperf.bisect.commits import CheckedOutCommits, Project, copy_tests
 from pytest_clperf.cli import bisect
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.model.records import Judgement
-from pytest_clperf.session.commits import CheckedOutCommits, Project, copy_tests
 
 BROKEN, NOISY = "does not build", "too noisy"
 

@@ -7,7 +7,7 @@ import xml.etree.ElementTree as ET
 import pytest
 
 from pytest_clperf.model.errors import SettingError
-from pytest_clperf.session.ctest_listing import Listed, list_tests, matches
+from pytest_clperf.programs.ctest_listing import Listed, list_tests, matches
 
 from natively import compile_worker, needs_library
 

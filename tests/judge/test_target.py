@@ -7,13 +7,14 @@ import pytest
 from made_up import CPU, verdict
 
 from pytest_clperf.config.settings import Limit
+from pytest_clperf.gate.inquiry import Inquiry
 from pytest_clperf.judge import limits
 from pytest_clperf.judge.evidence import Evidence, judge
 from pytest_clperf.judge.paired import pair_of
 from pytest_clperf.measure.job import Job
 from pytest_clperf.model.simulated import Burden, Line, Simulated
 from pytest_clperf.report import messages
-from pytest_clperf.rerun.inquiry import Inquiry, Side
+from pytest_clperf.workers.pool import Side
 
 from fake_workers import FakePool, against
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from pytest_clperf.model.errors import SettingError
-from pytest_clperf.rerun.pythons import installed
+from pytest_clperf.sides.pythons import installed
 
 from harness import SLOW, WIDE
 

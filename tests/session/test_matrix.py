@@ -6,17 +6,19 @@ from types import SimpleNamespace
 import made_up
 import pytest
 
+from pytest_clperf.bisect import commits
+from pytest_clperf.gate import gate
+from pytest_clperf.gate.archive import Archive
+from pytest_clperf.gate.inventory import Inventory
+from pytest_clperf.gate.saved_runs import judge_saved
+from pytest_clperf.gate.trial import Account, Filing, Trial
 from pytest_clperf.judge.baseline import Baseline, Entry
 from pytest_clperf.judge.outcome import outcome_of
 from pytest_clperf.measure.job import Identity
-from pytest_clperf.rerun.checkout import Checkout
-from pytest_clperf.rerun.messages import Done
-from pytest_clperf.session import commits, gate, sides
-from pytest_clperf.session.archive import Archive
-from pytest_clperf.session.inventory import Inventory
 from pytest_clperf.session.options import Given, Options
-from pytest_clperf.session.saved_runs import judge_saved
-from pytest_clperf.session.trial import Account, Filing, Trial
+from pytest_clperf.sides import other as sides
+from pytest_clperf.sides.checkout import Checkout
+from pytest_clperf.workers.messages import Done
 
 from fake_workers import FakePool
 

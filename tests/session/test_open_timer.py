@@ -48,7 +48,7 @@ def test_neither_a_script_nor_the_command_imports_pytest_or_the_current_folder(p
     project.clperf("run", "--help").expect(0, "--cl-against")
     script = (
         "import sys; del sys.path[0]; from pytest_clperf import open_timer\n"
-        "import pytest_clperf.cli.run, pytest_clperf.session.program_gate\n"
+        "import pytest_clperf.cli.run, pytest_clperf.programs.running\n"
         "with open_timer() as timer: assert timer.floor and 'pytest' not in sys.modules"
     )
     project.command(sys.executable, "-c", script).expect(0)

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_clperf.gate.saved_runs import judge_saved
 from pytest_clperf.judge.outcome import outcome_of
 from pytest_clperf.model.errors import StoreError
-from pytest_clperf.session.saved_runs import judge_saved
 from pytest_clperf.store import document, runs
 from pytest_clperf.store.find import Finder, find_baseline
 from pytest_clperf.store.journal import Journal, write_run

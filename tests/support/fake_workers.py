@@ -1,10 +1,11 @@
 """Fresh processes with known replies, in this process."""
 
+from pytest_clperf.gate.inquiry import Inquiry
+from pytest_clperf.gate.loop import Budget, settle
 from pytest_clperf.judge.evidence import Evidence, judge
 from pytest_clperf.measure.job import Job
-from pytest_clperf.rerun.inquiry import Inquiry, Side
-from pytest_clperf.rerun.loop import Budget, settle
-from pytest_clperf.rerun.messages import Done, Offer, Test
+from pytest_clperf.workers.messages import Done, Offer, Test
+from pytest_clperf.workers.pool import Side
 
 
 class FakePool:

@@ -1,0 +1,1 @@
+"""Find the first commit that is slower than a good one."""

@@ -1,0 +1,1 @@
+"""The one conductor of a run: screen, confirm, judge and save."""

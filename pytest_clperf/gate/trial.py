@@ -1,0 +1,88 @@
+"""One run of one test or program, from its start to the account that is given of it."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from pytest_clperf.measure.job import Identity
+from pytest_clperf.model.records import Measurement, Record, TestOutcome
+from pytest_clperf.workers.messages import Done
+
+if TYPE_CHECKING:
+    from pytest_clperf.measure.assemble import Finished
+    from pytest_clperf.measure.calibration import Calibration
+    from pytest_clperf.measure.timer import Timer
+
+
+class Filing(NamedTuple):
+    """What pytest-benchmark files a test's entries under."""
+
+    nodeid: str
+    name: str
+    param: str | None = None
+    group: str | None = None
+
+
+@dataclass(kw_only=True)
+class Account:
+    """What the process that ran a test tells the one that reports."""
+
+    filing: Filing
+    test: str
+    uses_timer: bool = True
+    outcome: TestOutcome = "unfinished"
+    measurements: list[Measurement] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    matched: dict[str, bool] = field(default_factory=dict)
+    """For each selector or pattern, the note to show if it matches in no test of the run."""
+    overrides: list[str] = field(default_factory=list)
+    """The keywords whose flags the test overrode."""
+
+
+@dataclass(kw_only=True)
+class Trial:
+    identity: Identity
+    account: Account
+    slug: str | None
+    """Its device, unless it picks one itself."""
+    file: Path | None = None
+    began: float = field(default_factory=time.monotonic)
+    took: float = 0.0
+    timer: Timer | None = None
+    calibration: Calibration | None = None
+    finished: list[Finished] = field(default_factory=list)
+    failed_by_limit: bool = False
+
+    @property
+    def records(self) -> list[Record]:
+        return [each.record for each in self.finished]
+
+    @property
+    def binaries(self) -> list[set[str]]:
+        return self.timer.binaries if self.timer else []
+
+    def stop_measuring(self) -> None:
+        self.took = self.took or time.monotonic() - self.began
+        if self.timer is not None:
+            self.finished += self.timer.close()
+
+    def done(self, outcome: Literal["passed", "failed", "skipped"], message: str = "") -> Done:
+        """For the parent of a fresh process."""
+        self.stop_measuring()
+        built = sorted(self.timer.built_files) if self.timer else ()
+        return Done(outcome, message, self.records, self.binaries, built)
+
+    def close(self, keep_measurements: bool = True) -> Account:
+        self.stop_measuring()
+        account = self.account
+        ending = {"outcome": account.outcome, "failed_by_limit": self.failed_by_limit}
+        for each in self.finished:
+            each.record = each.record.replace(**ending)
+            account.measurements += [each.measurement] if keep_measurements else []
+            account.notes += each.notes
+        account.notes = list(dict.fromkeys(account.notes))
+        account.overrides = sorted({k for e in self.finished for k in e.settings.overridden_flags})
+        return account

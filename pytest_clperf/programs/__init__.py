@@ -1,0 +1,1 @@
+"""Programs and CTest's tests, as suites for the gate."""

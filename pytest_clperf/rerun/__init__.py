@@ -1,1 +1,0 @@
-"""Fresh processes, the other checkout, and the loop that asks them for more evidence."""

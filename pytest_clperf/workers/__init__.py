@@ -1,0 +1,1 @@
+"""Fresh processes, their messages, and taking turns."""
