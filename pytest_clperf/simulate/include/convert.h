@@ -1,0 +1,73 @@
+// convert_type, with every rounding and with saturation.
+
+// M(OpenCL's suffix, PTX's, ...)
+#define ROUNDINGS(M, ...) \
+    M(_rte, rn, __VA_ARGS__) M(_rtz, rz, __VA_ARGS__) M(_rtp, rp, __VA_ARGS__) M(_rtn, rm, __VA_ARGS__)
+
+// The bits of a half. They serve vload_half and vstore_half too, on targets without the type.
+BUILTIN float __clperf_from_half(ushort bits) { return __builtin_load_halff((private half *)&bits); }
+#define TO_HALF(suffix, ptx, A, letter, type) \
+    BUILTIN ushort __clperf_half##suffix(A x) { \
+        ushort bits; \
+        __asm("cvt." #ptx ".f16." type " %0, %1;" : "=h"(bits) : letter(x)); \
+        return bits; \
+    }
+ROUNDINGS(TO_HALF, float, "f", "f32")
+ROUNDINGS(TO_HALF, double, "d", "f64")
+BUILTIN ushort __clperf_half(float x) { ushort bits; __builtin_store_halff(x, (private half *)&bits); return bits; }
+BUILTIN ushort __clperf_half(double x) { ushort bits; __builtin_store_half(x, (private half *)&bits); return bits; }
+
+#define CONVERT_HALVES(N, LO, HI, R, suffix, A, NLO, NHI) \
+    BUILTIN R##N convert_##R##N##suffix(A##N x) { \
+        return (R##N)(convert_##R##NLO##suffix(x.LO), convert_##R##NHI##suffix(x.HI)); \
+    }
+#define CONVERT(R, suffix, A, ...) \
+    BUILTIN R convert_##R##suffix(A x) { return __VA_ARGS__; } \
+    CONVERT_HALVES(2, s0, s1, R, suffix, A, , ) CONVERT_HALVES(3, s01, s2, R, suffix, A, 2, ) \
+    CONVERT_HALVES(4, lo, hi, R, suffix, A, 2, 2) CONVERT_HALVES(8, lo, hi, R, suffix, A, 4, 4) \
+    CONVERT_HALVES(16, lo, hi, R, suffix, A, 8, 8)
+
+// Between integers, the rounding changes nothing.
+#define BETWEEN_INTEGERS(suffix, ptx, R, A) \
+    CONVERT(R, suffix, A, (R)x) \
+    CONVERT(R, _sat##suffix, A, (R)clamp(x, (A)max((long)LOWEST(R), (long)LOWEST(A)), \
+                                         (A)min((ulong)HIGHEST(R), (ulong)HIGHEST(A))))
+#define FROM_INTEGER(A, S, U, R) BETWEEN_INTEGERS(, , R, A) ROUNDINGS(BETWEEN_INTEGERS, R, A)
+
+// PTX's conversions to W, of 32 or 64 bits, saturate. `from` and `to` name the types in the compiler's built-ins.
+#define ROUNDED(suffix, ptx, R, W, to, A, from) \
+    CONVERT(R, suffix, A, (R)__nvvm_##from##2##to##_##ptx(x)) \
+    CONVERT(R, _sat##suffix, A, convert_##R##_sat((W)__nvvm_##from##2##to##_##ptx(x)))
+#define FROM_FLOAT(R, W, to, A, from) \
+    ROUNDINGS(ROUNDED, R, W, to, A, from) \
+    CONVERT(R, , A, (R)(W)x) CONVERT(R, _sat, A, convert_##R##_sat_rtz(x))
+
+#define TO_INTEGER(R, W, to) INTEGERS(FROM_INTEGER, R)
+#define TO_INTEGERS(M) \
+    M(char, int, i) M(uchar, uint, ui) M(short, int, i) M(ushort, uint, ui) \
+    M(int, int, i) M(uint, uint, ui) M(long, long, ll) M(ulong, ulong, ull)
+#define FLOATS_TO_INTEGER(R, W, to) \
+    FROM_FLOAT(R, W, to, float, f) FROM_FLOAT(R, W, to, double, d) IF_HALF(FROM_FLOAT(R, W, to, half, f))
+TO_INTEGERS(TO_INTEGER)
+TO_INTEGERS(FLOATS_TO_INTEGER)
+
+#define EXACT(suffix, ptx, R, A) CONVERT(R, suffix, A, (R)x)
+#define INEXACT(suffix, ptx, R, A, pair) CONVERT(R, suffix, A, __nvvm_##pair##_##ptx(x))
+// A float holds every integer that a half can round to, and rounds the others the same way.
+#define INTEGER_TO_HALF(suffix, ptx, A) \
+    CONVERT(half, suffix, A, AS(half, __clperf_half##suffix(convert_float##suffix(x))))
+#define INTEGER_TO_FLOATS(A, W, from) \
+    ROUNDINGS(INEXACT, float, A, from##2f) ROUNDINGS(INEXACT, double, A, from##2d) \
+    EXACT(, , float, A) EXACT(, , double, A) \
+    IF_HALF(ROUNDINGS(INTEGER_TO_HALF, A) EXACT(, , half, A))
+TO_INTEGERS(INTEGER_TO_FLOATS)
+
+#define WIDEN(R, A) EXACT(, , R, A) ROUNDINGS(EXACT, R, A)
+WIDEN(float, float) WIDEN(double, float) WIDEN(double, double)
+EXACT(, , float, double) ROUNDINGS(INEXACT, float, double, d2f)
+#ifdef cl_khr_fp16
+#define FLOAT_TO_HALF(suffix, ptx, A) CONVERT(half, suffix, A, AS(half, __clperf_half##suffix(x)))
+WIDEN(half, half) WIDEN(float, half) WIDEN(double, half)
+EXACT(, , half, float) ROUNDINGS(FLOAT_TO_HALF, float)
+EXACT(, , half, double) ROUNDINGS(FLOAT_TO_HALF, double)
+#endif
