@@ -18,6 +18,18 @@ class Source:
     """The name and text of each header that `clCompileProgram` was handed."""
 
 
+@dataclass(frozen=True)
+class Expanded:
+    """A source with its headers and macros put in, as a target's compiler saw it at the build."""
+
+    text: str
+    """The same in every checkout of the same code: its line markers name files by number."""
+    options: tuple[str, ...]
+    """Those that change the code."""
+    files: tuple[tuple[str, str], ...]
+    """Each file's path and text. The text that was handed to the driver is called `source`."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Memory:
     """One allocation, as it was just before the launch."""
@@ -27,6 +39,8 @@ class Memory:
     """Holds the `size` bytes. The simulator maps it and never writes to it. None means zeros."""
     digest: str = ""
     """Equal only for equal bytes, in any process. If empty, the simulator digests the file."""
+    identity: int = 0
+    """The same for one allocation in all launches of a call. 0 if it is not known."""
 
 
 @dataclass(frozen=True)
@@ -80,12 +94,14 @@ Argument = Value | Local | Buffer | Image | Sampler
 @dataclass(frozen=True, kw_only=True)
 class Launch:
     kernel: str
-    source: Source
+    source: Source | Expanded
     global_size: tuple[int, ...]
     local_size: tuple[int, ...] | None = None
     offset: tuple[int, ...] | None = None
     arguments: tuple[Argument, ...] = ()
     memories: tuple[Memory, ...] = ()
+    variables: int | None = None
+    """The memory that holds the program's variables of program scope."""
     count: int = 1
     """How many alike launches of one call this launch stands for."""
 
@@ -97,3 +113,5 @@ class LostLaunch:
     kernel: str
     reason: str
     """The cause and the remedy: the program came from a binary, its data is past a limit."""
+    known: Launch | None = None
+    """The launch without its source, where all else was kept."""

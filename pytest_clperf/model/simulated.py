@@ -107,9 +107,20 @@ class Simulated:
     spilled_bytes: int | None = None
     absent: dict[str, str] = field(default_factory=dict)
     """Why a number is None."""
+    code: str = ""
+    """This and the next two are digests: of the compiled code, of that with each launch's sizes
+    and plain arguments, and of all the data that the launches saw."""
+    work: str = ""
+    data: str = ""
+    items: int = 0
+    """Work-items, over all launches."""
+    filled: Simulated | None = None
+    """The same work on a GPU that stays full, with no overhead of launches."""
+    unreached: tuple[str, ...] = ()
+    """Where not every work-item was simulated: a digest of each line that none of them reached."""
     compiler: str | None = None
     """The target's compiler and its version."""
-    cost_without_compiler: float
+    cost_without_compiler: float = 0
     """What is compared when two runs had different compilers."""
     sampling_error: float = 0
     """The standard error that sampling work-groups leaves in `cost`, as a fraction."""

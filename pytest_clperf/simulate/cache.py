@@ -7,10 +7,15 @@ import functools
 import hashlib
 import os
 import tempfile
+import zlib
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
+import msgspec
 import platformdirs
 
+T = TypeVar("T")
 _MOST_BYTES = 200_000_000
 
 
@@ -41,6 +46,27 @@ def _open(path: Path) -> Path:
 @functools.cache
 def _temporary() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="clperf-")
+
+
+def cached(kind: type[T], key: object, make: Callable[[], T]) -> T:
+    """What `make` gives, or gave before for an equal key. A damaged entry is made again."""
+    path = folder() / digest(_edition(), kind.__name__, key)
+    with contextlib.suppress(OSError, zlib.error, msgspec.MsgspecError):
+        os.utime(path)
+        return msgspec.msgpack.decode(zlib.decompress(path.read_bytes()), type=kind)
+    made = make()
+    with contextlib.suppress(OSError):
+        with tempfile.NamedTemporaryFile(dir=folder(), delete=False) as draft:
+            draft.write(zlib.compress(msgspec.msgpack.encode(made), 1))
+        Path(draft.name).replace(path)
+    return made
+
+
+@functools.cache
+def _edition() -> str:
+    """A digest of the simulator's own code."""
+    files = sorted(Path(__file__).parent.rglob("*.[hp]*"))
+    return digest([path.read_bytes() for path in files if path.suffix in (".py", ".h")])
 
 
 def read(key: str) -> bytes | None:

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from pytest_clperf.simulate import cache
-from pytest_clperf.simulate.engine import NotSimulatedError, first_error, run
+from pytest_clperf.simulate.oclgrind import NotSimulatedError, first_error, run
 from pytest_clperf.simulate.gpus import Gpu
 from pytest_clperf.simulate.program import Program
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from pytest_clperf.model.simulated import Burden, Cause
 from pytest_clperf.simulate.compilers import Compiled
-from pytest_clperf.simulate.engine import Counts, Place, Site
+from pytest_clperf.simulate.oclgrind import Counts, Place, Site
 from pytest_clperf.simulate.gpus import KB, Gpu
 
 VERSION = 1

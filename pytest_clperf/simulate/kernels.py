@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from pytest_clperf.model.launches import Launch, LostLaunch
 from pytest_clperf.model.simulated import Burden, Line, Simulated
-from pytest_clperf.simulate import compilers, engine
+from pytest_clperf.simulate import compilers
+from pytest_clperf.simulate import oclgrind as engine
 from pytest_clperf.simulate.compilers import Compiled
-from pytest_clperf.simulate.engine import Counts, NotSimulatedError
+from pytest_clperf.simulate.oclgrind import Counts, NotSimulatedError
 from pytest_clperf.simulate.estimate import SECTOR, VERSION, Estimate, estimate
 from pytest_clperf.simulate.gpus import Gpu, find_gpu
 from pytest_clperf.simulate.program import Program

@@ -1,0 +1,268 @@
+"""Compile a program as the target would: the front end once, and the rest for each kernel.
+
+Counts, lines, registers and spills all come from the PTX that is made here.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import sys
+from pathlib import Path
+
+import msgspec
+
+from pytest_clperf.model.launches import Expanded
+from pytest_clperf.simulate import cache, library, tools
+from pytest_clperf.simulate.errors import CompileError, NotSimulatedError
+from pytest_clperf.simulate.preprocessor import expand, supported, with_names
+from pytest_clperf.simulate.ptx import parser
+from pytest_clperf.simulate.ptx.assembler import assemble
+from pytest_clperf.simulate.ptx.layout import lay_out
+from pytest_clperf.simulate.signatures import (
+    KERNEL,
+    VARIABLE,
+    Signature,
+    bytes_in_space,
+    signatures_in,
+)
+from pytest_clperf.simulate.targets import Target
+
+__all__ = ["CompileError", "Kernel", "Program", "build", "expand"]
+
+_FOR_CLANG = re.compile(
+    r"-cl-(std=.*|fast-relaxed-math|unsafe-math-optimizations|finite-math-only|no-signed-zeros"
+    r"|single-precision-constant|fp32-correctly-rounded-divide-sqrt)"
+)
+_NVVM_LAYOUT = (
+    "e-p:64:64:64-p6:32:32:32-i1:8:8-i8:8:8-i16:16:16-i32:32:32-i64:64:64-i128:128:128-f32:32:32-"
+    "f64:64:64-f128:128:128-v16:16:16-v32:32:32-v64:64:64-v128:128:128-n16:32:64-a:8:8"
+)
+_NVVM_VERSION = "!nvvmir.version = !{!999999999}\n!999999999 = !{i32 2, i32 0, i32 3, i32 1}\n"
+_LIKE_AMD = "sm_90"
+"""AMD's code is run as PTX too."""
+_COOPERATION = re.compile(
+    r"^\s*(?:@\S+ +)?(?:bar|barrier|atom|red|shfl|vote|match|redux|activemask)\b"
+    r"|\.shared\b|%laneid",
+    re.M,
+)
+_ASSEMBLY = re.compile(r"\b(?:asm|__asm|__asm__)\b")
+_LINES = re.compile(r"^\s*(?:\.loc|\.file|//).*\n|^\s*\.section(?s:.*)", re.M)
+_LOCAL, _CONSTANT = 3, 4
+
+
+class Kernel(msgspec.Struct, frozen=True, kw_only=True):
+    ptx: str = ""
+    digest: str
+    """Of the code without its lines."""
+    registers: int | None = None
+    private_bytes: int = 0
+    """Of each work-item, in memory: spilled registers, and arrays that need an address."""
+    spilled_bytes: int = 0
+    """That the loads and stores of spilled registers in the code move."""
+    local_bytes: int = 0
+    constant_bytes: int = 0
+    cooperates: bool = False
+    """Its result may depend on how its work-items are run together."""
+    refusal: str | None = None
+    """Why the simulator cannot run it."""
+
+
+class _Front(msgspec.Struct, frozen=True):
+    code: str
+    signatures: dict[str, Signature]
+    local_bytes: int
+    constant_bytes: int
+
+
+class Program:
+    """Raises `CompileError`."""
+
+    def __init__(self, expanded: Expanded, target: Target) -> None:
+        self.expanded, self.target, hardware = expanded, target, target.hardware
+        self._architecture = hardware.architecture if hardware.maker == "nvidia" else _LIKE_AMD
+        machine = hardware.maker, hardware.warp, self._architecture, tools.versions(target)
+        self._key = cache.digest(expanded.text, expanded.options, machine)
+        self._front = front = cache.cached(_Front, self._key, self._read)
+        self.signatures = front.signatures
+        changing = (found for found in VARIABLE.finditer(front.code) if _is_variable(found))
+        self.variable_names = frozenset(found["name"].replace(".", "_$_") for found in changing)
+        self.kernel = functools.cache(self._kernel)
+        self._check("local", "local_mem_size")
+        self._check("constant", "max_constant_buffer_size")
+
+    @functools.cached_property
+    def variables(self) -> bytes:
+        """The first contents of its variables of program scope."""
+        if not self.variable_names:
+            return b""
+        ptx = cache.cached(str, self._key, lambda: self._ptx(self._front.code, None))
+        return lay_out(parser.parse(ptx), self.variable_names).variables
+
+    def _check(self, space: str, query: str) -> None:
+        limit = self.target.device[query]
+        for name in self.signatures if getattr(self._front, f"{space}_bytes") > limit else ():
+            if (used := getattr(self.kernel(name), f"{space}_bytes")) > limit:
+                raise CompileError(
+                    f"kernel {name} uses {used:,} bytes of {space} memory, and "
+                    f"{self.target.name} allows {limit:,}"
+                )
+
+    def _read(self) -> _Front:
+        code = self._front_end()
+        sizes = (bytes_in_space(code, space) for space in (_LOCAL, _CONSTANT))
+        return _Front(code, signatures_in(code), *sizes)
+
+    def _front_end(self, *macros: str) -> str:
+        hardware, text = self.target.hardware, self.expanded.text
+        flags = ["-x", "cl", "-cl-no-stdinc", "-fgnu-keywords", "-fno-jump-tables", "-O3"]
+        flags += ["-Xclang", f"-cl-ext={supported(self.target)},+cl_khr_fp64,+__opencl_c_fp64"]
+        given = filter(_FOR_CLANG.fullmatch, self.expanded.options)
+        flags += [re.sub(r"CL1\.[01]", "CL1.2", option) for option in given]  # for `static`
+        macros += (f"WARP={hardware.warp}", *["AMD"] * (hardware.maker == "amd"))
+        macros += ("EXACT_SQRT",) * self._has("-cl-fp32-correctly-rounded-divide-sqrt")
+        functions = _library((*flags, *(f"-DCLPERF_{name}" for name in macros)), self._key_of_tools)
+        flags += ["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-cl-kernel-arg-info"]
+        flags += ["-gline-directives-only", "-fdebug-compilation-dir=."]
+        done = tools.run_clang(flags, library.prelude(functions, text) + text)
+        if done.returncode:
+            raise CompileError(with_names(done.stderr, self.expanded))
+        return done.stdout
+
+    @property
+    def _key_of_tools(self) -> str:
+        return cache.digest(tools.versions(self.target))
+
+    def _has(self, *options: str) -> bool:
+        return not set(options).isdisjoint(self.expanded.options)
+
+    def _kernel(self, name: str) -> Kernel:
+        return cache.cached(Kernel, (self._key, name), lambda: self._compile(name))
+
+    def _compile(self, name: str) -> Kernel:
+        try:
+            ptx = self._ptx(self._front.code, name)
+        except CompileError as error:
+            return Kernel(digest=self._key, refusal=str(error))
+        refusal, local, constant = None, 0, 0
+        try:
+            module = parser.parse(ptx)
+            layout = lay_out(module, self.variable_names)
+            local, constant = layout.local_bytes, layout.constant_bytes
+            assemble(module, name, layout, self.target.hardware.warp)
+        except NotSimulatedError as error:
+            refusal = str(error)
+        registers, private, spilled = self._registers(name, ptx)
+        has_assembly = _ASSEMBLY.search(self.expanded.text)
+        return Kernel(
+            ptx=ptx,
+            digest=cache.digest(_LINES.sub("", ptx), registers),
+            registers=registers,
+            private_bytes=private,
+            spilled_bytes=spilled,
+            local_bytes=local,
+            constant_bytes=constant,
+            cooperates=bool(self.variable_names or has_assembly or _COOPERATION.search(ptx)),
+            refusal=refusal,
+        )
+
+    def _ptx(self, code: str, kernel: str | None) -> str:
+        required = self.signatures[kernel].required_size if kernel else None
+        code, nvvm, maths = _alone(code, kernel, required), tools.nvvm(), tools.libdevice()
+        is_fast = self._has("-cl-fast-relaxed-math", "-cl-unsafe-math-optimizations")
+        is_exact = int(self._has("-cl-fp32-correctly-rounded-divide-sqrt"))
+        flushes = int(is_fast or self._has("-cl-denorms-are-zero"))
+        level = 0 if self._has("-cl-opt-disable", "-cl-nv-opt-level=0") else 3
+        if nvvm and maths:
+            code = re.sub("target datalayout.*", f'target datalayout = "{_NVVM_LAYOUT}"', code)
+            options = [f"-arch={self._architecture.replace('sm', 'compute')}", f"-opt={level}"]
+            options += [f"-prec-div={is_exact}", f"-prec-sqrt={is_exact}", f"-ftz={flushes}"]
+            options += ["-nvvm-version=nvvm-latest", "-fma=0"]  # clang has said what may be fused
+            script = Path(__file__).with_name("nvvm.py")
+            command = [sys.executable, "-IS", script, nvvm.path, maths.path, *options]
+            done = tools.run(command, code + _NVVM_VERSION)
+        else:
+            flags = ["-x", "ir", "-S", f"-O{level}", "-fno-dwarf-directory-asm"]
+            flags += ["-mllvm", f"-nvptx-prec-divf32={1 + is_exact - is_fast}"]
+            flags += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(maths.path)] if maths else []
+            done = tools.run_clang(flags, code)
+        if done.returncode:
+            errors = [line for line in done.stderr.splitlines() if "warning" not in line]
+            raise CompileError(f"the target's compiler failed on it: {' '.join(errors[:2])}")
+        if required and ".reqntid" not in done.stdout:  # without it, ptxas takes far more registers
+            directive = f"\n.reqntid {', '.join(map(str, required))}"
+            return re.sub(r"\.entry [^)]*\)", lambda head: head[0] + directive, done.stdout)
+        return done.stdout
+
+    def _registers(self, name: str, ptx: str) -> tuple[int | None, int, int]:
+        if not (ptxas := tools.ptxas()):
+            return None, 0, 0
+        if self.target.hardware.warp != 32 and re.search(r"\b(shfl|vote|activemask)\b", ptx):
+            ptx = self._ptx(self._front_end("FOR_PTXAS"), name)
+        asked = (option for option in self.expanded.options if "maxrregcount" in option)
+        limits = [option.replace("-cl-nv", "") for option in asked]
+        command = [ptxas.path, "-v", f"-arch={self._architecture}", *limits, "-o", os.devnull, "-"]
+        pattern = (
+            rf"for {re.escape(name)}\n\s*(\d+) bytes stack frame, (\d+) bytes spill stores, "
+            r"(\d+) bytes spill loads\n.*Used (\d+) registers"
+        )
+        if not (found := re.search(pattern, tools.run(command, _LINES.sub("", ptx)).stderr)):
+            return None, 0, 0
+        private, stores, loads, registers = map(int, found.groups())
+        return registers, private, stores + loads
+
+
+def build(expanded: Expanded, target: Target) -> Program:
+    """Raises `CompileError`."""
+    return _build(expanded, msgspec.msgpack.encode(target))
+
+
+@functools.lru_cache(64)
+def _build(expanded: Expanded, target: bytes) -> Program:
+    return Program(expanded, msgspec.msgpack.decode(target, type=Target))
+
+
+@functools.cache
+def _library(flags: tuple[str, ...], tools_used: str) -> str:
+    def preprocess() -> str:
+        done = tools.run_clang([*flags, "-E", "-P", f"-I{library.INCLUDE}"], '#include "library.h"')
+        if done.returncode:
+            raise CompileError(done.stderr)
+        return done.stdout
+
+    return cache.cached(str, (flags, tools_used), preprocess)
+
+
+def _is_variable(found: re.Match[str]) -> bool:
+    return found["space"] == "1" and found["kind"] == "global"
+
+
+def _alone(code: str, kernel: str | None, required: tuple[int, ...] | None) -> str:
+    """The IR with one kernel left, so that the optimiser spends no time on the others."""
+
+    def function(found: re.Match[str]) -> str:
+        if (head := KERNEL.match(found[0])) and head[1] == kernel:
+            sizes = f' "nvvm.reqntid"="{",".join(map(str, required))}"' if required else ""
+            return re.sub(r" #\d+", lambda group: group[0] + sizes, found[0], count=1)
+        linkage = r"^define (?:(?:internal|dso_local|weak|linkonce_odr|available_externally) )*"
+        return re.sub(linkage, "define internal ", found[0])
+
+    def variable(found: re.Match[str]) -> str:
+        if _is_variable(found):  # another kernel may change it
+            return found[0].replace("= internal ", "= ", 1)
+        if found["space"] == str(_LOCAL):  # ptxas joins neighbouring loads, as it knows their places
+            return re.sub(r", align [1248]\b", ", align 16", found[0])
+        return found[0]
+
+    for name in (found["name"] for found in VARIABLE.finditer(code) if _is_variable(found)):
+        code = re.sub(rf"@{re.escape(name)}(?![\w.])", "@" + name.replace(".", "_$_"), code)
+    code = VARIABLE.sub(variable, re.sub(r"(?m)^define .*", function, code))
+    code = re.sub(r'"(target-cpu|target-features|frame-pointer)"="[^"]*"', "", code)
+    # Clang before 20 lists the kernels apart.
+    code = re.sub(rf'(@(?!{re.escape(kernel or " ")},)\S+, !)"kernel"', r'\1"unused"', code)
+    # Clang never inlines a kernel's body, and a driver does.
+    bodies = re.findall(r"(?m)^define .* (#\d+) .*!kernel_arg_addr_space", code)
+    for group in set(bodies):
+        code = re.sub(rf"(?m)^(attributes {group} = .*) noinline", r"\1", code)
+    return re.sub(r"\b(?:ptx|spir)_kernel (?!\S+ @%s\()" % re.escape(kernel or " "), "", code)
