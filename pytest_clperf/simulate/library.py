@@ -10,6 +10,7 @@ import re
 from pathlib import Path
 
 INCLUDE = Path(__file__).with_name("include")
+_PRINTF_ARGUMENTS = 64
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _DEFINITION = re.compile(r"(?=__clperf_(?:inline|called|hook) )")
 _REINTERPRETS = re.compile(
@@ -38,10 +39,22 @@ def prelude(library: str, text: str) -> str:
                 f"#define {cast[0]}(...) __builtin_astype((__VA_ARGS__), {cast[1]})"
                 for cast in casts
             ),
+            _printf() if "printf" in words else "",
             types,
             *(definitions[place] for place in sorted(chosen)),
             "",
         ]
+    )
+
+
+def _printf() -> str:
+    """A macro that packs the arguments in a struct, since older compilers have no variadic calls."""
+    names = [f"_{number}" for number in range(_PRINTF_ARGUMENTS)]
+    listed, fields = ", ".join(names), "".join(f"__clperf_field({n}, at{n})" for n in names)
+    return (
+        f"#define printf(...) __clperf_pack(__VA_ARGS__{', __clperf_none' * (len(names) + 2)})\n"
+        f"#define __clperf_pack(format, {listed}, more, ...)"
+        f" __clperf_print(format, more, {fields}, {listed})"
     )
 
 

@@ -2,13 +2,13 @@
 
 // Older compilers make library calls of the relaxed forms, and newer ones put fences around the others.
 #if __GCC_ATOMIC_INT_LOCK_FREE == 2
-#define RELAXED(new, old) new
+#define EITHER(new, old) new
 #else
-#define RELAXED(new, old) old
+#define EITHER(new, old) old
 #endif
 #define FETCH(space, prefix, T, operation, old) \
     BUILTIN T prefix##operation(volatile space T *p, T x) { \
-        return RELAXED(__atomic_fetch_##operation(p, x, __ATOMIC_RELAXED), old); \
+        return EITHER(__atomic_fetch_##operation(p, x, __ATOMIC_RELAXED), old); \
     }
 #define PLAIN(space, prefix, T, operation) FETCH(space, prefix, T, operation, __sync_fetch_and_##operation(p, x))
 // `letters` name T in the compiler's built-ins.
@@ -20,10 +20,10 @@
     BUILTIN T prefix##inc(volatile space T *p) { return prefix##add(p, (T)1); } \
     BUILTIN T prefix##dec(volatile space T *p) { return prefix##sub(p, (T)1); } \
     BUILTIN T prefix##xchg(volatile space T *p, T x) { \
-        return RELAXED(__atomic_exchange_n(p, x, __ATOMIC_RELAXED), __sync_swap(p, x)); \
+        return EITHER(__atomic_exchange_n(p, x, __ATOMIC_RELAXED), __sync_swap(p, x)); \
     } \
     BUILTIN T prefix##cmpxchg(volatile space T *p, T old, T x) { \
-        return RELAXED((__atomic_compare_exchange_n(p, &old, x, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED), old), \
+        return EITHER((__atomic_compare_exchange_n(p, &old, x, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED), old), \
                        __sync_val_compare_and_swap(p, old, x)); \
     }
 #define ATOMICS(space, prefix) \

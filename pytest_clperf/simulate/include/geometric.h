@@ -18,6 +18,7 @@
 // The largest component is divided out, so that no square overflows or vanishes.
 #define LENGTHS(N, T) \
     BUILTIN T length(T##N x) { \
+        if (IF_RELAXED(sizeof(T) == 4, 0)) return sqrt(dot(x, x)); \
         T largest = __clperf_largest(x); \
         if (largest == 0 || isinf(largest)) return dot(x, x); \
         x /= largest; \
@@ -27,8 +28,9 @@
     BUILTIN T##N normalize(T##N x) { \
         T largest = __clperf_largest(x); \
         if (largest == 0) return x; \
+        if (IF_RELAXED(sizeof(T) == 4, 0)) return x * rsqrt(dot(x, x)); \
         x = isinf(largest) ? (isinf(x) ? sign(x) : x * (T)0) : x / largest; \
-        return x * rsqrt(dot(x, x)); \
+        return x / sqrt(dot(x, x)); \
     }
 FLOATS(DOTS)
 

@@ -61,5 +61,6 @@ INTEGERS(HIGH_SUM)
 
 MAP2(int, mul24, int, int, __nvvm_mul24_i(x, y))
 MAP2(uint, mul24, uint, uint, __nvvm_mul24_ui(x, y))
-MAP3(int, mad24, int, int, int, mul24(x, y) + z)
-MAP3(uint, mad24, uint, uint, uint, mul24(x, y) + z)
+// NVIDIA's driver multiplies all 32 bits here.
+MAP3(int, mad24, int, int, int, (uint)x * y + z)
+MAP3(uint, mad24, uint, uint, uint, x * y + z)

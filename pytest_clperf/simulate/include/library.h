@@ -3,7 +3,6 @@
 // CLPERF_WARP        32 or 64: the size of a sub-group
 // CLPERF_AMD         adds AMD's own functions
 // CLPERF_EXACT_SQRT  -cl-fp32-correctly-rounded-divide-sqrt
-// CLPERF_FOR_PTXAS   keeps to real PTX, which has no masks of 64 lanes
 #include "constants.h"
 #include "overloads.h"
 #include "types.h"
@@ -16,3 +15,8 @@
 #include "geometric.h"
 #include "memory.h"
 #include "atomics.h"
+#include "groups.h"
+#include "images.h"
+#ifdef CLPERF_AMD
+#include "amd.h"
+#endif

@@ -12,26 +12,30 @@
 #define COMPILER1(name) BOTH1(name, __builtin_##name##f(x), __builtin_##name(x))
 #define COMPILER2(name) BOTH2(name, __builtin_##name##f(x, y), __builtin_##name(x, y))
 
-COMPILER1(fabs) COMPILER1(ceil) COMPILER1(floor) COMPILER1(trunc) COMPILER1(rint) COMPILER1(round)
+COMPILER1(fabs) COMPILER1(ceil) COMPILER1(floor) COMPILER1(trunc) COMPILER1(rint)
 COMPILER2(fmin) COMPILER2(fmax) COMPILER2(copysign)
+BOTH1(round, trunc(__nvvm_add_rz_f(x, copysign(0.5f, x))), trunc(__nvvm_add_rz_d(x, copysign((double)0.5f, x))))
 MAP3(float, fma, float, float, float, __builtin_fmaf(x, y, z))
 MAP3(double, fma, double, double, double, __builtin_fma(x, y, z))
 IF_HALF(MAP3(half, fma, half, half, half, __builtin_fmaf16(x, y, z)))
 
-#define APPROXIMATE1(name, ...) MAP1(float, native_##name, float, __VA_ARGS__)
-APPROXIMATE1(sin, __nvvm_sin_approx_f(x))
-APPROXIMATE1(cos, __nvvm_cos_approx_f(x))
-APPROXIMATE1(exp2, __nvvm_ex2_approx_f(x))
-APPROXIMATE1(log2, __nvvm_lg2_approx_f(x))
-APPROXIMATE1(sqrt, __nvvm_sqrt_approx_f(x))
-APPROXIMATE1(rsqrt, __nvvm_rsqrt_approx_f(x))
+// The special function unit's approximations. `mode` is f, or ftz_f to flush denormals.
+#define APPROXIMATE(M, mode) \
+    M(sin, __nvvm_sin_approx_##mode(x)) \
+    M(cos, __nvvm_cos_approx_##mode(x)) \
+    M(tan, __nvvm_div_approx_##mode(__nvvm_sin_approx_##mode(x), __nvvm_cos_approx_##mode(x))) \
+    M(exp, __nvvm_ex2_approx_##mode(x * M_LOG2E_F)) \
+    M(exp2, __nvvm_ex2_approx_##mode(x)) \
+    M(exp10, __nvvm_ex2_approx_##mode(x * 3.321928095f)) \
+    M(log, __nvvm_lg2_approx_##mode(x) * M_LN2_F) \
+    M(log2, __nvvm_lg2_approx_##mode(x)) \
+    M(log10, __nvvm_lg2_approx_##mode(x) * 0.301029996f)
+#define NATIVE(name, ...) MAP1(float, native_##name, float, __VA_ARGS__)
+APPROXIMATE(NATIVE, f)
+NATIVE(sqrt, __nvvm_sqrt_approx_f(x))
+NATIVE(rsqrt, __nvvm_rsqrt_approx_f(x))
+NATIVE(recip, __nvvm_div_approx_f(1, x))
 MAP2(float, native_divide, float, float, __nvvm_div_approx_f(x, y))
-APPROXIMATE1(recip, native_divide(1.0f, x))
-APPROXIMATE1(tan, native_divide(native_sin(x), native_cos(x)))
-APPROXIMATE1(exp, native_exp2(x * M_LOG2E_F))
-APPROXIMATE1(exp10, native_exp2(x * (M_LN10_F * M_LOG2E_F)))
-APPROXIMATE1(log, native_log2(x) * M_LN2_F)
-APPROXIMATE1(log10, native_log2(x) * (M_LN2_F * M_LOG10E_F))
 MAP2(float, native_powr, float, float, native_exp2(y * native_log2(x)))
 
 #ifdef CLPERF_EXACT_SQRT
@@ -39,15 +43,9 @@ BOTH1(sqrt, __nvvm_sqrt_rn_f(x), __nvvm_sqrt_rn_d(x))
 #else
 BOTH1(sqrt, native_sqrt(x), __nvvm_sqrt_rn_d(x))
 #endif
-BOTH1(rsqrt, native_rsqrt(x), NV1(double, rsqrt))
-
-#ifdef __FAST_RELAXED_MATH__
-#define RELAXED1(name) BOTH1(name, native_##name(x), NV1(double, name))
-#else
-#define RELAXED1(name) DEVICE1(name)
-#endif
-RELAXED1(sin) RELAXED1(cos) RELAXED1(tan) RELAXED1(exp) RELAXED1(exp2) RELAXED1(exp10)
-RELAXED1(log) RELAXED1(log2) RELAXED1(log10)
+BOTH1(rsqrt, IF_RELAXED(__nvvm_rsqrt_approx_ftz_f(x), native_rsqrt(x)), NV1(double, rsqrt))
+#define RELAXABLE(name, ...) BOTH1(name, IF_RELAXED((__VA_ARGS__), NV1(float, name##f)), NV1(double, name))
+APPROXIMATE(RELAXABLE, ftz_f)
 
 DEVICE1(acos) DEVICE1(acosh) DEVICE1(asin) DEVICE1(asinh) DEVICE1(atan) DEVICE1(atanh)
 DEVICE1(cbrt) DEVICE1(cosh) DEVICE1(cospi) DEVICE1(erf) DEVICE1(erfc) DEVICE1(expm1)
@@ -73,8 +71,10 @@ IF_HALF(MAP2(half, nextafter, half, half, isunordered(x, y) ? x + y : x == y ? y
     MAP1(T, radians, T, x * (PI(T) / 180)) \
     MAP1(int, ilogb, T, isnan(x) ? FP_ILOGBNAN : NV(int, ilogb##f, (T), x)) \
     MAP2(T, ldexp, T, int, NV(T, ldexp##f, (T, int), x, y)) \
-    MAP2(T, pown, T, int, y & 1 ? copysign(pow(fabs(x), (T)y), x) : pow(fabs(x), (T)y)) \
-    MAP2(T, powr, T, T, x < 0 || isunordered(x, y) || (y == 0 && (x == 0 || isinf(x))) || (x == 1 && isinf(y)) \
+    MAP2(T, pown, T, int, sizeof(T) == 4 && (uint)y <= 16 ? NV(T, powi##f, (T, int), x, y) \
+        : copysign(pow(fabs(x), (T)y), y & 1 ? x : (T)1)) \
+    MAP2(T, powr, T, T, IF_RELAXED(sizeof(T) == 4, 0) ? native_powr((float)x, (float)y) \
+        : x < 0 || isunordered(x, y) || (y == 0 && (x == 0 || isinf(x))) || (x == 1 && isinf(y)) \
         ? (T)NAN : pow(fabs(x), y)) \
     MAP2(T, rootn, T, int, ({ \
         /* 1 / y is inexact, and the second term takes back what that costs. */ \
@@ -102,21 +102,20 @@ MAP2(half, rootn, half, int, rootn((float)x, y))
     MAP2(T, maxmag, T, T, fabs(x) > fabs(y) ? x : fabs(y) > fabs(x) ? y : fmax(x, y)) \
     MAP2(T, minmag, T, T, fabs(x) < fabs(y) ? x : fabs(y) < fabs(x) ? y : fmin(x, y)) \
     MAP1(T, nan, U, AS(T, (U)(AS(U, (T)NAN) | (x & HIGHEST(S))))) \
-    MAP1(T, sign, T, isnan(x) ? (T)0 : x == 0 ? x : copysign((T)1, x)) \
-    MAP3(T, mix, T, T, T, fma((T)(y - x), z, x)) \
+    MAP1(T, sign, T, x > 0 ? (T)1 : x < 0 ? (T)-1 : x == 0 ? x : (T)0) \
+    MAP3(T, mix, T, T, T, x + (y - x) * z) \
     MAP2(T, step, T, T, y < x ? (T)0 : (T)1) \
     MAP3(T, smoothstep, T, T, T, ({ T t = clamp((T)((z - x) / (y - x)), (T)0, (T)1); t * t * (3 - 2 * t); })) \
     VECTORS(SCALAR_SECOND, fmin, T, T) VECTORS(SCALAR_SECOND, fmax, T, T) \
     VECTORS(SCALAR_SECOND, ldexp, T, int) VECTORS(SCALAR_EDGES, T)
 FLOATS(ANY_FLOAT)
 
-#define HALF_PRECISION(name) MAP1(float, half_##name, float, native_##name(x))
-HALF_PRECISION(exp) HALF_PRECISION(exp2) HALF_PRECISION(exp10) HALF_PRECISION(log) HALF_PRECISION(log2)
-HALF_PRECISION(log10) HALF_PRECISION(recip) HALF_PRECISION(rsqrt) HALF_PRECISION(sqrt)
-MAP1(float, half_sin, float, sin(x))
-MAP1(float, half_cos, float, cos(x))
-MAP1(float, half_tan, float, tan(x))
-MAP2(float, half_divide, float, float, native_divide(x, y))
+// NVIDIA's driver gives these full precision.
+#define FULL(name) MAP1(float, half_##name, float, name(x))
+FULL(sin) FULL(cos) FULL(tan) FULL(exp) FULL(exp2) FULL(exp10) FULL(log) FULL(log2) FULL(log10) FULL(rsqrt)
+MAP1(float, half_sqrt, float, native_sqrt(x))
+MAP1(float, half_recip, float, 1 / x)
+MAP2(float, half_divide, float, float, x / y)
 MAP2(float, half_powr, float, float, powr(x, y))
 
 // Functions with a second result, of type O. Each is written once, for scalars and a private `out`.

@@ -14,6 +14,11 @@
 #else
 #define IF_HALF(...)
 #endif
+#ifdef __FAST_RELAXED_MATH__
+#define IF_RELAXED(relaxed, exact) relaxed
+#else
+#define IF_RELAXED(relaxed, exact) exact
+#endif
 #if __OPENCL_C_VERSION__ == 200 || defined(__opencl_c_generic_address_space)
 #define IF_GENERIC(...) __VA_ARGS__
 #else

@@ -1,8 +1,8 @@
 // Work-item functions, barriers and fences.
 
 #define AXIS(r, otherwise) \
-    (axis == 0 ? (uint)__nvvm_read_ptx_sreg_##r##_x() : axis == 1 ? (uint)__nvvm_read_ptx_sreg_##r##_y() \
-     : axis == 2 ? (uint)__nvvm_read_ptx_sreg_##r##_z() : otherwise)
+    (axis == 0 ? (int)__nvvm_read_ptx_sreg_##r##_x() : axis == 1 ? (int)__nvvm_read_ptx_sreg_##r##_y() \
+     : axis == 2 ? (int)__nvvm_read_ptx_sreg_##r##_z() : otherwise)
 BUILTIN size_t get_local_id(uint axis) { return AXIS(tid, 0); }
 BUILTIN size_t get_local_size(uint axis) { return AXIS(ntid, 1); }
 BUILTIN size_t get_group_id(uint axis) { return AXIS(ctaid, 0); }
@@ -10,19 +10,16 @@ BUILTIN size_t get_num_groups(uint axis) { return AXIS(nctaid, 1); }
 
 // The launch leaves its offset and its number of dimensions in these registers.
 #define ENVREG(n) ({ \
-    extern __attribute__((const)) uint __clperf_envreg##n(void) __asm("llvm.nvvm.read.ptx.sreg.envreg" #n); \
+    extern __attribute__((const)) int __clperf_envreg##n(void) __asm("llvm.nvvm.read.ptx.sreg.envreg" #n); \
     __clperf_envreg##n(); })
 BUILTIN uint get_work_dim(void) { return ENVREG(6); }
 BUILTIN size_t get_global_offset(uint axis) {
     return axis == 0 ? ENVREG(3) : axis == 1 ? ENVREG(4) : axis == 2 ? ENVREG(5) : 0;
 }
 BUILTIN size_t get_global_id(uint axis) {
-    uint first = (uint)get_group_id(axis) * (uint)get_local_size(axis);
-    return (int)(first + ((uint)get_local_id(axis) + (uint)get_global_offset(axis)));
+    return get_local_id(axis) + get_global_offset(axis) + get_local_size(axis) * get_group_id(axis);
 }
-BUILTIN size_t get_global_size(uint axis) {
-    return (int)((uint)get_num_groups(axis) * (uint)get_local_size(axis));
-}
+BUILTIN size_t get_global_size(uint axis) { return (int)get_num_groups(axis) * (int)get_local_size(axis); }
 
 BUILTIN uint __clperf_item(void) {
     uint row = (uint)get_local_id(2) * (uint)get_local_size(1) + (uint)get_local_id(1);
