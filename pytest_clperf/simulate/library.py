@@ -48,7 +48,7 @@ def prelude(library: str, text: str) -> str:
 
 
 def _printf() -> str:
-    """A macro that packs the arguments in a struct, since older compilers have no variadic calls."""
+    """A macro that packs the arguments in a struct. Older compilers have no variadic calls."""
     names = [f"_{number}" for number in range(_PRINTF_ARGUMENTS)]
     listed, fields = ", ".join(names), "".join(f"__clperf_field({n}, at{n})" for n in names)
     return (

@@ -11,7 +11,7 @@ from pathlib import Path
 from pytest_clperf.model.launches import Source
 from pytest_clperf.opencl.children import scratch_folder
 from pytest_clperf.opencl.sources import SourceTree
-from pytest_clperf.simulate.project import holders, tracked_files
+from pytest_clperf.simulate.project import locate
 
 _MAIN = "source"
 _OPTION = re.compile(r"(-I|-D|-U|-include|--include-directory=?)\s*(.*)", re.S)
@@ -82,10 +82,8 @@ class Program:
     def locate(self, file: str, number: int, root: Path) -> tuple[str, int]:
         """Where the user would edit this line."""
         path = Path(file)
-        if file in self._texts and path not in tracked_files(root):
-            for first, last, holder, shift in holders(self._texts[file], path, root):
-                if first <= number <= last:
-                    return holder.relative_to(root).as_posix(), number + shift
+        if found := locate(file, self._texts.get(file, ""), number, 1, root):
+            return found[:2]
         return (
             path.relative_to(root).as_posix() if path.is_relative_to(root) else path.name
         ), number
