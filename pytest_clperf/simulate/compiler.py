@@ -48,7 +48,7 @@ _COOPERATION = re.compile(
     re.M,
 )
 _ASSEMBLY = re.compile(r"\b(?:asm|__asm|__asm__)\b")
-_LINES = re.compile(r"^\s*(?:\.loc|\.file|//).*\n|^\s*\.section(?s:.*)", re.M)
+_LINES = re.compile(r"^\s*(?:\.loc\b|\.file|//).*\n|^\s*\.section(?s:.*)", re.M)
 _LOCAL, _CONSTANT = 3, 4
 
 
@@ -110,21 +110,22 @@ class Program:
                 )
 
     def _read(self) -> _Front:
-        code = self._front_end()
+        code = self._front_end(self.target.hardware.warp)
         sizes = (bytes_in_space(code, space) for space in (_LOCAL, _CONSTANT))
         return _Front(code, signatures_in(code), *sizes)
 
-    def _front_end(self, *macros: str) -> str:
+    def _front_end(self, warp: int) -> str:
         hardware, text = self.target.hardware, self.expanded.text
         flags = ["-x", "cl", "-cl-no-stdinc", "-fgnu-keywords", "-fno-jump-tables", "-O3"]
         flags += ["-Xclang", f"-cl-ext={supported(self.target)},+cl_khr_fp64,+__opencl_c_fp64"]
         given = filter(_FOR_CLANG.fullmatch, self.expanded.options)
         flags += [re.sub(r"CL1\.[01]", "CL1.2", option) for option in given]  # for `static`
-        macros += (f"WARP={hardware.warp}", *["AMD"] * (hardware.maker == "amd"))
-        macros += ("EXACT_SQRT",) * self._has("-cl-fp32-correctly-rounded-divide-sqrt")
+        macros = [f"WARP={warp}", *["AMD"] * (hardware.maker == "amd")]
+        macros += ["EXACT_SQRT"] * self._has("-cl-fp32-correctly-rounded-divide-sqrt")
         functions = _library((*flags, *(f"-DCLPERF_{name}" for name in macros)), self._key_of_tools)
         flags += ["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-cl-kernel-arg-info"]
         flags += ["-gline-directives-only", "-fdebug-compilation-dir=."]
+        flags += ["-ffp-contract=fast-honor-pragmas"]
         done = tools.run_clang(flags, library.prelude(functions, text) + text)
         if done.returncode:
             raise CompileError(with_names(done.stderr, self.expanded))
@@ -199,7 +200,7 @@ class Program:
         if not (ptxas := tools.ptxas()):
             return None, 0, 0
         if self.target.hardware.warp != 32 and re.search(r"\b(shfl|vote|activemask)\b", ptx):
-            ptx = self._ptx(self._front_end("FOR_PTXAS"), name)
+            ptx = self._ptx(self._front_end(32), name)
         asked = (option for option in self.expanded.options if "maxrregcount" in option)
         limits = [option.replace("-cl-nv", "") for option in asked]
         command = [ptxas.path, "-v", f"-arch={self._architecture}", *limits, "-o", os.devnull, "-"]

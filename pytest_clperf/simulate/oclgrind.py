@@ -23,7 +23,7 @@ from pytest_clperf.model.launches import Launch
 from pytest_clperf.opencl.children import child
 from pytest_clperf.simulate import cache
 from pytest_clperf.simulate.gpus import Gpu, choose_local_size
-from pytest_clperf.simulate.prices import prices
+from pytest_clperf.simulate.oclgrind_prices import prices
 from pytest_clperf.simulate.program import Program
 
 GROUP_STEPS = 40_000_000

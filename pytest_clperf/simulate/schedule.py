@@ -1,0 +1,173 @@
+"""What the assembler would make of each block: its instructions' prices, and its critical path."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from pytest_clperf.simulate import prices
+from pytest_clperf.simulate.prices import FREE, Price
+from pytest_clperf.simulate.ptx.assembler import Code
+from pytest_clperf.simulate.ptx.flow import Block
+from pytest_clperf.simulate.ptx.parser import Instruction, bits_of
+
+IMAGE = "__clperf_image_"
+"""A function whose name has this stands for one request to the texture unit."""
+USUAL_MISS = 300
+"""Cycles, for comparing one warp's time with another's before any miss has been counted."""
+_PREDICATED = 10
+"""A branch around this many instructions is no branch in the machine code."""
+_BUSY_REGISTERS, _LEAST_IN_FLIGHT = 12, 4
+"""The registers that loads in flight cannot have, and the least that they can."""
+_ON_CHIP = {"shared", "const", "local", "param"}
+
+
+@dataclass
+class Timetable:
+    prices: list[list[tuple[Instruction, Price]]] = field(default_factory=list)
+    """For each block. An instruction that is prepared elsewhere stands in both places."""
+    paths: list[float] = field(default_factory=list)
+    """The cycles that each block adds to a warp's chain of dependent steps, if no load misses."""
+    batches: list[list[int]] = field(default_factory=list)
+    """The sites of loads that are in flight together, so that a warp waits once for them all."""
+    cycles: list[int] = field(default_factory=list)
+    """A rough time for each block, misses included."""
+
+
+def plan(code: Code, registers: int | None) -> Timetable:
+    table = Timetable(_priced(code))
+    walk = _Walk(code, max((registers or 32) - _BUSY_REGISTERS, _LEAST_IN_FLIGHT))
+    rank = {block: at for at, block in enumerate(code.linked.blocks)}
+    heads = {to for block in rank for to in block.successors if rank[to] <= rank[block]}
+    is_straight = False
+    for block, priced in zip(rank, table.prices, strict=True):
+        if block in heads or not is_straight:
+            walk.start_stretch()
+        began, batches = walk.time, len(walk.batches)
+        for instruction, price in priced:
+            walk.add(instruction, price)
+        is_straight = _falls_through(block, rank, code.linked.blocks)
+        if not is_straight and block.last and priced:
+            walk.time += priced[-1][1].latency
+        table.paths.append(walk.time - began)
+        slots, misses = sum(price.slots for _, price in priced), len(walk.batches) - batches
+        table.cycles.append(round(walk.time - began + slots + USUAL_MISS * misses))
+    table.batches = walk.batches
+    return table
+
+
+def _falls_through(block: Block, rank: dict[Block, int], blocks: list[Block]) -> bool:
+    if block.last and block.last.opcode[0] != "bra":
+        return block.last.opcode[0] == "call"
+    last = max(map(rank.__getitem__, block.successors), default=0)
+    is_forward = all(rank[to] > rank[block] for to in block.successors)
+    skipped = blocks[rank[block] + 1 : last][:_PREDICATED]
+    return is_forward and sum(len(other.body) + 1 for other in skipped) <= _PREDICATED
+
+
+class _Walk:
+    """Within a stretch of code, an instruction starts once its operands are there."""
+
+    def __init__(self, code: Code, in_flight: int) -> None:
+        self._linked, self._in_flight = code.linked, in_flight
+        self._sites = {id(instruction): number for number, instruction in enumerate(code.sites)}
+        self._ready: dict[str, tuple[float, int]] = {}
+        """For a register, or a space of memory: when it is ready, and after how many batches."""
+        self._words: Counter[int] = Counter()
+        self._floor, self.time = (0.0, 0), 0.0
+        self.batches: list[list[int]] = []
+
+    def start_stretch(self) -> None:
+        self._floor = self.time, len(self.batches)
+
+    def add(self, instruction: Instruction, price: Price) -> None:
+        written, read = self._linked.registers_of(instruction)
+        name, words = instruction.opcode[0], {*instruction.opcode}
+        space = next(iter(words & _ON_CHIP), "global")
+        if name in ("ld", "atom") and "nc" not in words:  # it may not pass a store
+            read = [*read, space]
+        inputs = [self._floor, *(self._ready[name] for name in read if name in self._ready)]
+        start, level = max(time for time, _ in inputs), max(level for _, level in inputs)
+        if name in ("st", "atom", "red"):
+            self._ready[space] = start, level
+        if name in ("ld", "ldu", "atom") and space == "global" and id(instruction) in self._sites:
+            size = max(bits_of(instruction.opcode[-1]) // 32, 1) * len(written)
+            while self._words[level] and self._words[level] + size > self._in_flight:
+                level += 1
+            self._words[level] += size
+            self.batches += [[] for _ in range(level + 1 - len(self.batches))]
+            self.batches[level].append(self._sites[id(instruction)])
+            level += 1
+        self._ready |= dict.fromkeys(written, (start + price.latency, level))
+        self.time = max(self.time, start)
+
+
+def _priced(code: Code) -> list[list[tuple[Instruction, Price]]]:
+    linked = code.linked
+    bodies = [[*block.body, *filter(None, [block.last])] for block in linked.blocks]
+    makers: dict[str, list[tuple[int, Instruction]]] = defaultdict(list)
+    users: dict[str, list[tuple[int, Instruction]]] = defaultdict(list)
+    for number, body in enumerate(bodies):
+        for instruction in body:
+            for names, table in zip(linked.registers_of(instruction), (makers, users), strict=True):
+                for name in names:
+                    table[name].append((number, instruction))
+    narrow = _narrow(code, users)
+
+    def text(instruction: Instruction) -> str:
+        words, written = ".".join(instruction.opcode), linked.registers_of(instruction)[0]
+        if written and written[0] in narrow:
+            return "mov" if words.startswith("cvt") else words.replace("64", "32").replace("wide", "lo")
+        if words.startswith("mov") and re.match("%(tid|ctaid|laneid)", str(instruction.operands[1])):
+            return "mov special"
+        is_by_constant = words.startswith("div.full") and instruction.operands[2] not in makers
+        return words + " constant" * is_by_constant
+
+    priced: list[list[tuple[Instruction, Price]]] = []
+    prepared: dict[tuple[str, Price], tuple[int, Instruction]] = {}
+    for number, body in enumerate(bodies):
+        priced.append([])
+        has_absorbed: set[int] = set()
+        is_image = IMAGE in linked.functions[linked.blocks[number]]
+        for instruction in body:
+            own, written = text(instruction), linked.registers_of(instruction)[0]
+            price, uses = prices.price(own), users[written[0]] if written else []
+            if len(uses) == 1 and uses[0][0] == number and id(uses[0][1]) not in has_absorbed:
+                is_chain = id(instruction) in has_absorbed and own == text(uses[0][1])
+                if prices.fuses(own, text(uses[0][1])) and not is_chain:
+                    has_absorbed.add(id(uses[0][1]))
+                    price = FREE
+            if part := prices.preparation(own):
+                made = makers[divisor := str(instruction.operands[2])]
+                prepared.setdefault((divisor, part), (made[-1][0] if made else 0, instruction))
+            priced[-1].append((instruction, FREE if is_image else price))
+    for (divisor, part), (number, user) in prepared.items():
+        made = [maker for _, maker in makers[divisor]]
+        places = (at for at, (step, _) in enumerate(priced[number]) if any(step is m for m in made))
+        step = Instruction(("prepare",), (divisor, divisor), place=user.place)
+        priced[number].insert(max(places, default=-1) + 1, (step, part))
+    return priced
+
+
+def _narrow(code: Code, users: dict[str, list[tuple[int, Instruction]]]) -> set[str]:
+    """Registers of 64 bits that only make addresses on the chip, for which 32 bits do."""
+    linked = code.linked
+    narrow = {name for name in users if linked.registers[name] == 64}
+    feeders: dict[str, list[str]] = defaultdict(list)
+    wide = []
+    for name in narrow:
+        for _, user in users[name]:
+            if user.opcode[0] in ("add", "sub", "shl", "mul", "mad", "mov", "or", "and", "selp"):
+                is_narrow = (made := str(user.operands[0])) in narrow and "hi" not in user.opcode
+                feeders[made].append(name)
+            else:
+                is_address = any(str(word).startswith(f"[{name}") for word in user.operands)
+                is_narrow = is_address and bool(_ON_CHIP & {*user.opcode})
+            wide += [name] * (not is_narrow)
+    for name in wide:
+        if name in narrow:
+            narrow.remove(name)
+            wide += feeders[name]
+    arithmetic = (step for block in linked.blocks for step in block.body if step.opcode[0] != "ld")
+    return narrow & {name for step in arithmetic for name in linked.registers_of(step)[0]}
