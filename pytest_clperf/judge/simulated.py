@@ -5,11 +5,10 @@ from __future__ import annotations
 import difflib
 import itertools
 import math
-import statistics
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from pytest_clperf.judge import model_error
 from pytest_clperf.judge.reasons import reason
 from pytest_clperf.model.metrics import COST
 from pytest_clperf.model.records import Judgement
@@ -17,11 +16,12 @@ from pytest_clperf.model.simulated import Burden, Line, Simulated
 from pytest_clperf.model.text import printable
 from pytest_clperf.model.units import format_bytes, format_change, format_duration, format_percent
 
-# The model's error in the logarithm of a ratio of costs (docs/simulation.md).
-_ERROR_OF_CHANGE = 0.3
-_ERROR_OF_TRADE = 0.7
+Kernels = Mapping[str, Simulated]
+_SMALL = 0.5
+"""A launch is small if a full GPU would do its work in this share of its time."""
 _WORSE = 1.02
 _NAMED_SHARE = 0.15
+"""Of a change in cost, for a cause to be named."""
 _MOST_FINDINGS = 3
 
 
@@ -38,20 +38,40 @@ class Finding:
         return printable(f"{self.kernel}  {self.file}:{self.line}  {self.text}")
 
 
-def compare(old: Mapping[str, Simulated], new: Mapping[str, Simulated], limit: float) -> Judgement:
-    """Judges the total cost of each side's kernels, by name. Neither side may be empty."""
-    if len({(each.target, each.model) for each in (*old.values(), *new.values())}) > 1:
+def compare(old: Kernels, new: Kernels, limit: float, fill: bool = False) -> Judgement:
+    """Judges the total cost of each side's kernels, by name. Neither side may be empty.
+
+    With `fill`, the costs are those on a GPU that stays full.
+    """
+    if len({(kernel.target, kernel.model) for kernel in (*old.values(), *new.values())}) > 1:
         return reason("other-model").judgement(COST)
-    is_alike = {k.compiler for k in old.values()} == {k.compiler for k in new.values()}
-    before, after = (
-        sum(k.cost if is_alike else k.cost_without_compiler for k in side.values())
-        for side in (old, new)
-    )
-    ratio = math.log(after / before)
-    error = _error(old, new, ratio)
+    found = _judge(*(on_full_gpu(old, new) if fill else (old, new)), limit)
+    if found.verdict in ("ok", "inconclusive") and (finding := _hidden_fault(old, new, limit, fill)):
+        why = f"its launch is too small to show what this costs: {finding.text}"
+        return reason("small-launch", why=f"{why}. Launch more, or use --cl-fill").overrule(found)
+    if found.verdict in ("ok", "faster") and (name := _with_unreached_change(old, new)):
+        why = f"{name} was sampled, and no simulated work-item reached some of its changed code"
+        return reason("unreached", why=why).overrule(found)
+    return found
+
+
+def on_full_gpu(old: Kernels, new: Kernels) -> tuple[Kernels, Kernels]:
+    """Each kernel's cost there. More work-items that each cost the same are no slowdown, and nor
+    are fewer that each do more: of the two readings, the smaller change counts."""
+    before, after = ({n: k.filled or k for n, k in side.items()} for side in (old, new))
+    for name in before.keys() & after.keys():
+        scaled = before[name].scaled(after[name].items / before[name].items)
+        cost = after[name].cost
+        before[name] = min(before[name], scaled, key=lambda k: abs(math.log(k.cost / cost)))
+    return before, after
+
+
+def _judge(old: Kernels, new: Kernels, limit: float) -> Judgement:
+    before, after = (sum(kernel.cost for kernel in side.values()) for side in (old, new))
+    ratio, error = math.log(after / before), model_error.allowed(old, new)
     change, low, high = (math.expm1(ratio + side * error) for side in (0, -1, 1))
     size = {"change": format_change(change), "limit": format_percent(limit)}
-    if low > limit and find_causes(old, new):
+    if low > limit:
         why = reason("simulated-slower", **size)
     elif (1 + high) * (1 + limit) < 1:
         why = reason("simulated-faster", **size)
@@ -59,40 +79,30 @@ def compare(old: Mapping[str, Simulated], new: Mapping[str, Simulated], limit: f
         why = reason("simulated-ok", **size)
     else:
         doubt = f"the model can't tell {format_change(low)} from {format_change(high)}"
-        doubt = "no cause was found" if low > limit else doubt
         why = reason("needs-gpu", why="cost {change}, limit {limit}; ".format(**size) + doubt)
     return why.overrule(Judgement("ok", "", COST, change, low, high, before, after, limit))
 
 
-def _error(old: Mapping[str, Simulated], new: Mapping[str, Simulated], ratio: float) -> float:
-    """A part of the change itself, more where one resource is traded for another, and sampling."""
-    if sorted(k.cost for k in old.values()) == sorted(k.cost for k in new.values()):
-        return 0
-    busy: list[Counter[str]] = [Counter(), Counter()]
-    spreads = []
-    for times, side in zip(busy, (old, new), strict=True):
-        cost = sum(kernel.cost for kernel in side.values())
-        spreads.append({name: k.sampling_error * k.cost / cost for name, k in side.items()})
-        for kernel in side.values():
-            times.update({name: time for name, (time, _) in kernel.resources.items()})
-    sampling = sum(spread**2 for side in spreads for spread in side.values())
-    for name in sorted(old.keys() & new.keys()):
-        shared = _correlation(old[name].samples, new[name].samples)
-        sampling -= 2 * shared * spreads[0][name] * spreads[1][name]
-    least = min(sum(kernel.cost for kernel in side.values()) for side in (old, new))
-    gained, lost = (max((a - b).values(), default=0) for a, b in (busy, busy[::-1]))
-    traded = min(gained, lost) / least
-    return _ERROR_OF_CHANGE * abs(ratio) + _ERROR_OF_TRADE * traded + 2 * math.sqrt(abs(sampling))
+def _hidden_fault(old: Kernels, new: Kernels, limit: float, fill: bool) -> Finding | None:
+    """What would fail the change, if its launches were large enough to load the GPU."""
+    before, after = on_full_gpu(old, new)
+    is_small = sum(k.cost for k in after.values()) < _SMALL * sum(k.cost for k in new.values())
+    if fill or not is_small or _judge(before, after, limit).verdict != "slower":
+        return None
+    return next(iter(find_causes(before, after)), None)
 
 
-def _correlation(old: Sequence[float], new: Sequence[float]) -> float:
-    count = min(len(old), len(new))
-    if count < 8 or len(set(old[:count])) < 2 or len(set(new[:count])) < 2:
-        return 0
-    return statistics.correlation(old[:count], new[:count])
+def _with_unreached_change(old: Kernels, new: Kernels) -> str | None:
+    for name, kernel in new.items():
+        earlier = old.get(name)
+        if not (earlier and earlier.code == kernel.code) and (
+            set(kernel.unreached) - set(earlier.unreached if earlier else ())
+        ):
+            return name
+    return None
 
 
-def find_causes(old: Mapping[str, Simulated], new: Mapping[str, Simulated]) -> tuple[Finding, ...]:
+def find_causes(old: Kernels, new: Kernels) -> tuple[Finding, ...]:
     """What costs more and has also got worse by its own count, with the line where it grew most."""
     rises = []
     gone = [b for name, kernel in old.items() if name not in new for b in kernel.burdens]
@@ -124,7 +134,9 @@ def find_causes(old: Mapping[str, Simulated], new: Mapping[str, Simulated]) -> t
             text = describe(now, was or Burden(now.cause, now.detail, 0, 0))
             rises.append((rise, Finding(name, line.file, line.number, now.cause, text)))
     rises.sort(key=lambda each: -each[0])
-    named = (finding for rise, finding in rises if rise >= _NAMED_SHARE * rises[0][0])
+    change = sum(k.cost for k in new.values()) - sum(k.cost for k in old.values())
+    least = _NAMED_SHARE * max([change, *(rise for rise, _ in rises)])
+    named = (finding for rise, finding in rises if rise >= least)
     return tuple(dict.fromkeys(named))[:_MOST_FINDINGS]
 
 
@@ -172,6 +184,8 @@ def describe(burden: Burden, was: Burden | None = None) -> str:
         "atomics": f"atomics: {now} on {detail} memory",
         "contention": f"atomics: {now} in turn on one spot of global memory",
         "double precision": f"double precision: {now} instructions",
+        "latency": f"latency: {now} waits for memory",
+        "printf": f"printf: {now} calls by warps",
         "memory traffic": f"memory traffic: {now} of {detail} memory",
     }.get(burden.cause, f"{burden.cause}: {now}")
     if was and (was.total or not burden.needed):

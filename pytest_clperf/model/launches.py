@@ -102,6 +102,7 @@ class Launch:
     memories: tuple[Memory, ...] = ()
     variables: int | None = None
     """The memory that holds the program's variables of program scope."""
+    is_sample: bool = False
     count: int = 1
     """How many alike launches of one call this launch stands for."""
 

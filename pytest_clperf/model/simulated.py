@@ -22,6 +22,8 @@ Cause = Literal[
     "instructions",
     "memory traffic",
     "barriers",
+    "latency",
+    "printf",
     "launches",
 ]
 NUMBERS = (
@@ -118,14 +120,12 @@ class Simulated:
     """The same work on a GPU that stays full, with no overhead of launches."""
     unreached: tuple[str, ...] = ()
     """Where not every work-item was simulated: a digest of each line that none of them reached."""
-    compiler: str | None = None
-    """The target's compiler and its version."""
-    cost_without_compiler: float = 0
-    """What is compared when two runs had different compilers."""
     sampling_error: float = 0
     """The standard error that sampling work-groups leaves in `cost`, as a fraction."""
+    compiler: str | None = None
+    cost_without_compiler: float | None = None
     samples: tuple[float, ...] = ()
-    """The work of the first groups sampled. Two runs that sample alike share much of that error."""
+    """These three are only in runs of model 1."""
     resources: dict[str, tuple[float, float]] = field(default_factory=dict)
     """For each part of the GPU: the time that it is busy, and its part of `cost`."""
     burdens: tuple[Burden, ...] = ()
@@ -144,7 +144,8 @@ class Simulated:
             self,
             **sums,
             cost=factor * self.cost,
-            cost_without_compiler=factor * self.cost_without_compiler,
+            items=round(factor * self.items),
+            filled=self.filled and self.filled.scaled(factor),
             resources={name: (factor * a, factor * b) for name, (a, b) in self.resources.items()},
             burdens=tuple(each.scaled(factor) for each in self.burdens),
             lines=tuple(

@@ -67,17 +67,3 @@ def _edition() -> str:
     """A digest of the simulator's own code."""
     files = sorted(Path(__file__).parent.rglob("*.[hp]*"))
     return digest([path.read_bytes() for path in files if path.suffix in (".py", ".h")])
-
-
-def read(key: str) -> bytes | None:
-    with contextlib.suppress(OSError):
-        os.utime(folder() / key)
-        return (folder() / key).read_bytes()
-    return None
-
-
-def write(key: str, data: bytes) -> None:
-    with contextlib.suppress(OSError):
-        with tempfile.NamedTemporaryFile(dir=folder(), delete=False) as draft:
-            draft.write(data)
-        Path(draft.name).replace(folder() / key)

@@ -83,8 +83,8 @@ class Program:
         self.expanded, self.target, hardware = expanded, target, target.hardware
         self._architecture = hardware.architecture if hardware.maker == "nvidia" else _LIKE_AMD
         machine = hardware.maker, hardware.warp, self._architecture, tools.versions(target)
-        self._key = cache.digest(expanded.text, expanded.options, machine)
-        self._front = front = cache.cached(_Front, self._key, self._read)
+        self.key = cache.digest(expanded.text, expanded.options, machine)
+        self._front = front = cache.cached(_Front, self.key, self._read)
         self.signatures = front.signatures
         changing = (found for found in VARIABLE.finditer(front.code) if _is_variable(found))
         self.variable_names = frozenset(found["name"].replace(".", "_$_") for found in changing)
@@ -97,7 +97,7 @@ class Program:
         """The first contents of its variables of program scope."""
         if not self.variable_names:
             return b""
-        ptx = cache.cached(str, self._key, lambda: self._ptx(self._front.code, None))
+        ptx = cache.cached(str, self.key, lambda: self._ptx(self._front.code, None))
         return lay_out(parser.parse(ptx), self.variable_names).variables
 
     def _check(self, space: str, query: str) -> None:
@@ -139,13 +139,13 @@ class Program:
         return not set(options).isdisjoint(self.expanded.options)
 
     def _kernel(self, name: str) -> Kernel:
-        return cache.cached(Kernel, (self._key, name), lambda: self._compile(name))
+        return cache.cached(Kernel, (self.key, name), lambda: self._compile(name))
 
     def _compile(self, name: str) -> Kernel:
         try:
             ptx = self._ptx(self._front.code, name)
         except CompileError as error:
-            return Kernel(digest=self._key, refusal=str(error))
+            return Kernel(digest=self.key, refusal=str(error))
         refusal, local, constant = None, 0, 0
         try:
             module = parser.parse(ptx)

@@ -1,267 +1,240 @@
-"""The model: from one launch's counts to the time that each part of the GPU is busy, and why."""
+"""The model: from a launch's profile to the time that each part of the GPU is busy, and in all."""
 
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from pytest_clperf.model.simulated import Burden, Cause
-from pytest_clperf.simulate.compilers import Compiled
-from pytest_clperf.simulate.oclgrind import Counts, Place, Site
-from pytest_clperf.simulate.gpus import KB, Gpu
+import numpy as np
 
-VERSION = 1
-SECTOR, LINE = 32, 128
+from pytest_clperf.simulate import occupancy
+from pytest_clperf.simulate.hardware import Hardware, Model
+from pytest_clperf.simulate.machine import state
+from pytest_clperf.simulate.machine.state import LINE, SECTOR
+from pytest_clperf.simulate.profile import Profile, Table
 
-
-@dataclass(frozen=True)
-class Constants:
-    """Fitted on an H100, to benchmarks/simulation. Times are in cycles, but for the first."""
-
-    launch: float = 3e-6
-    group: float = 157
-    """A unit's time between the starts of two work-groups."""
-    overlap: float = 3
-    """The power of the norm that joins the busy times: 1 would add them, infinity take the most."""
-    l2_sector: float = 1
-    l2_line: float = 2
-    """A unit's time to load a sector, and the least for each line that the sectors lie in."""
-    l2_store: float = 2
-    """A unit's time to store a sector, and again for each line."""
-    l2_share: float = 0.6
-    """The part of the last cache that a launch's data can keep between launches."""
-    dram_share: float = 0.9
-    dram_partial: float = 2.5
-    l2_latency: float = 280
-    dram_latency: float = 600
-    queueing: float = 0.5
-    """How much longer a miss takes while the unit's other warps keep it busy."""
-    spill_latency: float = 30
-    spill_l2: float = 7
-    """A warp's wait, and a unit's time at L2, for each load or store of a spilled register."""
-    group_latency: float = 300
-    atomic: float = 1.45
+VERSION = 2
+_DISTANCES = 0.75 * 2.0 ** np.arange(state.BUCKETS) * (np.arange(state.BUCKETS) > 0)
+"""The middle of each bucket of a histogram."""
+_NVIDIA_ISSUE, _L1_LANES = 128, 32
+"""The lanes that a unit's schedulers serve in a cycle, and that its L1 does."""
 
 
-FITTED = Constants()
+class Demand(NamedTuple):
+    """The cycles that a part of the GPU spends on each of a profile's lines and sites."""
+
+    lines: Table | float = 0
+    sites: Table | float = 0
+    is_shared: bool = False
+    """All units use the one part, and the cycles are that part's. Otherwise each has its own."""
+
+    @property
+    def total(self) -> float:
+        return float(np.sum(self.lines) + np.sum(self.sites))
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(NamedTuple):
     cost: float
+    """In seconds, as all its times, and without the overhead of the launch."""
+    busy: dict[str, float]
+    parts: dict[str, float]
+    """Each part's share of the cost."""
+    demands: dict[str, Demand]
     occupancy: float
-    resources: dict[str, tuple[float, float]]
-    burdens: list[tuple[Place, Burden]]
+    limit: str
+    """What keeps the occupancy from being higher."""
+    in_use: float
+    """The mean unit's work over the busiest one's."""
+    waits: Table
+    """How often a warp waits for each site."""
 
 
-def residents(counts: Counts, compiled: Compiled | None, gpu: Gpu) -> tuple[int, str]:
-    """How many groups a unit runs at once, and what keeps out more."""
-    warps = math.ceil(counts.items / gpu.warp)
-    limits = {
-        "work-group size": min(gpu.groups, gpu.warps // warps),
-        "local memory": gpu.local_memory // (counts.local_memory + (KB if gpu.is_nvidia else 1)),
-        "too few work-groups": math.ceil(counts.groups / gpu.units),
-    }
-    if compiled:
-        granted = 8 * math.ceil(max(compiled.registers, 1) / 8) * gpu.warp
-        limits["registers"] = gpu.registers // 4 // granted * 4 // warps
-    limit = min(limits, key=limits.__getitem__)
-    return max(1, limits[limit]), limit
+class _Misses(NamedTuple):
+    """For each site."""
+
+    l1: Table
+    """Sectors that go to L2."""
+    l2: Table
+    """Sectors that go on to memory."""
+    moved: Table
+    """The same, weighted by what each costs there."""
 
 
-def _missed(needed: float, capacity: float) -> float:
+def missed(needed: Table | float, capacity: float) -> Table:
     """No cache fills exactly, so misses rise from none to all over a factor of two."""
-    return min(1, max(0, math.log2(max(needed, 1) / capacity) + 0.5))
-
-
-def _refetched(site: Site, groups: float, capacity: float) -> float:
-    """The sectors that were used before, but have left a cache that `groups` share."""
-    spans = (0.7 * 2**bucket * LINE * groups for bucket in range(len(site.reuse)))
-    return sum(n * _missed(span, capacity) for n, span in zip(site.reuse, spans, strict=True) if n)
+    return np.clip(np.log2(np.maximum(needed, 1) / capacity) + 0.5, 0, 1)
 
 
 def estimate(
-    counts: Counts, compiled: Compiled | None, gpu: Gpu, k: Constants = FITTED
+    profile: Profile,
+    hardware: Hardware,
+    k: Model,
+    distances: Sequence[float] | None = None,
+    fill: bool = False,
 ) -> Estimate:
-    resident, limit = residents(counts, compiled, gpu)
-    turns = math.ceil(counts.groups / gpu.units)
-    busiest = turns / counts.groups  # the share of all work that falls to the busiest unit
-    running = min(counts.groups, resident * gpu.units)
-    l1 = gpu.l1 - gpu.is_nvidia * min(resident * (counts.local_memory + KB), gpu.local_memory)
-    l2 = gpu.last_cache * k.l2_share
-    fresh: dict[tuple[int, bool], float] = defaultdict(float)
-    for site in counts.sites:
-        fresh[site.buffer, site.kind.endswith("load")] += site.fresh * SECTOR
-    sizes = {  # the bytes of each buffer that the launch uses
-        site.buffer: min(
-            site.extent, (fresh[site.buffer, True] + fresh[site.buffer, False]) * (1 - site.shared)
-        )
-        for site in counts.sites
-    } | {0: 0}
-    footprint = sum(sizes.values())
-    cold = _missed(footprint, l2)
-    spilled = compiled.spill_accesses / counts.length if compiled else 0
+    """`distances` has, for each region, the bytes that the call has used since it last used that
+    one; by default the launch repeats by itself. With `fill`, the GPU stays full of such groups."""
+    room, limit = occupancy.residents(profile, hardware)
+    turns = profile.groups / hardware.units if fill else math.ceil(profile.groups / hardware.units)
+    resident = room if fill else min(room, int(turns))
+    warps = math.ceil(profile.items / hardware.warp)
+    running = resident * hardware.units if fill else min(resident * hardware.units, profile.groups)
+    misses = _misses(profile, hardware, k, resident, running, distances)
+    demands = _demands(profile, hardware, k, misses)
+    demands["latency"], waits = _latency(profile, hardware, k, misses)
+    busy = {
+        name: demand.total * (1 if demand.is_shared else turns / profile.groups)
+        for name, demand in demands.items()
+    }
+    busy["dispatch"] = turns * max(k.dispatch, warps * k.warp_start)
+    own_time = k.start + busy.pop("latency") / turns / warps * profile.waiting
+    work = _norm(list(busy.values()), k.overlap)
 
-    # Each site's demand on each part, in cycles of the whole launch.
-    demands: dict[str, list[tuple[Site, float]]] = defaultdict(list)
-    for site in counts.sites:
-        if not site.kind:
-            pipes = {
-                "instructions": site.slots * (1 + spilled) / gpu.floats,
-                "integers": site.integer / gpu.integers,
-                "doubles": site.doubles / gpu.doubles,
-                "functions": site.special / gpu.specials,
-                "L1": site.slots * spilled / 32,
-                "L2": site.slots * spilled * k.spill_l2 / 32,
-            }
-            for name, cycles in pipes.items():
-                demands[name].append((site, cycles * gpu.warp * busiest))
-            continue
-        demands["L1"].append((site, site.passes * busiest))
-        if not site.sectors:
-            continue
-        is_load, is_private = site.kind.endswith("load"), site.kind.startswith("private")
-        all_fresh = max(1, fresh[site.buffer, is_load])
-        size = sizes[site.buffer]
-        distinct = min(1, size / all_fresh)  # groups fetch the same data
-        missed = _refetched(site, resident, l1)
-        if is_load or is_private:
-            kept = 1 - _missed(size, l1)  # a small table stays in each unit's L1
-            missed += site.fresh * (not is_private) * (1 - kept * max(0, 1 - distinct * gpu.units))
-        lines = site.lines / site.sectors
-        if is_load:
-            cycles = missed * max(k.l2_sector, k.l2_line * lines)
-        else:
-            cycles = (site.sectors - site.merged) * (1 + lines) * k.l2_store
-        demands["L2"].append((site, cycles * busiest))
-        # Memory moves two sectors at once. Groups that share data are taken to run together, unless
-        # each asks for lone sectors, once.
-        lone = 2 * site.bursts / site.fresh - 1 if site.fresh else 1
-        unshared = lone * site.fresh / site.sectors * max(0, 1 - l2 / max(footprint, 1))
-        near = min(distinct * (1 + lone), site.extent / all_fresh)
-        first = site.fresh * (near * (1 - unshared) + (1 + lone) * unshared)
-        again = _refetched(site, running, l2) * (is_private or _missed(size, l2))
-        if not is_load:  # a part of a sector has to be read before it is written
-            first *= 1 + (k.dram_partial - 1) * max(0, 1 - site.asked / max(site.fresh, 1) / SECTOR)
-            again *= k.dram_partial
-        moved = (first * cold + again) * SECTOR
-        demands["memory"].append((site, moved * gpu.clock / gpu.bandwidth / k.dram_share))
-    atomics = [site for site in counts.sites if site.kind == "global atomic"]
-    cycles = counts.hottest * k.atomic
-    demands["atomics"] = _spread(cycles, [(site, site.atomics) for site in atomics])
+    def wave(groups: float) -> float:
+        return _norm([work * groups / turns, own_time], k.hiding) if groups else 0
 
-    miss = k.l2_latency + cold * (k.dram_latency - k.l2_latency)
-    others = [sum(cycles for _, cycles in demands[name]) for name in ("L1", "instructions")]
-    misses = sum(n * misses for n, _, _, misses in counts.samples) / counts.groups
-    waited = misses * miss * turns / resident
-    miss *= 1 + k.queueing * min(1, max(others) / max(waited, 1))
-    slots = sum(site.slots for site in counts.sites) / counts.groups
-    refills = spilled * slots / math.ceil(counts.items / gpu.warp) * k.spill_latency
-    chains = [
-        (n, k.group_latency + refills + cycles + misses * miss)
-        for n, _, cycles, misses in counts.samples
-    ]
-    mean = sum(n * cycles for n, cycles in chains) / counts.groups
-    cycles = max(mean * turns / resident, *(cycles for _, cycles in chains))
-    demands["latency"] = _spread(cycles, [(site, site.waits) for site in counts.sites])
-
-    busy = {name: sum(cycles for _, cycles in each) / gpu.clock for name, each in demands.items()}
-    busy["dispatch"] = turns * k.group / gpu.clock
-    power = sum(time**k.overlap for time in busy.values())
-    total = power ** (1 / k.overlap)
-    parts = {name: total * time**k.overlap / power for name, time in busy.items()}
-
-    occupancy = min(1, running * math.ceil(counts.items / gpu.warp) / (gpu.units * gpu.warps))
-    in_use = 1 / (busiest * gpu.units)
-    costs: dict[int, float] = defaultdict(float)
-    idle = spills = 0.0
-    contended = demands.pop("atomics")
-    for name, each in demands.items():
-        useful = occupancy if name == "latency" else 1 if name == "memory" else in_use
-        idle += parts[name] * (1 - useful)
-        for site, cost in _spread(parts[name] * useful, each):
-            if name in ("L1", "L2") and not site.kind:
-                spills += cost
-            else:
-                costs[id(site)] += cost
-    costliest = max(counts.sites, key=lambda site: costs[id(site)])
-    place = counts.declared if limit == "local memory" else costliest
-    private = compiled.private_bytes if compiled and spills else 0
-    burdens: list[tuple[Place, Burden]] = [
-        (counts.declared, Burden("launches", "", k.launch, 1)),
-        (counts.declared, Burden("work-groups", "", parts["dispatch"], counts.groups)),
-        (place, Burden("occupancy", limit, idle, total * gpu.clock, total * gpu.clock * occupancy)),
-        (costliest, Burden("spills", "", spills, private * counts.groups * counts.items)),
-    ]
-    burdens += [
-        (site, Burden("contention", "", share * parts["atomics"], share * counts.hottest))
-        for site, share in _spread(1, contended)
-    ]
-    lanes = {(*site.file, site.line): site for site in counts.sites if not site.kind}
-    divergence = 0.0
-    for site in counts.sites:
-        for each_burden in _causes(site, lanes[(*site.file, site.line)], costs[id(site)], gpu):
-            if each_burden.cause == "divergence":
-                divergence += each_burden.cost
-            else:
-                burdens.append((site, each_burden))
-    each_lane = divergence / max(1, sum(site.idle for site in counts.sites))
-    burdens += [  # it is laid on the branch that parts the lanes
-        (
-            site,
-            Burden("divergence", "", site.idle * each_lane, site.steered, site.steered - site.idle),
-        )
-        for site in lanes.values()
-    ]
-    resources = {name: (busy[name], parts[name]) for name in busy if busy[name]}
-    return Estimate(k.launch + total, occupancy, resources, burdens)
+    waves, last = (turns / resident, 0.0) if fill else divmod(turns, resident)
+    cycles = waves * wave(resident) + wave(last)
+    if not fill:  # the slowest group may start at any time, and it is half way on average
+        excess = own_time * (profile.longest - 1)
+        cycles += max(excess - cycles / 2, 0) + min(excess, cycles / 2) ** 2 / cycles
+        cycles += k.ramp * min(own_time, work) + k.fetch * profile.length
+    hidden = min(work / cycles, 1) ** k.hiding
+    parts = {name: cycles * hidden * (time / work) ** k.overlap for name, time in busy.items()}
+    parts["latency"], busy["latency"] = cycles * (1 - hidden), own_time * (waves + bool(last))
+    return Estimate(
+        cycles / hardware.clock,
+        *({name: t / hardware.clock for name, t in times.items()} for times in (busy, parts)),
+        demands,
+        running * warps / (hardware.units * hardware.warps),
+        limit if running == room * hardware.units else "too few work-groups",
+        profile.groups / turns / hardware.units,
+        waits,
+    )
 
 
-def _spread(amount: float, weights: list[tuple[Site, float]]) -> list[tuple[Site, float]]:
-    total = sum(weight for _, weight in weights)
-    return [(site, amount * weight / total) for site, weight in weights if weight]
+def _norm(times: Sequence[float], power: float) -> float:
+    most = max(times)
+    return float(most * sum((time / most) ** power for time in times) ** (1 / power))
 
 
-def _causes(site: Site, line: Site, cost: float, gpu: Gpu) -> Iterator[Burden]:
-    """Each kind of waste takes its share of a site's cost. What is left is the work itself."""
-    space, _, use = site.kind.partition(" ")
-    if space == "private":
-        yield Burden("spills", "", cost, site.asked)
-        return
-    if use == "atomic":
-        yield Burden("atomics", space, cost, site.atomics)
-        return
-    wastes: list[tuple[Cause, float, float]] = []
-    if space in ("local", "constant"):
-        wastes.append(
-            ("bank conflicts" if space == "local" else "uncoalesced", site.passes, site.phases)
-        )
-    elif space:
-        wastes.append(("uncoalesced", site.sectors, max(site.requests, site.asked / SECTOR)))
-    for cause, total, needed in wastes:
-        detail = site.kind if space == "constant" else use
-        yield Burden(cause, detail, cost * (1 - needed / total), total, needed, site.requests)
-        cost *= needed / total
-    if line.slots:
-        own, wide = not space, line.slots * gpu.warp
-        partial, divergent = (
-            cost * (1 - line.present / wide),
-            cost * (line.present - line.active) / wide,
-        )
-        yield Burden("partial warps", "", partial, own * wide, own * line.present)
-        yield Burden("divergence", "", divergent, 0)
-        cost -= partial + divergent
-    if space:
-        moved = site.sectors * SECTOR or site.passes * LINE
-        yield Burden("memory traffic", "local" if space == "local" else "global", cost, moved)
-    elif site.slots:
-        doubles, barriers = (
-            min(1, 2 * each / site.slots) for each in (site.doubles, site.barriers)
-        )
-        yield Burden("double precision", "", cost * doubles, site.doubles)
-        yield Burden("barriers", "", cost * (1 - doubles) * barriers, site.barriers)
-        cost *= (1 - doubles) * (1 - barriers)
-    if not space:
-        yield Burden("instructions", "", cost, site.slots)
+def _misses(
+    profile: Profile,
+    hardware: Hardware,
+    k: Model,
+    resident: int,
+    running: int,
+    distances: Sequence[float] | None,
+) -> _Misses:
+    sites, footprints = profile.sites, np.array(profile.footprints) * SECTOR
+    region, is_load = sites["region"].astype(int), sites["use"] == state.LOAD
+    whole, warps = footprints.sum(), math.ceil(profile.items / hardware.warp)
+    taken = resident * occupancy.local_bytes(profile, hardware) * (hardware.maker == "nvidia")
+    l1 = (hardware.l1 - min(taken, hardware.local_memory)) * k.l1_share
+    l2 = hardware.last_cache * k.l2_share
+    # What one group uses between two uses of a sector, and so what a unit and the GPU do.
+    spans = np.minimum(_DISTANCES * warps, profile.group_lines) * LINE
+    again = sites["again"] @ missed(np.minimum(spans * resident, whole), l1)
+    evicted = sites["again"] @ missed(np.minimum(spans * running, whole), l2)
+    # Of the groups that used it lately, one may have run on this unit.
+    is_elsewhere = np.exp(-_DISTANCES / hardware.units)
+    is_gone = missed(np.minimum(footprints[region], profile.group_lines * LINE * resident), l1)
+    known = sites["shared"].sum(axis=1)
+    known = known * is_gone + sites["shared"] @ is_elsewhere * (1 - is_gone)
+    is_cached = is_load & (sites["is_uncached"] == 0)
+    from_l2 = np.where(is_cached, sites["cold"] + known + again, sites["sectors"])
+    since = np.full(len(footprints), whole) if distances is None else np.array(distances)
+    is_cold = missed(since, l2)[region]
+    evicted += sites["far"] @ missed(np.minimum(_DISTANCES * SECTOR, whole), l2)
+    first = np.where(is_load, 2 * sites["bursts"], sites["cold"]) * is_cold
+    sectors = np.maximum(sites["sectors"], 1)
+    lone, partial = sites["lines"] / sectors, np.maximum(1 - sites["asked"] / SECTOR / sectors, 0)
+    weight = np.where(is_load, 1, k.memory_store) * (1 + k.memory_lone * np.maximum(lone - 0.25, 0))
+    moved = (first + evicted * (1 + np.where(is_load, lone, k.memory_partial * partial))) * weight
+    return _Misses(from_l2, sites["cold"] * is_cold + evicted, moved)
+
+
+def _demands(profile: Profile, hardware: Hardware, k: Model, misses: _Misses) -> dict[str, Demand]:
+    lines, sites, warp = profile.lines, profile.sites, hardware.warp
+    space, is_load = sites["space"], sites["use"] == state.LOAD
+    is_atomic, is_global = sites["use"] == state.ATOMIC, space == state.GLOBAL
+    spills = lines["slots"] * profile.spills * k.spill
+    issued = lines["slots"] + spills + lines["barriers"] * k.barrier
+    floats = lines["slots"] - lines["integers"] - lines["doubles"] - lines["specials"]
+    schedulers = _NVIDIA_ISSUE if hardware.maker == "nvidia" else hardware.floats
+    floats *= 1 - sites["requests"].sum() / max(floats.sum(), 1)
+    issued = max(issued / schedulers, floats / hardware.floats, key=np.sum)
+    passes = np.select(
+        [is_global, space == state.LOCAL, space == state.PRIVATE],
+        [
+            np.maximum(sites["passes"] * k.l1_pass, sites["lines"] * k.l1_line),
+            (sites["passes"] + is_atomic * (sites["turns"] - sites["phases"]) * k.local_atomic)
+            * k.local_pass,
+            np.maximum(sites["passes"], sites["asked"] / 4) * k.l1_pass,
+        ],
+    )
+    private, private_stores = _private(profile, hardware, k, spills)
+    lines_missed = misses.l1 * sites["lines"] / np.maximum(sites["sectors"], 1)
+    port = np.where(
+        is_load,
+        np.maximum(misses.l1 * k.l2_sector, lines_missed * k.l2_line),
+        misses.l1 * k.l2_store + lines_missed * k.l2_store_line,
+    )
+    slices = misses.l1 * np.where(is_load, k.l2_total, k.l2_total_store)
+    slices += is_atomic * is_global * sites["sectors"] * k.atomic_sector
+    atomics = is_atomic * is_global * sites["turns"]
+    byte = hardware.clock / hardware.bandwidth / k.memory_share
+    wide = warp / _L1_LANES
+    return {
+        "instructions": Demand(issued * warp * k.issue + lines["prints"] * k.printf),
+        "integers": Demand(lines["integers"] * warp / hardware.integers * k.integer),
+        "doubles": Demand(lines["doubles"] * warp / hardware.doubles * k.double),
+        "functions": Demand(lines["specials"] * warp / hardware.specials * k.special),
+        "L1": Demand((lines["shuffles"] * k.shuffle + spills) * wide, passes),
+        "constants": Demand(0, (space == state.CONSTANT) * sites["passes"] * k.constant_pass),
+        "textures": Demand(lines["textures"] * k.texture * wide),
+        "L2": Demand(private * k.l2_store, port + private_stores * k.l2_store),
+        "L2 slices": Demand(
+            private * k.l2_total_store / hardware.units,
+            (slices + private_stores * k.l2_total_store) / hardware.units,
+            is_shared=True,
+        ),
+        "memory": Demand(0, misses.moved * SECTOR * byte, is_shared=True),
+        "atomics": Demand(0, atomics * profile.hottest * k.atomic / max(atomics.sum(), 1), True),
+    }
+
+
+def _private(profile: Profile, hardware: Hardware, k: Model, spills: Table) -> tuple[Table, Table]:
+    """The sectors that spills and private arrays send to L2, by line and by site. L1 holds them
+    while they fit."""
+    sites, resident = profile.sites, occupancy.residents(profile, hardware)[0]
+    resident = min(resident, math.ceil(profile.groups / hardware.units))
+    taken = resident * occupancy.local_bytes(profile, hardware) * (hardware.maker == "nvidia")
+    l1 = (hardware.l1 - min(taken, hardware.local_memory)) * k.l1_share
+    lost = missed(profile.private_bytes * profile.items * resident, l1)
+    whole = hardware.warp * 4 / SECTOR
+    sectors = np.maximum(sites["passes"], sites["asked"] / 4 * sites["lanes"] / sites["passes"] / 8)
+    share = np.where(sites["use"] == state.LOAD, lost, 1) * (sites["space"] == state.PRIVATE)
+    return spills * whole * (1 + lost) / 2, sectors * share
+
+
+def _latency(profile: Profile, hardware: Hardware, k: Model, misses: _Misses) -> tuple[Demand, Table]:
+    """The time of all warps, if each had its unit to itself; and the waits at each site."""
+    lines, sites, batch = profile.lines, profile.sites, profile.sites["batch"].astype(int)
+    runs = np.zeros(batch.max(initial=0) + 1)
+    np.maximum.at(runs, batch, sites["requests"] * (batch > 0))
+
+    def waits(sectors: Table) -> Table:
+        """A warp waits once for a batch, if any of its requests misses."""
+        requests = sectors * np.minimum(sites["lines"] / np.maximum(sites["sectors"], 1), 1)
+        requests = np.minimum(requests, sites["requests"])
+        in_batch = np.bincount(batch, requests, len(runs))
+        return requests * (np.minimum(in_batch, runs) / np.maximum(in_batch, 1e-9))[batch]
+
+    for_l2 = waits(misses.l1)
+    stalls = for_l2 * k.l2_latency + waits(misses.l2) * k.memory_latency
+    extra = np.maximum(sites["passes"], sites["lines"]) - sites["requests"]
+    slow = lines["doubles"] / hardware.doubles + lines["specials"] / hardware.specials
+    own = lines["path"] * k.path + (lines["slots"] + slow * hardware.warp) * k.own_issue
+    return Demand(own, stalls + extra * k.own_pass), for_l2

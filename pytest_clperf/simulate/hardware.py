@@ -1,4 +1,4 @@
-"""The `hardware` and `times` tables of a target file."""
+"""The `hardware`, `times` and `model` tables of a target file."""
 
 from __future__ import annotations
 
@@ -54,3 +54,67 @@ class Times(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     copy_rate: Amount
     """Bytes copied within the GPU's memory."""
     fill_rate: Amount
+
+
+class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The constants that `clperf calibrate` fits. Times are in cycles of one unit.
+
+    The defaults are where a fit starts.
+    """
+
+    start: Amount = 300
+    """From a work-group's start to its first instruction, and from its last to its end."""
+    dispatch: Amount = 157
+    """Between the starts of two work-groups."""
+    warp_start: Amount = 4
+    fetch: Amount = 2
+    """For each instruction of the code, the first time."""
+    overlap: Amount = 5
+    """The power of the norm that joins the busy times: 1 would add them, infinity take the most."""
+    hiding: Amount = 2.5
+    """The same for joining those with a work-group's own time."""
+    ramp: Amount = 0.3
+    """The share of a group's time that nothing hides, as the launch starts and ends."""
+    issue: Amount = 1
+    """This and the next four scale the prices of instructions."""
+    integer: Amount = 1
+    double: Amount = 1
+    special: Amount = 1
+    path: Amount = 1
+    own_issue: Amount = 1
+    """What each instruction adds to its own warp's time."""
+    own_pass: Amount = 2
+    """What each extra pass through the banks adds to that."""
+    barrier: Amount = 2
+    shuffle: Amount = 1
+    texture: Amount = 8
+    printf: Amount = 2000
+    local_pass: Amount = 1
+    local_atomic: Amount = 2
+    constant_pass: Amount = 2
+    l1_pass: Amount = 1
+    l1_line: Amount = 1
+    l1_share: Amount = 1
+    """The part of the first cache that data can keep."""
+    l2_sector: Amount = 0.6
+    l2_line: Amount = 1.5
+    l2_store: Amount = 1
+    l2_store_line: Amount = 2
+    """These four are for a unit's own way to L2, and the next two for all units together."""
+    l2_total: Amount = 1.3
+    l2_total_store: Amount = 2
+    l2_share: Amount = 0.6
+    l2_latency: Amount = 250
+    memory_share: Amount = 0.9
+    """Of the bandwidth that the maker states."""
+    memory_store: Amount = 1
+    memory_lone: Amount = 0.5
+    """The extra for a sector that is fetched without the rest of its line."""
+    memory_partial: Amount = 1.5
+    """The extra for writing a part of a sector."""
+    memory_latency: Amount = 300
+    """Beyond that of L2."""
+    atomic: Amount = 2
+    """Between two atomics at one spot."""
+    atomic_sector: Amount = 2
+    spill: Amount = 1

@@ -27,6 +27,7 @@ FREE = Price(0, 0, 0, 0, 0)
 _PRICES = (
     ("mov special",                               1,   0,   0,   0,   25),
     ("(mov|cvta|pack|unpack|prefetchu?|ld.param|st.param).*", 0, 0, 0, 0, 0),
+    ("ld.const fixed",                            0.3, 0,   0,   0,   0),
     ("(ld|ldu).(.*shared|const).*",               1,   0,   0,   0,   24),
     ("(ld|ldu|st|red).*",                         1,   0,   0,   0,   32),
     ("atom.*",                                    1,   0,   0,   0,   60),

@@ -10,7 +10,7 @@ from pytest_clperf.simulate import prices
 from pytest_clperf.simulate.prices import FREE, Price
 from pytest_clperf.simulate.ptx.assembler import Code
 from pytest_clperf.simulate.ptx.flow import Block
-from pytest_clperf.simulate.ptx.parser import Instruction, bits_of
+from pytest_clperf.simulate.ptx.parser import Instruction, Place, bits_of
 
 IMAGE = "__clperf_image_"
 """A function whose name has this stands for one request to the texture unit."""
@@ -33,10 +33,31 @@ class Timetable:
     """The sites of loads that are in flight together, so that a warp waits once for them all."""
     cycles: list[int] = field(default_factory=list)
     """A rough time for each block, misses included."""
+    callers: dict[Block, Place] = field(default_factory=dict)
+    """For the blocks of a called function, where it is first called."""
+    in_images: set[Block] = field(default_factory=set)
+
+    def place(self, block: Block, instruction: Instruction | None) -> Place:
+        """The libraries' code has no place of its own."""
+        own = instruction.place if instruction else block.place
+        return own if own.line else self.callers.get(block, own)
+
+    def is_access(self, block: Block, site: Instruction) -> bool:
+        """Whether the machine code has it too. It takes a constant at a fixed place as an operand."""
+        if block in self.in_images:
+            return "global" in site.opcode
+        is_fixed = "const" in site.opcode and not str(site.operands[1]).startswith("[%")
+        return not is_fixed and ("param" not in site.opcode or str(site.operands[1])[:2] == "[%")
 
 
 def plan(code: Code, registers: int | None) -> Timetable:
-    table = Timetable(_priced(code))
+    table, functions = Timetable(_priced(code)), code.linked.functions
+    table.in_images = {block for block, name in functions.items() if IMAGE in name}
+    called: dict[str, Place] = {}
+    for block in reversed(code.linked.blocks):  # callers come first
+        table.callers[block] = called.get(functions[block], Place())
+        if block.taken and functions[block.taken] != functions[block]:
+            called[functions[block.taken]] = table.place(block, block.last)
     walk = _Walk(code, max((registers or 32) - _BUSY_REGISTERS, _LEAST_IN_FLIGHT))
     rank = {block: at for at, block in enumerate(code.linked.blocks)}
     heads = {to for block in rank for to in block.successors if rank[to] <= rank[block]}
@@ -121,6 +142,8 @@ def _priced(code: Code) -> list[list[tuple[Instruction, Price]]]:
             return "mov" if words.startswith("cvt") else words.replace("64", "32").replace("wide", "lo")
         if words.startswith("mov") and re.match("%(tid|ctaid|laneid)", str(instruction.operands[1])):
             return "mov special"
+        if words.startswith("ld.const") and not str(instruction.operands[1]).startswith("[%"):
+            return "ld.const fixed"
         is_by_constant = words.startswith("div.full") and instruction.operands[2] not in makers
         return words + " constant" * is_by_constant
 

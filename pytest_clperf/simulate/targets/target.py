@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from pytest_clperf.simulate.hardware import Count, Hardware, Times
+from pytest_clperf.simulate.hardware import Count, Hardware, Model, Times
 
 
 class Driver(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -32,7 +32,7 @@ class Target(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     """How far its answers were compared with the real device's."""
     hardware: Hardware
     times: Times
-    model: dict[str, Any] = {}
+    model: Model = Model()
     driver: Driver
     platform: dict[str, Any]
     device: dict[str, Any]
