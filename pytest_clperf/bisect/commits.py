@@ -8,15 +8,15 @@ import re
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path, PurePath
 
 from pytest_clperf.bisect.search import Address, Judged
+from pytest_clperf.gate.conductor import Conductor
 from pytest_clperf.gate.inquiry import Inquiry
-from pytest_clperf.gate.loop import Budget, settle
 from pytest_clperf.git import find_commit, git
 from pytest_clperf.judge.evidence import Evidence, judge
 from pytest_clperf.judge.reasons import reason
-from pytest_clperf.measure.job import Job
 from pytest_clperf.model.errors import ClperfError, SettingError
 from pytest_clperf.model.records import DeviceInfo, Name, Record
 from pytest_clperf.opencl import lock
@@ -63,6 +63,14 @@ class CheckedOutCommits:
         """Tests that a commit lacked. All commits then get the same version of them."""
         self._bad_has_tests = True
         self._can_copy_tests = isinstance(project.suite, PytestSuite)
+
+    @cached_property
+    def _conductor(self) -> Conductor:
+        return Conductor(self._project.options, lambda progress: None)
+
+    def close(self) -> None:
+        self.keep()
+        self._conductor.close()
 
     def line(self, good: str, bad: str) -> list[str]:
         listed = git(
@@ -134,11 +142,11 @@ class CheckedOutCommits:
         self, old: str, new: str, test: Address, wanted: Mapping[Name, Record], suite: int
     ) -> list[Record]:
         """Without `wanted`, all of the test's measurements."""
-        newer, project, options = test in self._newer, self._project, self._project.options
+        newer, project = test in self._newer, self._project
         ours, theirs = (self._side(commit, newer) for commit in (new, old))
         theirs.pool.start([0])
-        job = Job(test=test[0], slug=test[1], with_facts=True, with_proof=options.proof)
-        job = replace(job, with_simulation=options.simulates, target=options.target)
+        conductor = self._conductor
+        job = replace(conductor.job(), test=test[0], slug=test[1])
         methods = {name: record.method for name, record in wanted.items()}
         done = ours.pool.get(0).ask(replace(job, wanted=methods or None), project.timeout)
         assert isinstance(done, Done)
@@ -152,8 +160,10 @@ class CheckedOutCommits:
         if done.outcome == "passed" and records:
             cases = [Evidence([each], old[:10], in_turns=True, suite=suite) for each in records]
             inquiry = Inquiry(cases, job, project.timeout, our_side, theirs.side([*done.binaries]))
+            inquiry.add_launches(done.kept)
+            conductor.budget.tests, conductor.budget.spent = suite, 0
             with self._hold(records[0].device):
-                settle([inquiry], None, Budget(options.against_budget, tests=suite))
+                conductor.confirm([inquiry])
             records = [*map(judge, cases)]
             is_absent |= any(record.verdict == "new" for record in records)
         if is_absent and not newer and self._can_copy_tests:

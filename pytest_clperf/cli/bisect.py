@@ -22,6 +22,7 @@ from pytest_clperf.model.records import DeviceInfo, Record
 from pytest_clperf.model.text import printable
 from pytest_clperf.model.units import format_change, format_tally, some_of
 from pytest_clperf.opencl.lock import device_lock
+from pytest_clperf.plugin import run_as_worker
 from pytest_clperf.report import messages
 from pytest_clperf.session.options import Given, Options
 from pytest_clperf.workers.suites import PytestSuite, Suite
@@ -76,7 +77,7 @@ def _bisect(project: Project, args: argparse.Namespace) -> int:
         _say("interrupted")
         return _INTERRUPTED
     finally:
-        commits.keep()
+        commits.close()
 
 
 def narrow(
@@ -165,9 +166,10 @@ def _project(args: argparse.Namespace, stack: contextlib.ExitStack) -> Project:
         given, root = suite.given, Path(suite.root).resolve()
     else:
         ours = {name: getattr(args, f"cl_{name}", None) for name in FLAGS if FLAGS[name].in_ini}
-        words = [f"{flag_of(n)}={v}" for n, text in ours.items() for v in _listed(text)]
+        words = [word for name, value in ours.items() for word in _as_typed(name, value)]
         words += args.after_dashes
-        suite = PytestSuite(arguments=tuple(words), import_path=(str(folder), *sys.path))
+        path = str(folder), *sys.path
+        suite = PytestSuite(main=run_as_worker, arguments=tuple(words), import_path=path)
         gating.add_flags(parser := argparse.ArgumentParser(add_help=False))
         given = Given(
             flags_of(parser.parse_known_args(args.after_dashes, args)[0]), find_settings()[2]
@@ -182,8 +184,10 @@ def _project(args: argparse.Namespace, stack: contextlib.ExitStack) -> Project:
     return Project(top, folder, suite, Options(Given(flags, given.ini), folder, None), root)
 
 
-def _listed(value: str | list[str] | None) -> list[str]:
-    return [value] if isinstance(value, str) else value or []
+def _as_typed(name: str, value: str | list[str] | bool | None) -> list[str]:
+    if not isinstance(value, (str, list)):
+        return [flag_of(name)] if value else []
+    return [f"{flag_of(name)}={text}" for text in ([value] if isinstance(value, str) else value)]
 
 
 def _ends(top: Path, good: str, bad: str) -> tuple[str, str]:

@@ -50,9 +50,17 @@ def add_program_flags(parser: argparse.ArgumentParser) -> None:
 def inherited_flags() -> list[str]:
     """Those of ours in `PYTEST_ADDOPTS`, which a CI job may set for pytest and `clperf` alike."""
     add_flags(parser := argparse.ArgumentParser(add_help=False))
-    words = shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))
-    others = parser.parse_known_args(words)[1]
-    return [word for word in words if word not in others]
+    try:
+        words = shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))
+    except ValueError:  # pytest's own trouble, unless it holds something of ours
+        words = os.environ["PYTEST_ADDOPTS"].split()
+    known, ours = parser._option_string_actions, []
+    for word, following in zip(words, [*words[1:], "-"], strict=False):
+        flag, equals, _ = word.partition("=")
+        if flag in known:
+            has_value = known[flag].nargs != 0 and not equals and not following.startswith("-")
+            ours += [word, following] if has_value else [word]
+    return ours
 
 
 def gate(args: argparse.Namespace, suite: Programs, is_whole: bool) -> int:

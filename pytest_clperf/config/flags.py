@@ -53,6 +53,12 @@ FLAGS = {
         in_ini=True,
     ),
     "explain": Flag(None, "Simulate each kernel, and show the source lines that cost most."),
+    "fill": Flag(
+        None,
+        "With a target, compare kernels by their cost for each work-item on a GPU that stays "
+        "full. For tests whose launches are smaller than those in production.",
+        in_ini=True,
+    ),
     **LIMITS,
     "baseline": Flag(
         "REF", "Compare with saved runs: last, a run's name or number, a file, or a git revision."

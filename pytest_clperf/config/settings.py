@@ -24,7 +24,7 @@ from pytest_clperf.model.simulated import NUMBERS
 
 DEFAULT_MAX_REGRESSION = {HEADLINE: 0.10}
 STATS = ("min", "median", "mean", "max", "p95")
-_SIMULATED = tuple(name for name in NUMBERS if name != "bound")
+_SIMULATED = (*(name for name in NUMBERS if name != "bound"), "total")
 WATCHABLE = (*TIME_METRICS, *COUNTS, ALL_COUNTS, HEADLINE)
 WATCHABLE += tuple(SIMULATED_PREFIX + name for name in _SIMULATED)
 MOST_CALLS = 10_000_000

@@ -26,6 +26,7 @@ class Counterparts:
     def __init__(self, other: OtherSide, ours: Mapping[str, Test], inventory: Inventory) -> None:
         self._other, self.pool = other, other.pool
         self.name, self.commit = other.checkout.name, other.checkout.commit
+        self.is_upgrade = other.is_upgrade
         self.is_a_folder = not self.commit and other.isolation is not None
         self._theirs: Mapping[str, Test] = {}
         with contextlib.suppress(WorkerError):  # each test's comparison says why
@@ -41,14 +42,22 @@ class Counterparts:
         for name in (name for name, test in removed.items() if not test.is_timed):
             self.check_is_gone(name, _TIME_FOR_A_GONE_TEST)
 
-    def check_is_gone(self, test: str, timeout: float) -> None:
+    def counterpart(self, test: str) -> Test | None:
+        return self._theirs.get(self._former_ids.get(test, test))
+
+    def run_once(self, job: Job, timeout: float) -> Done | None:
+        """A whole test or a program, as a first run. None if the process failed."""
+        job = replace(job, test=self._former_ids.get(job.test, job.test), with_references=False)
+        with contextlib.suppress(WorkerError):
+            done = self.pool.get(0).ask(replace(job, effort=0, first_run=True), timeout)
+            return done if isinstance(done, Done) else None
+        return None
+
+    def check_is_gone(self, test: str, timeout: float, done: Done | None = None) -> None:
         """Only running a test shows whether it enqueues work."""
-        test = self._former_ids.get(test, test)
-        if test in self._theirs and self._theirs[test].slugs:
-            job = Job(test=test, slug=self._theirs[test].slugs[0], effort=0, first_run=True)
-            with contextlib.suppress(WorkerError):
-                done = self.pool.get(0).ask(job, timeout)
-                self.gone += [test] if isinstance(done, Done) and done.records else []
+        if (theirs := self.counterpart(test)) and theirs.slugs:
+            done = done or self.run_once(Job(test=test, slug=theirs.slugs[0]), timeout)
+            self.gone += [self._former_ids.get(test, test)] if done and done.records else []
 
     def side_for(self, trial: Trial, cases: Sequence[Evidence]) -> Side:
         side, test = self._other.side(trial.binaries), trial.identity.test
@@ -66,7 +75,7 @@ class Counterparts:
         elif trial.file and test not in self._theirs:
             # It has a new parameter, or may have taken the place of a test that has gone.
             function = f"{old_file}::{name.partition('[')[0]}"
-            if self.gone or any(each.partition("[")[0] == function for each in self._theirs):
+            if self.gone or any(known.partition("[")[0] == function for known in self._theirs):
                 today = old_file, trial.file.read_bytes()
                 side.translate = lambda job: replace(job, today=today)
         return side
@@ -77,7 +86,7 @@ class Counterparts:
         for case in (case for case in cases if self._other.is_upgrade and case.theirs):
             for side, records in enumerate((case.theirs, case.ours)):
                 versions = {name: both[side] for name, both in self._other.packages.items()}
-                records[:] = (each.replace(software=each.software | versions) for each in records)
+                records[:] = (r.replace(software=r.software | versions) for r in records)
             found = changed_versions(case.theirs[0], case.ours[0])
             listed = some_of([f"{name} {old} → {new}" for name, (old, new) in found.items()], 30)
             yield f"from the other side to this one: {listed}" if found else _SAME_VERSIONS

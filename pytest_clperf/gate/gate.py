@@ -1,31 +1,30 @@
-"""The gate of one run: what each test is compared with, and the judging of its measurements."""
+"""The gate of a whole suite: what each test is compared with, and what is accepted."""
 
 from __future__ import annotations
 
 import contextlib
-import signal
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_clperf.config.ids import Renamer
 from pytest_clperf.gate.archive import Archive
+from pytest_clperf.gate.conductor import Conductor, terminate_as_interrupt
 from pytest_clperf.gate.counterparts import Counterparts
 from pytest_clperf.gate.inquiry import Inquiry
 from pytest_clperf.gate.inventory import Inventory
-from pytest_clperf.gate.loop import Budget, settle
 from pytest_clperf.gate.policy import Saving
-from pytest_clperf.gate.progress import Progress
-from pytest_clperf.gate.trial import Trial
+from pytest_clperf.gate.trial import Start, Trial
 from pytest_clperf.git import accept_trailers
-from pytest_clperf.judge import paired, renames, target
+from pytest_clperf.judge import paired, renames
 from pytest_clperf.judge.accepting import TRAILER, Acceptance
 from pytest_clperf.judge.baseline import Baseline
 from pytest_clperf.judge.evidence import Evidence, judge
 from pytest_clperf.measure.job import Job
+from pytest_clperf.measure.randomness import Randomness
 from pytest_clperf.model.errors import ClperfError
 from pytest_clperf.model.records import Record
 from pytest_clperf.opencl import lock
@@ -33,12 +32,17 @@ from pytest_clperf.session.options import Options
 from pytest_clperf.sides import other as sides
 from pytest_clperf.store.find import find_baseline
 from pytest_clperf.workers.messages import Test
-from pytest_clperf.workers.pool import Pool, Side, WorkerSpec, start_ahead
+from pytest_clperf.workers.pool import Pool, Side, WorkerSpec
 from pytest_clperf.workers.suites import Suite
 
 _NOT_INHERITED = ("PYTEST_XDIST_", "PYTEST_CURRENT_TEST", "COV_CORE_", "COVERAGE_PROCESS_")
 _NO_BASELINE = "max_regression was not checked: that takes --cl-baseline or --cl-against"
 _DISABLED = "no limit was checked: under --benchmark-disable each callable runs once, untimed"
+
+
+class Screened(NamedTuple):
+    trial: Trial
+    inquiry: Inquiry | None
 
 
 class Gate:
@@ -58,8 +62,13 @@ class Gate:
         self._began, self._stack = time.monotonic(), contextlib.ExitStack()
         self._pools: list[Pool] = []
         self._former_ids: dict[str, str] = {}
-        self._budget = Budget(options.against_budget, options.budget)
-        self._progress = Progress(self._budget, say)
+        self._tests: Mapping[str, Test] = {}
+        # A comparison's own file is for the record. Only a numbered run becomes a baseline.
+        is_baseline = not options.against or archive.run_name or (options.processes or 1) > 1
+        saving = Saving(options.processes) if archive.is_saving and is_baseline else None
+        self._conductor = Conductor(options, say, saving)
+        self._stack.callback(self._conductor.close)
+        self._budget = self._conductor.budget
         self._trailers_since = cache(partial(_trailers, self.root))
 
     @cached_property
@@ -73,20 +82,14 @@ class Gate:
     @property
     def job(self) -> Job:
         """What a test's own process measures."""
-        options, saving = self.options, self.archive.is_saving
-        return Job(
-            once=self.archive.disabled,
-            with_references=saving or options.baseline is not None,
-            with_facts=saving or options.compares or bool(options.reports),
-            with_proof=options.proof and (saving or options.compares),
-            with_trace=options.trace is not None,
-            with_simulation=options.simulates,
-            target=options.target,
-        )
+        job = self._conductor.job(self.archive.is_saving)
+        if self.archive.disabled:
+            return replace(job, once=True, defers_simulation=False)
+        return replace(job, with_trace=self.options.trace is not None)
 
     def open(self, suite: Suite, tests: Mapping[str, Test], environment: Mapping[str, str]) -> None:
         """Get ready to run the `tests` again, here and on the other side."""
-        options, baseline = self.options, self.baseline
+        options, baseline, self._tests = self.options, self.baseline, tests
         inherited = {k: v for k, v in environment.items() if not k.startswith(_NOT_INHERITED)}
         timeout = options.timeout + 30 + 10 * (time.monotonic() - self._began)
         spec = WorkerSpec(suite, self.folder, inherited | {lock.HELD: "all"}, timeout)
@@ -95,10 +98,13 @@ class Gate:
         if options.against is not None and not self.archive.disabled:
             found = self._stack.enter_context(sides.find_checkout(options, self.root, self.folder))
             other = sides.open_side(found, spec, self.root, options, self.say)
-            with _terminate_as_interrupt():
+            with terminate_as_interrupt():
                 side = self._stack.enter_context(other)
                 self._pools.append(side.pool)
-                start_ahead(self._pools, paired.LOOKS[0])
+                for pool in self._pools:
+                    pool.start_on_spare_cores(paired.LOOKS[0])
+                side.pool.wait_until_quiet()
+                self._pools[0].wait_until_quiet()
                 self.other = Counterparts(side, tests, self.inventory)
             self.warnings += sides.pin_warnings(found, options)
         self._stack.callback(self.stop_workers)
@@ -110,38 +116,48 @@ class Gate:
             added = {name: test.source for name, test in tests.items() if name not in saved}
             self._former_ids = renames.former_ids(gone, added, moved)
 
-    def judge(self, trials: Sequence[Trial], may_rerun: bool = True) -> None:
-        """Give the trials' records their confirmed limits, their verdicts, and the processes to
-        save. `may_rerun` is for trials that passed."""
+    def start(self, test: str, slug: str | None, is_whole: bool) -> Start:
+        """Before a test runs. The other side runs a whole test first: if it bears being digested
+        there, and has not been edited, then its one run here can be digested too."""
+        if not self.other:
+            return Start(self.job)
+        start = Start(self.job, Randomness.of_this_process())
+        if not is_whole or not (theirs := self.other.counterpart(test)) or self._budget.left() <= 0:
+            return start
+        is_same = test in self._tests and theirs.source == self._tests[test].source
+        job = replace(start.job, digests_first_run=is_same and not self.other.is_upgrade)
+        look = replace(self._job_for(job, test, slug), randomness=start.randomness)
+        timeout = min(self.options.timeout + 10, self._budget.left())
+        with terminate_as_interrupt(), self._budget.spending():
+            done = self.other.run_once(look, timeout)
+        return Start(job, start.randomness, done) if done and done.outcome == "passed" else start
+
+    def screen(self, trial: Trial, may_rerun: bool = True) -> Screened:
+        """After its first run. `may_rerun` is for a trial that passed."""
         if self.archive.disabled:
-            for trial in trials:
-                trial.account.notes += [_DISABLED] if trial.finished else []
-            return
-        evidence = [[*map(self._evidence, trial.records)] for trial in trials]
-        if may_rerun and self._pools:
-            saving = Saving(self.options.processes) if self.archive.is_saving else None
-            inquiries = [*map(self._inquiry, trials, evidence)]
-            with _terminate_as_interrupt():
-                settle(inquiries, saving, self._budget, self._progress)
-                for inquiry in inquiries:
-                    self._explain(inquiry)
-        for trial, cases in zip(trials, evidence, strict=True):
-            trial.account.notes += self.other.name_versions(cases) if self.other else ()
-            for finished, case in zip(trial.finished, cases, strict=True):
-                if not (may_rerun and self._pools):
-                    case.baseline, case.is_final = None if case.in_turns else case.baseline, True
+            trial.account.notes += [_DISABLED] if trial.finished else []
+            return Screened(trial, None)
+        cases = [*map(self._evidence, trial.records)]
+        inquiry = self._inquiry(trial, cases, may_rerun)
+        for case in () if may_rerun else cases:
+            case.baseline, case.is_final = None if case.in_turns else case.baseline, True
+        self._conductor.screen(inquiry)
+        if inquiry.ours.pool.is_reusable and all(judge(case).verdict == "ok" for case in cases):
+            inquiry.calls.discard()  # every program is screened before any is judged
+        return Screened(trial, inquiry)
+
+    def judge(self, screened: Sequence[Screened]) -> None:
+        """Give the trials' records their confirmed limits, their verdicts, and the processes to
+        save."""
+        tests = [(trial, inquiry) for trial, inquiry in screened if inquiry]
+        self._conductor.confirm([inquiry for _, inquiry in tests])
+        for trial, inquiry in tests:
+            with terminate_as_interrupt():
+                self._conductor.explain(inquiry)
+            trial.account.notes += self.other.name_versions(inquiry.cases) if self.other else ()
+            for finished, case in zip(trial.finished, inquiry.cases, strict=True):
                 finished.record = self._accepted(judge(case), trial)
             trial.account.notes += self._notes(trial)
-
-    def _explain(self, inquiry: Inquiry) -> None:
-        """Name the lines of a kernel that is slower on a real GPU, if the simulator is there."""
-        on_gpu = (case for case in inquiry.cases if case.ours[0].device.kind == "gpu")
-        slower = [case for case in on_gpu if target.lacks_explanation(judge(case))]
-        if slower and self._budget.left() > 0:
-            from pytest_clperf.simulate import missing_tools
-
-            if not missing_tools("nvidia"):
-                self._budget.spend(partial(inquiry.simulate, slower))
 
     def _evidence(self, record: Record) -> Evidence:
         if former := self._former_ids.get(record.test):
@@ -152,7 +168,7 @@ class Gate:
         found.may_end_early = self.options.proof
         return found
 
-    def _inquiry(self, trial: Trial, cases: list[Evidence]) -> Inquiry:
+    def _inquiry(self, trial: Trial, cases: list[Evidence], may_rerun: bool) -> Inquiry:
         peaks = {}
         if calibration := trial.calibration:
             # On a GPU, each idle worker also holds some hundreds of megabytes of the device's.
@@ -160,18 +176,26 @@ class Gate:
             most_idle = 64 if calibration.info.kind == "cpu" else min(max(gigabytes // 2, 2), 16)
             for pool in self._pools:
                 pool.most_idle = most_idle // len(self._pools)
-        test = trial.identity.test
-        job = replace(self.job, with_trace=False, test=test, slug=trial.slug, peaks=peaks)
+        job = replace(self._job_for(self.job, trial.identity.test, trial.slug), peaks=peaks)
         timeout = self.options.timeout + 10 + 10 * trial.took
-        theirs = self.other.side_for(trial, cases) if self.other else None
-        return Inquiry(cases, job, timeout, Side(self._pools[0]), theirs)
+        theirs = self.other.side_for(trial, cases) if self.other and may_rerun else None
+        inquiry = Inquiry(cases, job, timeout, Side(self._pools[0]), theirs)
+        inquiry.randomness = trial.start.randomness
+        inquiry.add_launches(trial.kept)
+        if trial.start.theirs and not any(case.is_final for case in cases):
+            inquiry.add_look(trial.start.theirs)
+        return inquiry
+
+    def _job_for(self, job: Job, test: str, slug: str | None) -> Job:
+        """For a fresh process."""
+        return replace(job, with_trace=False, defers_simulation=True, test=test, slug=slug)
 
     def note_unmeasured(self, trial: Trial) -> None:
         """A test that passed and enqueued nothing may have done so on the other side."""
         if self.other and self._budget.left() > 0:
-            with _terminate_as_interrupt():
-                timeout = min(self.options.timeout + 10 + 10 * trial.took, self._budget.left())
-                self._budget.spend(partial(self.other.check_is_gone, trial.identity.test, timeout))
+            timeout = min(self.options.timeout + 10 + 10 * trial.took, self._budget.left())
+            with terminate_as_interrupt(), self._budget.spending():
+                self.other.check_is_gone(trial.identity.test, timeout, trial.start.theirs)
             self._budget.settled += 1
 
     def acceptances(self, base: str | None) -> list[Acceptance] | str:
@@ -186,16 +210,15 @@ class Gate:
             account.notes += [acceptances] if record.verdict == "slower" else []
             acceptances = self.options.acceptances
         ids = record.label, account.filing.nodeid + record.suffix
-        matching = [each for each in acceptances if each.matches(*ids)]
-        for each in acceptances:
-            account.matched[each.unmatched] = each in matching or account.matched.get(
-                each.unmatched, False
-            )
+        matching = [acceptance for acceptance in acceptances if acceptance.matches(*ids)]
+        for acceptance in acceptances:
+            has_matched = account.matched.get(acceptance.unmatched, False)
+            account.matched[acceptance.unmatched] = has_matched or acceptance in matching
         return record.replace(accepted=True, accepted_by=matching[0].source) if matching else record
 
     def _notes(self, trial: Trial) -> Iterator[str]:
         compares = self.options.compares
-        for settings in (each.settings for each in trial.finished):
+        for settings in (finished.settings for finished in trial.finished):
             if settings.regression_origin and settings.max_regression and not compares:
                 yield _NO_BASELINE
             if compares and not settings.max_regression:
@@ -235,17 +258,3 @@ def _trailers(root: Path, base: str) -> list[Acceptance] | str:
             "Fetch more of the history"
         )
     return [Acceptance(pattern, f"commit {commit[:10]}") for pattern, commit in found]
-
-
-@contextlib.contextmanager
-def _terminate_as_interrupt() -> Iterator[None]:
-    """A cancelled CI job gets SIGTERM, and should still write its reports.
-
-    Only while this process waits for others: no Python handler runs in a wait for the device.
-    """
-    on_main = threading.current_thread() is threading.main_thread()
-    with contextlib.ExitStack() as stack:
-        if on_main and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, signal.default_int_handler)
-            stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
-        yield

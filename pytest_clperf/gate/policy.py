@@ -1,19 +1,21 @@
-"""Which evidence a measurement still lacks. The loop holds the rounds and the budgets."""
+"""Which evidence a measurement still lacks. The conductor holds the rounds and the budgets."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pytest_clperf.judge import limits, paired, saved, target
-from pytest_clperf.judge.evidence import Evidence
+from pytest_clperf.judge.evidence import Evidence, judge
 from pytest_clperf.model.records import Record
 
-Need = Literal["look", "pair", "process", "copy"]
-"""The other side alone; both sides in turns; this side alone, for a verdict; and the same, only to
-be saved. In the order of gathering."""
+Need = Literal["look", "draw", "pair", "process", "copy"]
+"""The other side alone; each side's launches once more; both sides in turns; this side alone, for
+a verdict; and the same, only to be saved. In the order of gathering."""
 
 _TO_CONFIRM = 3
+_MOST_DRAWS = {"first-run": 2, "one-draw": 8}
+"""How many processes may be asked for launches, while an estimate is in doubt for each reason."""
 _ALWAYS_IN_DOUBT = ("first-run", "varies")
 """More than a few processes would not change these."""
 
@@ -24,16 +26,36 @@ class Saving:
     """How many a saved measurement is drawn from; None for as many as its noise calls for."""
 
 
-def missing(evidence: Evidence, judged: Record, saving: Saving | None) -> tuple[Need, int] | None:
-    """What to gather next, and how many of it are sure to be needed."""
+class MissingEvidence(NamedTuple):
+    case: Evidence
+    need: Need
+    sure: int
+    """How many rounds of it are sure to be needed."""
+    severity: float
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        return self.need != "look", -self.severity
+
+
+def missing(evidence: Evidence, saving: Saving | None) -> MissingEvidence | None:
+    """What to gather next."""
+    judged = judge(evidence)
+    found = _next(evidence, judged, saving)
+    return MissingEvidence(evidence, *found, severity(judged)) if found else None
+
+
+def _next(evidence: Evidence, judged: Record, saving: Saving | None) -> tuple[Need, int] | None:
     if evidence.is_final:
         return None
     found, pairs, least = judged.comparison, len(evidence.pairs), paired.LOOKS[0]
-    is_noisy = found is not None and (judged.first_run or not target.is_simulated(found))
+    if found and evidence.in_turns and not evidence.theirs:
+        return "look", 1
+    is_noisy = found is not None and not target.is_simulated(found)
     in_doubt = is_noisy and judged.verdict == "inconclusive"
+    if found and not is_noisy and len(evidence.ours) < _MOST_DRAWS.get(found.code, 0):
+        return "draw", 1
     if found and evidence.in_turns:
-        if not evidence.theirs:
-            return "look", 1
         most = least if found.code in _ALWAYS_IN_DOUBT else paired.LOOKS[-1]
         if pairs < (most if in_doubt else least if is_noisy and found.verdict == "slower" else 0):
             return "pair", max(least - pairs, 1) if looks_slower(judged) else 1
@@ -52,10 +74,10 @@ def _to_decide(evidence: Evidence, judged: Record, in_doubt: bool) -> int:
         most = _TO_CONFIRM if judged.comparison.code in _ALWAYS_IN_DOUBT else saved.MOST_PROCESSES
         wanted = int(len(judged.processes) < most)
     if any(map(limits.needs_confirming, judged.checks)):
-        checked = [each for each in evidence.ours if each.checks and not each.first_run]
+        checked = [record for record in evidence.ours if record.checks and not record.first_run]
         wanted = max(wanted, _TO_CONFIRM - len(checked))
         if any(limits.is_near_miss(check, judged) for check in judged.checks):
-            seen = sum(len(each.processes) for each in checked)
+            seen = sum(len(record.processes) for record in checked)
             wanted = max(wanted, int(seen < saved.MOST_PROCESSES))
     return wanted
 

@@ -1,4 +1,4 @@
-"""One run of one test or program, from its start to the account that is given of it."""
+"""One run of a test or program, and its result."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from pytest_clperf.measure.job import Identity
-from pytest_clperf.model.records import Measurement, Record, TestOutcome
+from pytest_clperf.measure.job import Identity, Job
+from pytest_clperf.measure.randomness import Randomness
+from pytest_clperf.measure.simulation import Kept
+from pytest_clperf.model.records import Measurement, Name, Record, TestOutcome
 from pytest_clperf.workers.messages import Done
 
 if TYPE_CHECKING:
@@ -42,6 +44,15 @@ class Account:
     """The keywords whose flags the test overrode."""
 
 
+class Start(NamedTuple):
+    """What is settled before a test runs."""
+
+    job: Job = Job()
+    randomness: Randomness | None = None
+    theirs: Done | None = None
+    """The other side's run of a whole test, which comes first."""
+
+
 @dataclass(kw_only=True)
 class Trial:
     identity: Identity
@@ -49,6 +60,7 @@ class Trial:
     slug: str | None
     """Its device, unless it picks one itself."""
     file: Path | None = None
+    start: Start = field(default_factory=Start)
     began: float = field(default_factory=time.monotonic)
     took: float = 0.0
     timer: Timer | None = None
@@ -58,7 +70,11 @@ class Trial:
 
     @property
     def records(self) -> list[Record]:
-        return [each.record for each in self.finished]
+        return [finished.record for finished in self.finished]
+
+    @property
+    def kept(self) -> dict[Name, Kept]:
+        return {done.record.key[1]: done.kept for done in self.finished if done.kept}
 
     @property
     def binaries(self) -> list[set[str]]:
@@ -73,16 +89,16 @@ class Trial:
         """For the parent of a fresh process."""
         self.stop_measuring()
         built = sorted(self.timer.built_files) if self.timer else ()
-        return Done(outcome, message, self.records, self.binaries, built)
+        return Done(outcome, message, self.records, self.binaries, built, self.kept)
 
     def close(self, keep_measurements: bool = True) -> Account:
         self.stop_measuring()
         account = self.account
         ending = {"outcome": account.outcome, "failed_by_limit": self.failed_by_limit}
-        for each in self.finished:
-            each.record = each.record.replace(**ending)
-            account.measurements += [each.measurement] if keep_measurements else []
-            account.notes += each.notes
+        for finished in self.finished:
+            finished.record = finished.record.replace(**ending)
+            account.measurements += [finished.measurement] if keep_measurements else []
+            account.notes += finished.notes
         account.notes = list(dict.fromkeys(account.notes))
         account.overrides = sorted({k for e in self.finished for k in e.settings.overridden_flags})
         return account

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pytest_clperf.judge import comparable, exact
 from pytest_clperf.judge.saved import run_level
 from pytest_clperf.model.calls import KernelFacts
-from pytest_clperf.model.metrics import KERNEL_PREFIX
+from pytest_clperf.model.metrics import COMMANDS, HOST_WORK, KERNEL_PREFIX, TOTAL, TRANSFERS
 from pytest_clperf.model.records import Judgement, KernelSummary, Record
 from pytest_clperf.model.units import format_duration, format_metric, some_of
 
@@ -38,6 +38,7 @@ _COUNTS_OF = {
         "launches": "launches",
     },
 }
+TRANSFER_COUNTS = _COUNTS_OF[_TRANSFERS].keys()
 
 Key = tuple[str, bool]
 """A part's name, and whether it is a kernel, which may be called `host` too."""
@@ -65,6 +66,13 @@ def differences(old: Record, new: Record) -> tuple[str, ...]:
     return tuple(_listed(_changes(old, new)))
 
 
+def has_changed(old: Record, new: Record, name: str) -> bool:
+    """Whether a kernel that both launch has other code, build options or sizes."""
+    before, after = old.kernels[name], new.kernels[name]
+    same_driver = old.device.driver == new.device.driver
+    return any(_kernel_changes(replace(before, launches=after.launches), after, same_driver))
+
+
 def _listed(changes: Mapping[Key, list[str]]) -> Iterator[str]:
     return (f"{name}: {line}" for (name, _), lines in changes.items() for line in lines)
 
@@ -83,18 +91,20 @@ def _growth(old: Record, new: Record, judgement: Judgement) -> dict[Key, float]:
     growth = (judgement.new or 0) - (judgement.old or 0)
     if metric.startswith(KERNEL_PREFIX):
         return {(metric.removeprefix(KERNEL_PREFIX), True): growth}
-    if metric == "transfer_time":
+    if metric in ("transfer_time", TRANSFERS):
         return {_TRANSFERS: growth}
-    if metric == "outside_kernels":
-        moved = (_level(new, "transfer_time") or 0) - (_level(old, "transfer_time") or 0)
-        parts = {_HOST: growth - moved, _TRANSFERS: moved}
+    if metric in (COMMANDS, TOTAL) and old.command_costs and new.command_costs:
+        before, after = old.command_costs, new.command_costs
+        parts = {_TRANSFERS: after.transfers - before.transfers}
+        parts[_HOST] = after.overhead - before.overhead if metric == TOTAL else 0
         return {key: part for key, part in parts.items() if part >= _LEAST_SHARE * growth}
+    if metric == HOST_WORK:
+        return {_HOST: growth}
     both_timed = all("device_time" in side.metrics for side in (old, new))
     if metric not in ("device_time", "kernel_time", "host_time") or not both_timed:
         return {}
-    before = _parts(old, metric, judgement.old or 0)
-    after = _parts(new, metric, judgement.new or 0)
-    parts = {key: after.get(key, 0) - before.get(key, 0) for key in after | before}
+    was, now = _parts(old, metric, judgement.old or 0), _parts(new, metric, judgement.new or 0)
+    parts = {key: now.get(key, 0) - was.get(key, 0) for key in now | was}
     least = _LEAST_SHARE * growth
     large = sorted((k for k in parts if abs(parts[k]) >= least), key=lambda k: -abs(parts[k]))
     shown = {key: parts[key] for key in sorted(large[:_MOST_PARTS], key=lambda k: -parts[k])}

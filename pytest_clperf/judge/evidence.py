@@ -6,8 +6,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from pytest_clperf.judge import comparable, limits, paired, regression, saved, target, watched
+from pytest_clperf.judge import (
+    comparable,
+    launches,
+    limits,
+    paired,
+    regression,
+    saved,
+    target,
+    watched,
+)
 from pytest_clperf.judge.baseline import Baseline, Entry
+from pytest_clperf.judge.estimated import Estimated
+from pytest_clperf.judge.measured import Measured, Statistics
 from pytest_clperf.judge.reasons import Reason, reason
 from pytest_clperf.model.metrics import HEADLINE
 from pytest_clperf.model.records import Check, Judgement, Record
@@ -47,6 +58,10 @@ class Evidence:
         self.is_final, self.trouble = True, trouble
 
     @property
+    def counterpart(self) -> Record | None:
+        return self.entry.record if self.entry else pooled(self.theirs) if self.theirs else None
+
+    @property
     def is_out_of_budget(self) -> bool:
         return self.trouble is not None and self.trouble.code == "out-of-budget"
 
@@ -54,30 +69,37 @@ class Evidence:
 def judge(evidence: Evidence) -> Record:
     """One record for all of our processes, with its limits confirmed, and its verdict."""
     new, trouble = pooled(evidence.ours), evidence.trouble
-    checks, warnings = _confirmed(evidence) + watched.unmeasured(new), new.warnings
+    old = evidence.counterpart
+    checked = launches.without_unchanged(old, new)[1] if old else new
+    checks, warnings = _confirmed(evidence) + watched.unmeasured(checked), new.warnings
     if trouble and trouble.code == "shared-code":
         checks.append(Check("--cl-against", "unmeasured", trouble.text))
-    found = _compare(evidence, new) if evidence.baseline and new.max_regression else None
-    checks += target.unchecked(new) if found else []
+    found = _compare(evidence, old, new) if evidence.baseline and new.max_regression else None
+    checks += launches.unchecked(checked) if found else []
     if trouble and trouble.code == "fails-again" and not (found and found.code == trouble.code):
         warnings += (trouble.text,)
     return new.replace(checks=tuple(checks), comparison=found, warnings=warnings)
 
 
+def counted(records: Sequence[Record]) -> Sequence[Record]:
+    """A test's first run is left out where there are later ones."""
+    return [record for record in records if not record.first_run] or records
+
+
 def pooled(records: Sequence[Record]) -> Record:
-    """The first record, with the processes and the counts of all. A test's first run is left out
-    where there are later ones."""
-    first, *others = kept = [each for each in records if not each.first_run] or records
+    """The first record, with the processes and the counts of all that count."""
+    first, *others = kept = counted(records)
     if not others:
         return first
     ranges = {}
     for name in first.counts:
-        seen = [count for each in kept for count in each.count_range(name) or ()]
+        seen = [count for record in kept for count in record.count_range(name) or ()]
         ranges[name] = min(seen), max(seen)
     return first.replace(
         count_ranges={name: span for name, span in ranges.items() if span[0] < span[1]},
-        processes=tuple(process for each in kept for process in each.processes),
-        floor={name: max(each.floor.get(name, 0) for each in kept) for name in first.floor},
+        cost_draws=tuple(cost for record in kept for cost in record.cost_draws),
+        processes=tuple(process for record in kept for process in record.processes),
+        floor={name: max(record.floor.get(name, 0) for record in kept) for name in first.floor},
     )
 
 
@@ -97,10 +119,9 @@ def _confirmed(evidence: Evidence) -> list[Check]:
     return [check for check in found if check.keyword != "max_regression"]
 
 
-def _compare(evidence: Evidence, new: Record) -> Judgement:
+def _compare(evidence: Evidence, old: Record | None, new: Record) -> Judgement:
     entry, trouble = evidence.entry, evidence.trouble
     origin = entry.origin if entry else evidence.baseline or ""
-    old = entry.record if entry else pooled(evidence.theirs) if evidence.theirs else None
     if evidence.in_turns and trouble and not (old and evidence.is_out_of_budget):
         is_in_checks = trouble.code == "shared-code"
         why = "both sides would time the same code" if is_in_checks else trouble.text
@@ -111,21 +132,32 @@ def _compare(evidence: Evidence, new: Record) -> Judgement:
         return reason("absent", baseline=origin).judgement(baseline=origin)
     if obstacle := comparable.obstacle(old, new):
         return reason("unlike", why=obstacle).judgement(baseline=origin)
-    rule: regression.Rule
+    rule: Statistics
     if evidence.in_turns:
         pairs = evidence.pairs or [paired.unpaired(old.processes[0], new.processes[0])]
         rule, is_confirmed = partial(paired.compare_pairs, pairs), len(pairs) >= paired.LOOKS[0]
         speedup = 1.0
+        if comparable.same_work(evidence.theirs[0], evidence.ours[0]):  # pairs take no digest
+            digest = evidence.ours[0].work_digest
+            old, new = (side.replace(work_digest=digest) for side in (old, new))
     else:
         is_final = evidence.is_final and not (evidence.is_out_of_budget or new.first_run)
         rule = partial(saved.compare_records, old, new, is_final)
         is_confirmed = is_final or len(new.processes) >= saved.LEAST_PROCESSES
         speedup = saved.host_speedup(old, new)
-    sides = regression.Sides(
-        old, new, rule, evidence.suite, is_confirmed, evidence.may_end_early, speedup
+    checked = launches.without_unchanged(old, new)
+    measured = Measured(
+        *checked, rule, evidence.suite, is_confirmed, evidence.may_end_early, speedup
     )
-    found = regression.compare(sides, origin)
-    if new.first_run and found.verdict in ("slower", "inconclusive"):
+    is_estimated = bool(new.target) and bool(new.kernels or old.kernels or new.command_costs)
+    found = regression.compare(Estimated(measured) if is_estimated else measured, origin)
+    found = launches.allow_for_data(found, old, new, evidence.is_final)
+    # Against a saved first run, any later run looks quick.
+    is_unlike = old.first_run and not new.first_run and found.verdict != "slower"
+    # With the same launches on both sides, an estimate does not depend on earlier tests.
+    is_settled = target.is_simulated(found) and launches.have_same_shapes(old, new)
+    is_open = new.first_run and found.verdict in ("slower", "inconclusive") and not is_settled
+    if is_open or (is_unlike and not evidence.in_turns):
         found = reason("first-run").overrule(found)
     if trouble and evidence.is_out_of_budget and found.verdict == "inconclusive":
         found = trouble.overrule(found)
@@ -141,7 +173,7 @@ def _creep(first: Entry, new: Record) -> str | None:
     if limit is None or old.headline != metric or new.target or comparable.same_work(old, new):
         return None
     rule = partial(saved.compare_records, old, new, False)
-    found = regression.Sides(old, new, rule).judge(metric, limit)
+    found = Measured(old, new, rule).judge(metric, limit)
     if found.verdict == "ok" or (found.change or 0) <= limit or (found.low or 0) <= 0:
         return None
     since = "last accepted" if old.accepted else "first saved"

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pytest_clperf.config.settings import Limit
 from pytest_clperf.judge import watched
 from pytest_clperf.judge.verdict import lasting_noise
-from pytest_clperf.model.metrics import METRICS, SIMULATED_PREFIX, MetricInfo
+from pytest_clperf.model.metrics import HOST_WORK, METRICS, SIMULATED_PREFIX, TOTAL, MetricInfo
 from pytest_clperf.model.records import Check, Record
 from pytest_clperf.model.units import format_count, format_metric, format_tally
 
@@ -20,7 +20,7 @@ def check(limit: Limit, record: Record) -> Check:
     row = _row(limit)
     value, what = _reading(limit, row, record)
     bound = f"{limit.name} = {_shown(row, limit.bound)}"
-    if record.target and record.kernels and (row.work or row.name == "device_time"):
+    if record.target and record.launches is not None and (row.work or row.name == "device_time"):
         why = f"this device's time is not {record.target}'s. max_simulated limits the estimate"
         return Check(limit.name, "inconclusive", f"{bound} was not checked: {why}")
     if isinstance(value, str):
@@ -48,6 +48,10 @@ def check(limit: Limit, record: Record) -> Check:
         message += ", but the quickest call is within it, and a CPU's cores are shared"
         return Check(limit.name, "inconclusive", message)
     return Check(limit.name, "broken", message, miss)
+
+
+def reads_simulation(limit: Limit) -> bool:
+    return limit.keyword.endswith("_simulated") or limit.metric in _BY_COMPILER
 
 
 def _row(limit: Limit) -> MetricInfo:
@@ -101,8 +105,8 @@ def _reading(limit: Limit, row: MetricInfo, record: Record) -> tuple[float | str
     if row.source == "kernel":
         return _largest(name, record)
     metric = "device_time" if row.work else name
-    if metric == "host_time" and record.target and record.kernels:
-        metric = "outside_kernels"
+    if metric == "host_time" and record.target and HOST_WORK in record.metrics:
+        metric = HOST_WORK
     summary = record.metrics.get(metric)
     time = getattr(summary, stat) if summary else f"no {metric}: {record.absent[metric]}"
     if row.work is None:
@@ -115,7 +119,9 @@ def _reading(limit: Limit, row: MetricInfo, record: Record) -> tuple[float | str
 
 def _simulated(number: str, least: bool, record: Record) -> tuple[float | str, str]:
     metric = SIMULATED_PREFIX + number
-    if not (watched.has(record, metric) and record.simulations):
+    if metric == TOTAL and record.simulated_total is not None:
+        return record.simulated_total, f"estimated total on {record.target} (simulated):"
+    if metric == TOTAL or not (watched.has(record, metric) and record.simulations):
         return watched.why_not_simulated(record, metric), ""
     values = {name: getattr(each, number) for name, each in record.simulations.items()}
     name = (min if least else max)(values, key=values.__getitem__)

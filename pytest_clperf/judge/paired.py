@@ -80,6 +80,8 @@ def compare_pairs(played: Sequence[Mapping[str, Pair]], question: Question) -> J
     if found.verdict == "inconclusive" and _agree(pairs, cpu if has_two_clocks else (), question):
         early = decide_by_reading(_change(pairs), question, old, "")
         code = "identical-work" if question.identical else "same-commands"
+        if early.code != "timer-noise" and abs(_change(pairs)) > question.bound(old):
+            early = replace(early, change=None)  # excused, so it is noise
         return early if early.code == "timer-noise" else reason(code).overrule(early)
     if not has_two_clocks or (
         found.verdict == "slower" and len(pairs) >= _PAIRS_TO_OVERRULE_CPU_TIME
@@ -95,7 +97,10 @@ def _change(pairs: Sequence[Pair]) -> float:
 
 def _agree(pairs: Sequence[Pair], cpu: Sequence[Pair], question: Question) -> bool:
     """Whether the work looks unchanged, and the readings bear that out."""
-    bound = question.bound(estimators.median([pair.old for pair in pairs]))
+    old = estimators.median([pair.old for pair in pairs])
+    if question.identical and abs(old * math.expm1(_change(pairs))) <= question.excused:
+        return True
+    bound = question.bound(old)
     if max(abs(_change(pairs)), min(pair.typical for pair in pairs)) > bound:
         return False
     # Without a digest of the data, a disturbed reading on the other side could hide a slowdown.

@@ -31,7 +31,7 @@ REASONS: dict[str, tuple[VerdictName, str]] = {
     "clocks-disagree": ("inconclusive", "the device's clock says {device}, and CPU time {cpu}"),
     "maybe-moved": (
         "inconclusive",
-        "device_time changed by {change}, but the whole call may have become faster",
+        "{metric} changed by {change}, but the rest of the call may have become faster",
     ),
     "identical-but-slow": (
         "inconclusive",
@@ -55,12 +55,25 @@ REASONS: dict[str, tuple[VerdictName, str]] = {
     "simulated-ok": ("ok", "cost {change}, limit {limit}"),
     "simulated-faster": ("faster", "cost {change}, limit {limit}"),
     "no-kernels": ("ok", "no kernel is launched"),
+    "same-launches": (
+        "ok",
+        "not simulated: the kernels, their launches and their data are the same on both sides",
+    ),
+    "other-data": ("inconclusive", "{kernels} cannot be simulated, and the data has changed"),
+    "one-draw": (
+        "inconclusive",
+        "cost {change} with other data or arguments, which may differ from run to run",
+    ),
+    "data-varies": (
+        "inconclusive",
+        "cost {change}, but it varies from run to run with the data. Seed the test's data",
+    ),
     "needs-gpu": ("inconclusive", "{why}, so a GPU must decide"),
     "small-launch": ("inconclusive", "{why}"),
     "unreached": ("inconclusive", "{why}"),
     "other-model": (
         "incomparable",
-        "the baseline was simulated for another GPU or by another model: save a new one",
+        "the baseline was simulated for another GPU, or by other tools: save a new one",
     ),
     "not-simulated": ("incomparable", "{why}"),
     "absent": ("new", "{baseline} has no such measurement"),

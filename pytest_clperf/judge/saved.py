@@ -22,6 +22,7 @@ from pytest_clperf.judge.verdict import (
     lasting_noise,
     time_slice,
 )
+from pytest_clperf.model.metrics import HOST_WORK
 from pytest_clperf.model.records import Judgement, ProcessResult, Record
 from pytest_clperf.model.units import format_change, format_tally
 from pytest_clperf.stats import estimators
@@ -34,7 +35,7 @@ _OK_ERRORS = 0.15
 """`ok` needs this many standard errors to spare, and `slower` one."""
 _SUITE_TAIL = 0.02
 _SAME_CLOCK = 0.02
-_WHOLE_CALL = ("host_time", "outside_kernels")
+_WHOLE_CALL = ("host_time", "outside_kernels", HOST_WORK)
 
 
 def compare_records(old: Record, new: Record, final: bool, question: Question) -> Judgement | None:

@@ -7,62 +7,36 @@ from dataclasses import replace
 
 from pytest_clperf.judge import exact, simulated, watched
 from pytest_clperf.judge.reasons import reason
-from pytest_clperf.model.metrics import (
-    COST,
-    HEADLINE,
-    KERNEL_PREFIX,
-    SIMULATED_PREFIX,
-    is_device_work,
-)
-from pytest_clperf.model.records import BlamedLine, Check, Judgement, Record
+from pytest_clperf.model.metrics import COST, SIMULATED_PREFIX, TOTAL, TRANSFERS, is_device_work
+from pytest_clperf.model.records import BlamedLine, Judgement, LaunchDigests, Record
 from pytest_clperf.model.simulated import HIGHER_IS_BETTER, Simulated
+from pytest_clperf.model.units import format_change, format_percent
 
 Kernels = Mapping[str, Simulated]
 _OF_EACH_KERNEL = (*HIGHER_IS_BETTER, "registers", "spilled_bytes")
 """These do not add up over kernels."""
+_ROUGH = 2.0
+"""The factor by which a cost may be off that has no counterpart to be held against. A transfer from
+pinned memory and one from pageable memory differ by about as much."""
 
 
 def is_simulated(found: Judgement) -> bool:
     return (found.metric or "").startswith(SIMULATED_PREFIX)
 
 
-def unchecked(record: Record) -> list[Check]:
-    """A kernel that could not be simulated has no other verdict."""
-    why = record.absent.get("simulated") if record.target else None
-    if why and any(name == HEADLINE or is_device_work(name) for name in record.max_regression):
-        message = f"a kernel cannot be simulated, so it is unchecked. {why}"
-        return [Check("max_regression", "unmeasured", message)]
-    return []
-
-
-def judge(old: Record, new: Record, metric: str, limit: float) -> Judgement:
-    """`metric` is `simulated:NAME`, or `kernel:NAME` for one kernel's cost."""
-    kernel = metric.removeprefix(KERNEL_PREFIX) if metric.startswith(KERNEL_PREFIX) else None
-    metric = COST if kernel else metric
+def obstacle(old: Record, new: Record, metric: str) -> Judgement | None:
+    """The verdict, if the two cannot be compared on a simulated number."""
     for side, record in (("this run", new), ("the baseline", old)):
         if not watched.has(record, metric):
             why = f"{side} has no {metric}: {watched.why_not_simulated(record, metric)}"
             return reason("not-simulated", why=why).judgement(metric)
-    before, after = (
-        {name: each for name, each in side.items() if kernel in (None, name)}
-        for side in _kernels(old, new)
-    )
-    if metric == COST:
-        return _judge_cost(before, after, limit)
-    if len({(each.target, each.model) for each in (*before.values(), *after.values())}) > 1:
+    models = {(k.target, k.model) for side in (old, new) for k in side.simulations.values()}
+    if len(models) > 1 or (old.target, old.simulator) != (new.target, new.simulator):
         return reason("other-model").judgement(metric)
-    return _judge_number(before, after, metric, limit)
+    return None
 
 
-def _judge_cost(old: Kernels, new: Kernels, limit: float) -> Judgement:
-    if not new:
-        return reason("no-kernels").judgement(COST)
-    if not old:
-        return reason("needs-gpu", why="the baseline launched no kernel").judgement(COST)
-    return simulated.compare(old, new, limit)
-
-
-def _kernels(old: Record, new: Record) -> tuple[Kernels, Kernels]:
+def kernels_of(old: Record, new: Record) -> tuple[Kernels, Kernels]:
     """In a loop of a fixed time, the baseline's kernels are launched as often as this run's."""
     before, after = dict(old.simulations), new.simulations
     for name in before.keys() & after.keys() if watched.is_timed_loop(old, new) else ():
@@ -70,7 +44,77 @@ def _kernels(old: Record, new: Record) -> tuple[Kernels, Kernels]:
     return before, after
 
 
-def _judge_number(old: Kernels, new: Kernels, metric: str, limit: float) -> Judgement:
+def same_code(old: Record, new: Record, name: str) -> bool:
+    """By the target's build where both have one, and else by the program's source."""
+    before, after = (getattr(side.simulations.get(name), "code", "") for side in (old, new))
+    if before and after:
+        return bool(before == after)
+    return len({side.launch_digests.get(name, LaunchDigests()).source for side in (old, new)}) == 1
+
+
+def costs_beside_kernels(old: Record, new: Record, metric: str) -> tuple[float, float]:
+    """Each side's part of an estimate. Where one side has none, neither has."""
+    if not (old.command_costs and new.command_costs):
+        return 0, 0
+    before, after = (
+        costs.transfers + costs.overhead * (metric == TOTAL)
+        for costs in (old.command_costs, new.command_costs)
+    )
+    if watched.is_timed_loop(old, new) and old.launches and new.launches and metric != TRANSFERS:
+        # It is not known which transfers belong to the loop, so either reading may be right.
+        least, most = sorted((before, before * new.launches / old.launches))
+        before = min(max(after, least), most)
+    return before, after
+
+
+def judge_cost(old: Kernels, new: Kernels, limit: float, fill: bool = False) -> Judgement:
+    if not new:
+        return reason("no-kernels").judgement(COST)
+    if not old:
+        return reason("needs-gpu", why="the baseline launched no kernel").judgement(COST)
+    return simulated.compare(old, new, limit, fill)
+
+
+def judge_sum(
+    metric: str,
+    cost: Judgement,
+    kernels: tuple[Kernels, Kernels],
+    others: tuple[float, float],
+    limit: float,
+) -> Judgement:
+    """The verdict on each side's kernels and `others` together. `cost` is that on the kernels."""
+    before, after = (sum(kernel.cost for kernel in side.values()) for side in kernels)
+    if cost.change is None:
+        growths = _roughly(after - before)
+    else:
+        growths = [before * (change or 0) for change in (cost.low, cost.change, cost.high)]
+    old = before + others[0]
+    if not old:
+        return reason("needs-gpu", why="the baseline enqueued nothing").judgement(metric)
+    low, change, high = (
+        max(kernel + other, -old) / old
+        for kernel, other in zip(growths, _roughly(others[1] - others[0]), strict=True)
+    )
+    found = Judgement("ok", "", metric, change, low, high, old, old * (1 + change), limit)
+    size = {"change": format_change(change), "limit": format_percent(limit)}
+    if low > limit:
+        why = reason("simulated-slower", **size)
+    elif cost.verdict == "inconclusive" and cost.code != "needs-gpu":
+        return cost  # the kernels are in doubt for a reason that no sum takes away
+    elif high > limit:
+        doubt = f"the model can't tell {format_change(low)} from {format_change(high)}"
+        why = reason("needs-gpu", why="cost {change}, limit {limit}; ".format(**size) + doubt)
+    else:
+        why = reason("simulated-faster" if (1 + high) * (1 + limit) < 1 else "simulated-ok", **size)
+    what = "the call's total " if metric == TOTAL else "the commands' "
+    return why._replace(text=what + why.text).overrule(found)
+
+
+def _roughly(growth: float) -> list[float]:
+    return sorted((growth / _ROUGH, growth, growth * _ROUGH))
+
+
+def judge_number(old: Kernels, new: Kernels, metric: str, limit: float) -> Judgement:
     number = metric.removeprefix(SIMULATED_PREFIX)
     before, after = ({n: getattr(k, number) for n, k in side.items()} for side in (old, new))
     if number in _OF_EACH_KERNEL and (both := sorted(before.keys() & after.keys())):
@@ -85,18 +129,6 @@ def _judge_number(old: Kernels, new: Kernels, metric: str, limit: float) -> Judg
     return replace(found, old=was, new=now, change=change, low=change, high=change)
 
 
-def compare_callables(
-    candidate: Kernels, reference: Kernels, why: str | None, max_ratio: float | None, limit: float
-) -> Judgement:
-    """For `cl_timer.compare`. `why` says that a kernel could not be simulated."""
-    if why or not (candidate and reference):
-        why = f"the kernels cannot be simulated: {why or 'one of the two launches none'}"
-        return reason("not-simulated", why=why).judgement(COST)
-    found = _judge_cost(reference, candidate, limit if max_ratio is None else max_ratio - 1)
-    ratio = f"an estimated {1 + (found.change or 0):.3g} of the reference's time"
-    return replace(found, reason=f"the candidate takes {ratio} (simulated: {found.reason})")
-
-
 def lacks_explanation(record: Record) -> bool:
     """Whether its kernels took longer, and have not been simulated."""
     found = record.comparison
@@ -107,10 +139,11 @@ def lacks_explanation(record: Record) -> bool:
 
 def with_lines(found: Judgement, old: Record, new: Record) -> Judgement:
     """Name the lines that cost more. Simulation explains a measured slowdown too."""
-    before, after = _kernels(old, new)
+    before, after = kernels_of(old, new)
     changed = (n for n in after if n in before and before[n].lines != after[n].lines)
     found = replace(found, old_lines={name: before[name].lines for name in changed})
-    is_worse = found.verdict == "slower" or (found.code == "needs-gpu" and (found.change or 0) > 0)
+    is_in_doubt = found.code in ("needs-gpu", "unreached") and (found.change or 0) > 0
+    is_worse = found.verdict == "slower" or found.code == "small-launch" or is_in_doubt
     if not (is_worse and (is_simulated(found) or is_device_work(found.metric or ""))):
         return found
     if not is_simulated(found) and (new.target or not after):
@@ -118,13 +151,13 @@ def with_lines(found: Judgement, old: Record, new: Record) -> Judgement:
     if not before:
         return replace(found, causes=(*found.causes, *_costliest(after)))
     findings = simulated.find_causes(before, after)
-    lines = tuple(BlamedLine(each.file, each.line, each.text) for each in findings)
+    lines = tuple(BlamedLine(finding.file, finding.line, finding.text) for finding in findings)
     if is_simulated(found):
         return replace(found, lines=lines, causes=(*map(str, findings), *found.causes))
-    explained = (f"{each} (simulated)" for each in findings)
+    explained = (f"{finding} (simulated)" for finding in findings)
     return replace(found, lines=lines, causes=(*found.causes, *explained))
 
 
 def _costliest(kernels: Kernels) -> Iterator[str]:
-    name = max(kernels, key=lambda each: kernels[each].cost)
+    name = max(kernels, key=lambda name: kernels[name].cost)
     yield from simulated.explain(name, kernels[name], most=2)

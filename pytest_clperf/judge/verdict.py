@@ -40,6 +40,8 @@ class Question:
     """The kernels' arguments and all counts are the same too."""
     identical: bool = False
     """The metric is the device's work, and the digests prove that work identical."""
+    excused: float = 0.0
+    """For identical work, a difference of readings that is no sign of a change."""
 
     def bound(self, old: float) -> float:
         """The logarithm of the greatest ratio that is allowed, from a level of `old`."""

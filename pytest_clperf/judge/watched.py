@@ -10,6 +10,7 @@ from pytest_clperf.model.metrics import (
     ALL_COUNTS,
     COUNTS,
     HEADLINE,
+    HOST_WORK,
     KERNEL_PREFIX,
     SIMULATED_PREFIX,
 )
@@ -90,14 +91,15 @@ def is_timed_loop(old: Record, new: Record) -> bool:
 
 
 def why_only_simulated(old: Record, new: Record) -> str | None:
-    """Why, with a target, transfers and the host's time cannot be compared."""
+    """Why, with a target, the host's own work cannot be compared."""
     if "kernels" in new.settings:
-        return "kernels= leaves them out"
+        return "kernels= leaves it out"
     fewer, more = sorted(side.launches or 0 for side in (old, new))
     if is_timed_loop(old, new) and more > _LONGER * fewer:
-        return "they grow with the number of launches, which varies"
-    absent = (side.absent.get("outside_kernels") for side in (new, old))
-    return comparable.obstacle(old, new, "outside_kernels") or next(filter(None, absent), None)
+        return "it grows with the number of launches, which varies"
+    lacking = (side for side in (new, old) if HOST_WORK not in side.metrics)
+    absent = (side.absent.get(HOST_WORK, "the baseline lacks that number") for side in lacking)
+    return comparable.obstacle(old, new, HOST_WORK) or next(absent, None)
 
 
 def not_compared(old: Record, new: Record) -> Iterator[str]:
@@ -108,7 +110,9 @@ def not_compared(old: Record, new: Record) -> Iterator[str]:
         yield f"{', '.join(left)} not compared: {why or 'the baseline has no such count'}"
     is_whole = new.target and HEADLINE in given and "kernels" not in new.settings
     if is_whole and (why := why_only_simulated(old, new)):
-        yield f"transfers and the host's time were not compared: {why}"
+        yield f"the host's own work was not compared: {why}"
+    if is_whole and not (old.command_costs and new.command_costs):
+        yield "transfers, launches and waits were not compared: one side has no counts of them"
     on_device = "device_time" in (old.headline, new.headline)
     if given.keys() & {HEADLINE, "device_time"} and on_device and not new.target:
         if not comparable.same_clock(old, new):

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from pytest_clperf.config.settings import WATCHABLE, Settings
 from pytest_clperf.judge import limits, watched
 from pytest_clperf.judge.advice import advice_for
-from pytest_clperf.measure import derive
+from pytest_clperf.measure import derive, simulation
 from pytest_clperf.measure.attempt import Attempt
 from pytest_clperf.measure.job import Identity
+from pytest_clperf.measure.simulation import Kept
 from pytest_clperf.measure.timing import KernelTiming, Metric, Timing
 from pytest_clperf.model.calls import KernelFacts, TracedCall
 from pytest_clperf.model.metrics import KERNEL_PREFIX, METRICS, RATES, TIME_METRICS
 from pytest_clperf.model.records import KernelSummary, Measurement, ProcessResult, Rate, Record
+from pytest_clperf.opencl import lock
 from pytest_clperf.opencl.clock import now, thread_cpu
 from pytest_clperf.opencl.nvml import is_throttled
 from pytest_clperf.stats import estimators
@@ -27,7 +31,7 @@ _LOAD_PROBE = 0.012
 _FLOOR = ("device_time", "host_time")
 _LACKS = "the measurement has no such number"
 _AS_IN_TIMING = (
-    *("name", "capture", "recorder", "primed", "absent", "counts", "count_ranges", "launches"),
+    *("name", "capture", "recorder", "primed", "counts", "count_ranges", "launches"),
     *("transfers", "first_call", "build_time", "net_device_time", "overlap", "dropped"),
     "untimed_launches",
 )
@@ -43,6 +47,7 @@ class Finished:
     trace: tuple[TracedCall, ...]
     notes: tuple[str, ...]
     """What the run asked of all its measurements, and does not apply to this one."""
+    kept: Kept | None = None
 
     @property
     def measurement(self) -> Measurement:
@@ -50,8 +55,10 @@ class Finished:
         return Measurement(self.record, data.tobytes(), self.trace)
 
 
-def finish(attempt: Attempt, identity: Identity, timing: Timing, **more: Any) -> Finished:
-    """`more` are further fields of the record."""
+def finish(
+    attempt: Attempt, identity: Identity, timing: Timing, root: Path, **more: Any
+) -> Finished:
+    """`root` is where the names of kernels' files start. `more` are fields of the record."""
     settings, job, subject = attempt.settings, attempt.job, attempt.subject
     floor: Timing | str = "--benchmark-disable times no empty kernel"
     if not job.once:
@@ -66,6 +73,7 @@ def finish(attempt: Attempt, identity: Identity, timing: Timing, **more: Any) ->
     number = attempt.name if isinstance(attempt.name, int) else 1
     record = Record(
         **{name: getattr(timing, name) for name in _AS_IN_TIMING},
+        absent=dict(timing.absent),
         test=identity.test,
         index=number,
         unnamed=number,
@@ -79,7 +87,7 @@ def finish(attempt: Attempt, identity: Identity, timing: Timing, **more: Any) ->
         counters={name: metric.summary for name, metric in timing.counters.items()},
         most_launches=timing.count_ranges.get("launches", (0, timing.launches))[1],
         kernels={name: _kernel(each, with_facts) for name, each in timing.kernels.items()},
-        target=job.target,
+        fill=job.fill,
         work_digest=attempt.work_digest,
         rates={work: _rate(timing, work, amount) for work, amount in settings.work.items()},
         samples=_thinned(values, 64),
@@ -100,6 +108,10 @@ def finish(attempt: Attempt, identity: Identity, timing: Timing, **more: Any) ->
         warnings=tuple(timing.warnings),
         **more,
     )
+    if job.target:
+        record = simulation.with_target(record, job.target)
+    if (kept := attempt.kept()) is not None:
+        record = _simulated(attempt, record, timing, kept, root)
     # A flag or an ini key may name a kernel or a counter that only some tests have.
     is_shared = settings.regression_origin != "test"
     left_out = [
@@ -110,12 +122,42 @@ def finish(attempt: Attempt, identity: Identity, timing: Timing, **more: Any) ->
     checks = [limits.check(limit, record) for limit in settings.limits]
     record = record.replace(
         max_regression={n: x for n, x in settings.max_regression.items() if n not in left_out},
-        checks=(*checks, *record.checks) if job.effort else (),
-        advice=(*advice_for(record, subject.untyped_scalars), *record.advice),
+        checks=tuple(checks) if job.effort else (),
+        advice=tuple(advice_for(record, subject.untyped_scalars)),
     )
     notes = (f"max_regression on {name} was not checked: {_LACKS}" for name in left_out)
     trace = tuple(attempt.sampler.series.trace) if job.with_trace else ()
-    return Finished(record, timing, settings, trace, tuple(notes))
+    launches = kept if isinstance(kept, Kept) else None
+    return Finished(record, timing, settings, trace, tuple(notes), launches)
+
+
+def _simulated(
+    attempt: Attempt, record: Record, timing: Timing, kept: Kept | str, root: Path
+) -> Record:
+    """The record with its simulation, unless that can wait. Reading `timing` then brings it on."""
+    job, watchdog, absent = attempt.job, attempt.calibration.watchdog, timing.absent
+    record = simulation.with_launches(record, kept)
+    warnings = timing.warnings
+
+    @cache
+    def complete() -> Record:
+        found = record
+        if isinstance(kept, Kept):
+            watchdog.feed(simulation.LONGEST)
+            with lock.released():
+                found = simulation.with_results(record, kept.simulate())
+        absent.update(found.absent)
+        warnings[:] = found.warnings
+        return found
+
+    if isinstance(kept, Kept):
+        kept.target, kept.root = job.target or simulation.target_like(record.device.name), root
+    timing.simulate_total = lambda: complete().simulated_total
+    for name, kernel in timing.kernels.items():
+        read = partial(lambda name: complete().kernels[name].simulated, name)
+        timing.kernels[name] = replace(kernel, simulate=read)
+    is_read = any(map(limits.reads_simulation, attempt.settings.limits))
+    return complete() if is_read or not job.defers_simulation else record
 
 
 def _resolution(attempt: Attempt, timing: Timing, floor: Mapping[str, float]) -> float:
@@ -150,9 +192,7 @@ def _columns(timing: Timing) -> dict[str, Metric]:
 def _kernel(kernel: KernelTiming, with_facts: bool) -> KernelSummary:
     time, per_launch = (each.median if each else None for each in (kernel.time, kernel.per_launch))
     facts = {f.name: getattr(kernel.facts, f.name) for f in fields(KernelFacts) if with_facts}
-    return KernelSummary(
-        kernel.launches, time, per_launch, kernel.delays, kernel.simulated, **facts
-    )
+    return KernelSummary(kernel.launches, time, per_launch, kernel.delays, **facts)
 
 
 def _thinned(values: Sequence[float], most: int) -> tuple[float, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from pytest_clperf.config.settings import Settings
 from pytest_clperf.measure.calibration import Calibration
@@ -28,7 +29,10 @@ class Attempt:
     ) -> None:
         self.calibration, self.subject, self.settings = calibration, subject, settings
         self.job, self.name = job.of(name), name
-        self.sampler = Sampler(subject, self.job.plan(subject.plan, settings), settings.kernels)
+        plan = self.job.plan(subject.plan, settings)
+        if subject.kind == "program" and job.with_simulation and plan.warmup:
+            plan = replace(plan, warmup=plan.warmup - 1)
+        self.sampler = Sampler(subject, plan, settings.kernels)
         if subject.method.capture == "events":
             self.sampler.series.untimed = calibration.clock_fault
         self.references: dict[str, list[float]] = {}
@@ -44,6 +48,8 @@ class Attempt:
         self.read_references()
 
     def warm_up(self) -> None:
+        if self.subject.kind == "program" and self.job.with_simulation:
+            self._keep_launches()  # every run starts afresh, so this one is the warm-up too
         # The second call has the same data in every run, however many calls follow it.
         self.sampler.warm_up(after_first=self._keep_launches)
         self.subject.choose_method(self.sampler)
@@ -53,7 +59,7 @@ class Attempt:
 
     def _keep_launches(self) -> None:
         if self.job.with_simulation and self._kept is None:
-            self._kept = self.subject.keep_launches()
+            self._kept = self.subject.keep_launches(self.job.keep_in)
 
     def kept(self) -> Kept | str | None:
         """None unless the job asks for it. With no warm-up, the call is made after the samples."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_clperf.capture.native import NativeRecorder
@@ -22,12 +23,12 @@ if TYPE_CHECKING:
 class BodyRun:
     """Records one run of a test's body, on whichever devices it uses."""
 
-    def __init__(self, inspect: bool = False, keep: bool = False) -> None:
+    def __init__(self, inspect: bool = False, kept: Kept | None = None) -> None:
         self.recorder = NativeRecorder(None)
         self.call: Call | None = None
         """None until the body has passed, and if it enqueued nothing."""
         self.devices: Sequence[cl.Device] = ()
-        self.kept = Kept() if keep else None
+        self.kept = kept
         if self.kept:
             self.recorder.keep_launches(self.kept.folder)
         self.recorder.__enter__()
@@ -45,8 +46,7 @@ class BodyRun:
         done, cpu = now_ns(), cpu_ns() - self._cpu
         (activity,) = self.recorder.read()
         if any(activity.commands) or activity.untimed:
-            own = activity.own_time
-            self.call = Call(self._begin + own, returned, done, max(cpu - own, 0), activity)
+            self.call = Call(self._begin, returned, done, cpu, activity)
             if self.kept:
                 self.kept.launches = self.recorder.launches()
             self.devices = self.recorder.devices()
@@ -77,6 +77,7 @@ class Body(Subject):
         self.first_run = not second
         self.plan = Plan(warmup=1, precision=0, least_rounds=2, most_rounds=11)
         if self.first_run:
+            self.inspected = first.call.activity if first.call else None
             self.plan, self._again = Plan(warmup=0, rounds=1), None
 
     def call(self, careful: bool = False, sample: bool = False, primed: bool = False) -> None:
@@ -91,8 +92,8 @@ class Body(Subject):
         calls, self._calls = self._calls, []
         return calls
 
-    def keep_launches(self) -> Kept | str:
-        return self._kept or super().keep_launches()
+    def keep_launches(self, shared: Path | None) -> Kept | str:
+        return self._kept or super().keep_launches(shared)
 
     def kernels(self) -> Mapping[str, KernelFacts]:
         return self._last.recorder.kernels(quick=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import pyopencl as cl
 
@@ -67,10 +68,10 @@ class UsersCallable(Caller):
         self.before = tuple(filter(None, (settings.setup, evict)))
         self.counters, self.digest_inputs = settings.counters, job.with_proof
 
-    def keep_launches(self) -> Kept | str:
+    def keep_launches(self, shared: Path | None) -> Kept | str:
         if not isinstance(self._inner, NativeRecorder):
             return "only the native recorder keeps launches, and the pyopencl one was used"
-        kept = Kept()
+        kept = Kept(shared)
         # What `setup` enqueues is not the call's.
         self.before = (*(steps := self.before), partial(self._inner.keep_launches, kept.folder))
         try:

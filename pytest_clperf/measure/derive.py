@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import combinations
@@ -12,9 +12,8 @@ from pytest_clperf.judge import exact
 from pytest_clperf.measure.attempt import Attempt
 from pytest_clperf.measure.timing import Timing
 from pytest_clperf.model.calls import KernelFacts
-from pytest_clperf.model.metrics import RATES, SIMULATED_PREFIX
-from pytest_clperf.model.simulated import Simulated
-from pytest_clperf.model.units import format_change, format_duration, format_rate, some_of
+from pytest_clperf.model.metrics import RATES
+from pytest_clperf.model.units import format_change, format_duration, format_rate
 from pytest_clperf.opencl.nvml import is_throttled
 
 SHARES = {"bytes": "bandwidth_share", "flops": "flop_share"}
@@ -60,28 +59,6 @@ def complete(attempt: Attempt, timing: Timing, floor: Timing | str) -> None:
     timing.kernels = {n: replace(k, describe=partial(facts, n)) for n, k in timing.kernels.items()}
 
 
-def add_simulated(
-    timing: Timing, found: Mapping[str, Simulated | str], patterns: Sequence[str]
-) -> dict[str, Simulated]:
-    """Give each kernel its numbers, and `absent` the reasons for any that has none."""
-    found = dict.fromkeys(timing.kernels, "the call that was kept did not launch it") | dict(found)
-    simulations, reasons = {}, dict[str, list[str]]()
-    for name, each in found.items():
-        if patterns and name not in timing.kernels:
-            continue
-        if isinstance(each, str):
-            reasons.setdefault(each, []).append(name)
-            continue
-        simulations[name] = each
-        timing.absent |= {SIMULATED_PREFIX + number: why for number, why in each.absent.items()}
-        if name in timing.kernels:
-            timing.kernels[name] = replace(timing.kernels[name], simulated=each.numbers())
-    if reasons:
-        listed = (f"{some_of(names, 4)}: {why}" for why, names in reasons.items())
-        timing.absent["simulated"] = "; ".join(listed)
-    return simulations
-
-
 def _net_device_time(timing: Timing, floor: Timing | str) -> float | str:
     if timing.device_time is None or not timing.launches:
         return timing.absent.get("kernel_time", "the call launches no kernel")
@@ -94,8 +71,6 @@ def _net_device_time(timing: Timing, floor: Timing | str) -> float | str:
 
 
 def _warnings(attempt: Attempt, timing: Timing) -> Iterator[str]:
-    if why := timing.absent.get("simulated"):
-        yield f"not simulated: {why}"
     if attempt.calibration.info.kind == "simulator":
         yield "the device is a simulator: its times say nothing about hardware"
     if is_throttled(attempt.clocks):

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import random
+from dataclasses import replace
 
+from pytest_clperf.judge.estimated import Estimated
+from pytest_clperf.judge.measured import Measured
 from pytest_clperf.judge.paired import compare_blocks
+from pytest_clperf.measure.assemble import Finished
 from pytest_clperf.measure.attempt import BLOCK, Attempt
+from pytest_clperf.measure.simulation import with_results
 from pytest_clperf.model.records import Judgement
 from pytest_clperf.opencl.clock import now
 
@@ -37,6 +42,25 @@ def alternate(
             precise = 1 + (verdict.high or 0) < 1.02 * (1 + (verdict.low or 0))
             if verdict.verdict != "inconclusive" and (precise or elapsed > _FOR_PRECISION):
                 return
+
+
+def judge_estimates(
+    candidate: Finished, reference: Finished, max_ratio: float | None, limit: float
+) -> Judgement:
+    """The same verdict for a target."""
+    for side in (candidate, reference):
+        _ = side.timing.simulated_total  # reading it simulates
+        if side.kept:
+            side.record = with_results(side.record, side.kept.simulate())
+    estimated = Estimated(Measured(reference.record, candidate.record, lambda question: None))
+    found = estimated.device_time(limit if max_ratio is None else max_ratio - 1)
+    if found.change is None:
+        why = candidate.record.absent.get("simulated") or reference.record.absent.get("simulated")
+        return replace(
+            found, reason=f"a kernel cannot be simulated. {why}" if why else found.reason
+        )
+    ratio = f"an estimated {1 + found.change:.3g} of the reference's time"
+    return replace(found, reason=f"the candidate takes {ratio} (simulated: {found.reason})")
 
 
 def judge(

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple
 
 from pytest_clperf.config.settings import Settings
+from pytest_clperf.measure.randomness import Randomness
 from pytest_clperf.measure.stopping import Plan
 from pytest_clperf.model.records import Method, Name
 
@@ -34,8 +36,16 @@ class Job:
     with_proof: bool = False
     with_trace: bool = False
     with_simulation: bool = False
+    """Keep the launches of one call."""
+    defers_simulation: bool = False
+    """They are simulated only if the test reads their numbers. The gate does the rest."""
     target: str | None = None
-    """The GPU that kernels are judged for."""
+    """The GPU that kernels are judged for: its name, or the path of its file."""
+    fill: bool = False
+    keep_in: Path | None = None
+    """The run's folder for the data of kept launches."""
+    digests_first_run: bool = False
+    """Digesting makes commands wait, which a whole test may not bear. This one is known to."""
 
     # A fresh process is also told these.
     test: str = ""
@@ -51,6 +61,7 @@ class Job:
     checked."""
     first_run: bool = False
     """A whole test is run just once, as the parent ran it."""
+    randomness: Randomness | None = None
     turns: bool = False
     is_warm: bool = False
     """The program has run before, and all that its warm-up fills is on disk."""
@@ -73,9 +84,10 @@ class Job:
         warmup = usual.warmup if settings.warmup is None else settings.warmup
         warmup = 0 if self.is_warm else warmup
         plan = replace(usual, warmup=warmup, rounds=settings.rounds or usual.rounds)
-        if self.target:  # a slow call's time goes into kernels, which are judged by simulation
-            least = min(plan.least_rounds, 3)
-            plan = replace(plan, least_warmup=2, warmup_budget=plan.budget, least_rounds=least)
+        if self.target:  # only the host's own work is measured, and a call may take seconds
+            least, budget = min(plan.least_rounds, 3), min(plan.budget, Plan.budget)
+            plan = replace(plan, least_warmup=1, warmup_budget=budget / 10, budget=budget)
+            plan = replace(plan, least_rounds=least, fewest_rounds=1)
         if not self.effort:
             least = min(plan.least_rounds // 2, 3)
             return replace(plan, budget=0, least_rounds=least, warmup_budget=0.03)

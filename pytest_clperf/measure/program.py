@@ -93,8 +93,8 @@ class ProgramRuns(Subject):
         readings = read_counters(self._settings.counters if sample else {})
         self._calls.append(Call(run.begin, run.done, run.done, run.cpu, run.activity, readings))
 
-    def keep_launches(self) -> Kept:
-        kept = Kept()
+    def keep_launches(self, shared: Path | None) -> Kept:
+        kept = Kept(shared)
         kept.launches = self._run(False, kept.folder).launches
         return kept
 

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import math
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, ClassVar
 
 from pytest_clperf.measure import stopping
 from pytest_clperf.measure.series import Series
-from pytest_clperf.measure.subject import Subject
 from pytest_clperf.measure.timing import Timing
 from pytest_clperf.model.calls import Call
 from pytest_clperf.model.errors import MeasurementError
+from pytest_clperf.model.records import Method, SubjectKind
 from pytest_clperf.model.units import some_of
 
 __tracebackhide__ = True  # an exception in the timed callable is the user's to read
@@ -49,10 +51,35 @@ def undisturbed(work: Callable[[], object]) -> None:
             gc.enable()
 
 
+class Repeatable(ABC):
+    """All that sampling needs of what it times."""
+
+    kind: ClassVar[SubjectKind] = "callable"
+    result: object = None
+
+    @property
+    def method(self) -> Method:
+        return Method("native", "events", primed=False)
+
+    @abstractmethod
+    def call(self, careful: bool = False, sample: bool = False, primed: bool = False) -> None:
+        """Run once, and wait for the commands. A careful call is slow, and interruptible."""
+
+    @abstractmethod
+    def read(self) -> list[Call]:
+        """The calls since the last `read`. There are none if it cannot be run again."""
+
+    def watching(self) -> contextlib.AbstractContextManager[object]:
+        """Calls are made inside this."""
+        return contextlib.nullcontext()
+
+
 class Sampler:
     """Measures one subject. It takes the time from the calls, and reads no clock itself."""
 
-    def __init__(self, subject: Subject, plan: stopping.Plan, kernels: Sequence[str] = ()) -> None:
+    def __init__(
+        self, subject: Repeatable, plan: stopping.Plan, kernels: Sequence[str] = ()
+    ) -> None:
         self.subject, self.plan, self._kernels = subject, plan, kernels
         self._is_spent, self._elapsed = False, 0.0
         self.first_call = 0.0

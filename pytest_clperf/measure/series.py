@@ -14,13 +14,14 @@ from pytest_clperf.measure.clock_check import ClockCheck
 from pytest_clperf.measure.intervals import Totals, totals_of
 from pytest_clperf.measure.timing import KernelTiming, Metric, Timing, times_of
 from pytest_clperf.model.calls import Call, Capture, Command, TracedCall
-from pytest_clperf.model.metrics import COUNTS, KERNEL_PREFIX, METRICS, TIME_METRICS
+from pytest_clperf.model.metrics import COUNTS, HOST_WORK, KERNEL_PREFIX, METRICS, TIME_METRICS
 
 RARE = 0.1
 """Up to this share of bad samples is dropped. With more, their metrics are absent."""
 
 _DELAYS = ("queue_delay", "submit_delay")
 _ROW = (*TIME_METRICS, "shared")
+_OF_ALL_COMMANDS = ("launch_overhead", "outside_kernels", HOST_WORK, "transfer_time")
 _TRACED_CALLS, _TRACED_COMMANDS = 5, 100_000
 _DISORDER = "QUEUED, SUBMIT and START are out of order"
 _WHY_ZERO = {
@@ -232,7 +233,7 @@ class Series:
             return dict.fromkeys(of_device, reason) | absent
         if self.capture == "bracket":
             return {n: unseen["launches"] for n in of_device if n not in ("device_time", "span")}
-        left_out = ("launch_overhead", "outside_kernels", "transfer_time") if self._patterns else ()
+        left_out = _OF_ALL_COMMANDS if self._patterns else ()
         return dict.fromkeys(left_out, "kernels= times only some of the call's commands") | absent
 
     def _delays(self, kernel: str) -> tuple[float, float] | None:

@@ -1,43 +1,34 @@
-"""What is timed: a callable, a program or a whole test. All that sampling knows of any."""
+"""What is timed: a callable, a program or a whole test."""
 
 from __future__ import annotations
 
-import contextlib
 import math
 import platform
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 
 from pytest_clperf.config.settings import Settings
+from pytest_clperf.measure.sampler import Repeatable, Sampler
 from pytest_clperf.measure.simulation import Kept
 from pytest_clperf.measure.stopping import Plan
-from pytest_clperf.model.calls import Activity, Call, KernelFacts
+from pytest_clperf.measure.timing import Timing
+from pytest_clperf.model.calls import Activity, KernelFacts
 from pytest_clperf.model.errors import MeasurementError, SettingError
-from pytest_clperf.model.records import Method, SubjectKind
+from pytest_clperf.model.records import Method
 from pytest_clperf.opencl.devices import PYOPENCL_VERSION
 
-if TYPE_CHECKING:
-    from pytest_clperf.measure.sampler import Sampler
-    from pytest_clperf.measure.timing import Timing
 
-
-class Subject(ABC):
-    kind: ClassVar[SubjectKind] = "callable"
+class Subject(Repeatable):
     refused_options: ClassVar[Sequence[str]] = ()
     plan = Plan()
     """How long it is measured for, where nothing else is asked."""
-    result: object = None
     inspected: Activity | None = None
     """The call whose inputs were digested."""
     untyped_scalars = 0
     first_run = False
-
-    @property
-    def method(self) -> Method:
-        return Method("native", "events", primed=False)
 
     @classmethod
     def check_options(cls, settings: Settings) -> None:
@@ -52,18 +43,10 @@ class Subject(ABC):
                 "written. Leave that out, or unset a marker's with None; cl_timer.measure takes it."
             )
 
-    @abstractmethod
-    def call(self, careful: bool = False, sample: bool = False, primed: bool = False) -> None:
-        """Run once, and wait for the commands. A careful call is slow, and interruptible."""
-
-    @abstractmethod
-    def read(self) -> list[Call]:
-        """The calls since the last `read`. There are none if it cannot be run again."""
-
     def kernels(self) -> Mapping[str, KernelFacts]:
         return {}
 
-    def keep_launches(self) -> Kept | str:
+    def keep_launches(self, shared: Path | None) -> Kept | str:
         """Make a call that is no sample, for the simulator; or say why its launches are lost."""
         return "its launches are not recorded"
 
@@ -71,11 +54,7 @@ class Subject(ABC):
         """The versions of the libraries that it runs on."""
         return {"pyopencl": PYOPENCL_VERSION, "python": platform.python_version()}
 
-    def watching(self) -> contextlib.AbstractContextManager[object]:
-        """Calls are made inside this."""
-        return contextlib.nullcontext()
-
-    def choose_method(self, sampler: Sampler) -> None:  # noqa: B027
+    def choose_method(self, sampler: Sampler) -> None:
         """After warm-up, which may have shown that it is better timed in another way."""
 
     def better_method(self, sampler: Sampler) -> Method | None:

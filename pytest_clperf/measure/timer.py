@@ -14,9 +14,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pytest_clperf.config import parsers
 from pytest_clperf.config import settings as config
 from pytest_clperf.config.settings import Layer, Settings
-from pytest_clperf.judge import target
 from pytest_clperf.judge.paired import ratio_check
-from pytest_clperf.measure import assemble, derive, interleave, simulation
+from pytest_clperf.measure import assemble, interleave
 from pytest_clperf.measure.assemble import Finished
 from pytest_clperf.measure.attempt import Attempt, run_attempts
 from pytest_clperf.measure.calibration import Calibration
@@ -28,7 +27,6 @@ from pytest_clperf.measure.timing import Comparison, Timing, Verdict
 from pytest_clperf.model.errors import HangError, MeasurementError, SettingError
 from pytest_clperf.model.metrics import HEADLINE
 from pytest_clperf.model.records import Method, Name
-from pytest_clperf.model.simulated import Simulated
 from pytest_clperf.opencl import programs
 from pytest_clperf.opencl.clock import now
 
@@ -176,20 +174,21 @@ class Timer:
 
         def work() -> Comparison:
             first, second = run_attempts(makers, drive)
-            ours, theirs = (each.subject.timing(each.sampler) for each in (first, second))
-            simulated = [self._simulate(*each) for each in ((first, ours), (second, theirs))]
+            ours, theirs = self._finish(first), self._finish(second)
             verdict = interleave.judge(first, second, max_ratio, limit)
-            if first.job.target and (ours.launches or theirs.launches):
-                why = ours.absent.get("simulated") or theirs.absent.get("simulated")
-                verdict = target.compare_callables(
-                    simulated[0], simulated[1], why, max_ratio, limit
-                )
-            checks = () if max_ratio is None else (ratio_check(verdict),)
-            advice = () if checks else (f"{verdict.reason}; without max_ratio, nothing fails",)
-            self._keep(first, ours, simulations=simulated[0], checks=checks, advice=advice)
-            self._keep(second, theirs, simulations=simulated[1])
-            change, low, high = (1 + (x or 0) for x in (verdict.change, verdict.low, verdict.high))
-            return Comparison(change, low, high, Verdict.of(verdict), ours, theirs)
+            if first.job.target and (ours.record.launches is not None or ours.kept):
+                verdict = interleave.judge_estimates(ours, theirs, max_ratio, limit)
+            if verdict.change is None or verdict.low is None or verdict.high is None:
+                raise MeasurementError(f"cl_timer.compare has no ratio to give: {verdict.reason}")
+            record = ours.record
+            if max_ratio is None:
+                advice = f"{verdict.reason}; without max_ratio, nothing fails"
+                ours.record = record.replace(advice=(*record.advice, advice))
+            elif first.job.effort:
+                ours.record = record.replace(checks=(*record.checks, ratio_check(verdict)))
+            ratios = 1 + verdict.change, 1 + verdict.low, 1 + verdict.high
+            candidate, reference = self._keep(first, ours), self._keep(second, theirs)
+            return Comparison(*ratios, Verdict.of(verdict), candidate, reference)
 
         return self._guarded(work)
 
@@ -256,8 +255,7 @@ class Timer:
 
         def work() -> Timing:
             (attempt,) = run_attempts([make], drive)
-            timing = attempt.subject.timing(attempt.sampler)
-            return self._keep(attempt, timing, simulations=self._simulate(attempt, timing))
+            return self._keep(attempt, self._finish(attempt))
 
         return self._guarded(work)
 
@@ -290,28 +288,22 @@ class Timer:
         finally:
             self._refusal = None
 
-    def _simulate(self, attempt: Attempt, timing: Timing) -> dict[str, Simulated]:
-        if (kept := attempt.kept()) is None:
-            return {}
-        self._calibration.watchdog.feed(simulation.LONGEST)
-        if isinstance(kept, str):
-            timing.absent["simulated"] = kept
-            return {}
-        found = kept.simulate(attempt.job.target, self._calibration.info.name, self._owner.root)
-        return derive.add_simulated(timing, found, attempt.settings.kernels)
-
-    def _keep(self, attempt: Attempt, timing: Timing, **more: Any) -> Timing:
+    def _finish(self, attempt: Attempt) -> Finished:
+        timing = attempt.subject.timing(attempt.sampler)
         self._primed, timing.build_time = timing.primed, self._build_time
-        finished = self.finished[attempt.name] = assemble.finish(
+        return assemble.finish(
             attempt,
             self._owner.identity,
             timing,
+            self._owner.root,
             build_options=tuple(self._build_options),
             build_digest=self._built.hexdigest()[:12] if self._build_time else None,
-            **more,
         )
+
+    def _keep(self, attempt: Attempt, finished: Finished) -> Timing:
+        self.finished[attempt.name] = finished
         self._owner.on_measurement(finished)
-        return timing
+        return finished.timing
 
 
 def _require_callable(fn: object, where: str) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from pytest_clperf.measure.intervals import Totals
 from pytest_clperf.model.calls import Call, Capture, KernelFacts, RecorderName
+from pytest_clperf.model.metrics import HOST_WORK
 from pytest_clperf.model.records import Judgement, Summary
 from pytest_clperf.stats import estimators
 
@@ -57,14 +58,20 @@ class Metric:
 
 @dataclass(frozen=True)
 class KernelTiming:
-    """One kernel's part in a call. The driver is asked for its facts when one is first read."""
+    """One kernel's part in a call. Its facts and simulated numbers are got when first read."""
 
     launches: int
     time: Metric | None
     per_launch: Metric | None = None
     delays: tuple[float, float] | None = None
-    simulated: dict[str, Any] | None = None
     describe: Callable[[], KernelFacts] = field(default=KernelFacts, repr=False, compare=False)
+    simulate: Callable[[], dict[str, Any] | None] | None = field(
+        default=None, repr=False, compare=False
+    )
+
+    @property
+    def simulated(self) -> dict[str, Any] | None:
+        return self.simulate() if self.simulate else None
 
     @cached_property
     def facts(self) -> KernelFacts:
@@ -113,6 +120,7 @@ class Timing:
     span: Metric | None = None
     launch_overhead: Metric | None = None
     outside_kernels: Metric | None = None
+    outside_commands: Metric | None = None
     queue_delay: Metric | None = None
     submit_delay: Metric | None = None
     launches: int | None = None
@@ -139,6 +147,12 @@ class Timing:
     absent: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     describe: Callable[[], str] | None = field(default=None, compare=False)
+    simulate_total: Callable[[], float | None] | None = field(default=None, compare=False)
+
+    @property
+    def simulated_total(self) -> float | None:
+        """The estimated time of the call's commands on the target."""
+        return self.simulate_total() if self.simulate_total else None
 
     def __str__(self) -> str:
         """The terminal's rows for it."""
@@ -153,10 +167,11 @@ class Timing:
 
 def times_of(call: Call, device: Totals, plain: Totals) -> dict[str, float]:
     """One sample of each time metric. `device` is of the primed call, where there is one."""
+    own = call.activity.own_time
     times: dict[str, float] = {
-        "host_time": call.done - call.begin,
-        "enqueue_time": call.returned - call.begin,
-        "host_cpu_time": call.cpu,
+        "host_time": max(call.done - call.begin - own, plain.busy if own else 0, 1),
+        "enqueue_time": max(call.returned - call.begin - own, 0),
+        "host_cpu_time": max(call.cpu - own, 0),
     }
     first = plain.first
     if first is None or call.activity.untimed or device.fault or plain.fault:
@@ -168,6 +183,7 @@ def times_of(call: Call, device: Totals, plain: Totals) -> dict[str, float]:
         times["launch_overhead"] = times["host_time"] - plain.busy
         transfers = sum(each.time for each in plain.transfers.values())
         times["outside_kernels"] = max(times["launch_overhead"] + transfers, 0)
+        times[HOST_WORK] = max(times["launch_overhead"], 0)
         times["shared"] = device.shared
         if 0 < first.queued <= first.start:
             times["queue_delay"] = first.start - first.queued

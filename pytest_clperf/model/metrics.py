@@ -10,8 +10,14 @@ ALL_COUNTS = "counts"
 KERNEL_PREFIX = "kernel:"
 """`kernel:NAME` is that kernel's time per launch."""
 SIMULATED_PREFIX = "simulated:"
-COST = f"{SIMULATED_PREFIX}cost"
-SIMULATED_UNITS = {"cost": "s", "memory_bytes": "B", "spilled_bytes": "B"}
+ESTIMATES = COST, TRANSFERS, COMMANDS, TOTAL = tuple(
+    SIMULATED_PREFIX + name for name in ("cost", "transfers", "commands", "total")
+)
+"""A target's time for a call's kernels, its transfers, both, and both with launches and waits."""
+SIMULATED_UNITS = {"memory_bytes": "B", "spilled_bytes": "B"} | {
+    name.removeprefix(SIMULATED_PREFIX): "s" for name in ESTIMATES
+}
+HOST_WORK = "outside_commands"
 
 
 class MetricInfo(NamedTuple):
@@ -45,6 +51,7 @@ METRICS = {
         MetricInfo("host_cpu_time", "s", "host"),
         MetricInfo("launch_overhead", "s", "device", "max_launch_overhead"),
         MetricInfo("outside_kernels", "s", "device"),
+        MetricInfo(HOST_WORK, "s", "device"),
         MetricInfo("queue_delay", "s", "device", "max_queue_delay"),
         MetricInfo("submit_delay", "s", "device"),
         MetricInfo("launches", "", "count", "max_launches"),

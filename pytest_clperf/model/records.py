@@ -154,6 +154,26 @@ class Method:
     primed: bool
 
 
+@dataclass(frozen=True, slots=True)
+class LaunchDigests:
+    """Of all of one kernel's launches in a call. None where the recorder could not tell."""
+
+    source: str | None = None
+    shape: str | None = None
+    """The launches' number, sizes and plain arguments."""
+    data: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CommandCosts:
+    """A target's time for all of a call but its kernels."""
+
+    transfers: float
+    overhead: float
+    """What enqueueing and waiting add."""
+    empty_kernel: float
+
+
 class Record(msgspec.Struct, frozen=True, kw_only=True, rename={"processes": "draws"}):
     """One measurement on one device."""
 
@@ -190,6 +210,16 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, rename={"processes": "dr
     """The GPU that its kernels are judged for, by simulation."""
     simulations: dict[str, Simulated] = {}
     """By kernel. `absent["simulated"]` says why any is missing."""
+    simulated_total: float | None = None
+    simulator: dict[str, str] = {}
+    """The version of each tool that made the simulated numbers."""
+    command_costs: CommandCosts | None = None
+    launch_digests: dict[str, LaunchDigests] = {}
+    """By kernel."""
+    cost_draws: tuple[float, ...] = ()
+    """The kernels' cost in each process that was simulated. It varies where their data does."""
+    fill: bool = False
+    """It is compared as `--cl-fill` asks."""
     transfers: dict[str, int] = {}
     """The usual call's transfer commands, by name."""
     work_digest: str | None = None

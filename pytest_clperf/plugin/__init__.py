@@ -5,6 +5,8 @@ PYTEST_DONT_REWRITE
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import pytest
 
 from pytest_clperf.plugin import hookspecs, plain_imports
@@ -18,6 +20,10 @@ from pytest_clperf.plugin.fixtures import (
 )
 from pytest_clperf.plugin.startup import pytest_addoption, pytest_load_initial_conftests
 
+if TYPE_CHECKING:
+    from pytest_clperf.workers.serving import Parent
+    from pytest_clperf.workers.suites import PytestSuite
+
 __all__ = [
     "_clperf_slug",
     "cl_context",
@@ -27,6 +33,13 @@ __all__ = [
     "pytest_addoption",
     "pytest_load_initial_conftests",
 ]
+
+
+def run_as_worker(suite: PytestSuite, parent: Parent, scratch: str) -> None:
+    """The entry point of a fresh process."""
+    from pytest_clperf.plugin import worker
+
+    worker.main(suite, parent, scratch)
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -40,5 +53,5 @@ def pytest_configure(config: pytest.Config) -> None:
         "clperf(**limits): limits and options for cl_timer's measurements, such as "
         "max_device_time='2ms', max_regression='5%', stat='p95', device='gpu'.",
     )
-    config.stash[ENTRY] = Entry(config)
+    config.stash[ENTRY] = Entry(config, run_as_worker)
     config.pluginmanager.register(config.stash[ENTRY], "clperf-entry")

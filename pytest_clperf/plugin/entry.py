@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -24,8 +24,8 @@ _ERROR, _INVENTORY = "clperf_error", "clperf_inventory"
 class Entry:
     """`TestHooks` work where tests run, and the `ResultCollector` where they are reported."""
 
-    def __init__(self, config: pytest.Config) -> None:
-        self._config, self.process = config, Process(config)
+    def __init__(self, config: pytest.Config, run_as_worker: Callable[..., None]) -> None:
+        self._config, self.process = config, Process(config, run_as_worker)
         self._inventory = self.process.inventory
         self._usage_error: ClperfError | None = None
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_clperf.gate.trial import Account
+from pytest_clperf.gate.trial import Account, Start
 from pytest_clperf.judge.outcome import status_of
 from pytest_clperf.model.errors import ClperfError, SettingError
 from pytest_clperf.opencl.memory import release_free_memory
@@ -18,7 +18,7 @@ from pytest_clperf.plugin import items
 from pytest_clperf.plugin.hangs import Hangs, is_stuck
 from pytest_clperf.plugin.process import Process
 from pytest_clperf.plugin.startup import scopes
-from pytest_clperf.plugin.state import ERRAND, STATE, TestState
+from pytest_clperf.plugin.state import ASSIGNMENT, START, STATE, TestState
 from pytest_clperf.report import messages
 from pytest_clperf.workers.suites import PytestSuite
 
@@ -104,8 +104,10 @@ class TestHooks:
 
     def _open_gate(self, collected: Sequence[pytest.Item], measured: Sequence[pytest.Item]) -> None:
         config, process = self._config, self._process
+        seed = getattr(config.option, "randomly_seed", None)  # each process would draw its own
         suite = PytestSuite(
-            arguments=tuple(process.arguments),
+            main=process.run_as_worker,
+            arguments=(*[f"--randomly-seed={seed}"] * (type(seed) is int), *process.arguments),
             root=str(config.rootpath),
             ini=str(config.inipath) if config.inipath else None,
             plugins=tuple(p for p in config.invocation_params.plugins or () if type(p) is str),
@@ -121,10 +123,20 @@ class TestHooks:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         slug, options = self._slug(item), self._options
         slugs = [slug] if slug else []
-        if items.is_auto(item, options.auto) and (options.compares or self._process.saving):
+        is_auto = items.is_auto(item, options.auto)
+        if is_auto and (options.compares or self._process.saving):
             slugs = self.devices.slugs  # which one it will use is not known yet
         chosen = [self.devices.devices[each] for each in slugs if each in self.devices.devices]
-        with self.devices.locked(chosen, self._process.say) if chosen else contextlib.nullcontext():
+        with contextlib.ExitStack() as stack:
+            if chosen:
+                stack.enter_context(self.devices.locked(chosen, self._process.say))
+            if (is_auto or items.uses_timer(item)) and not self._process.is_fresh:
+                items.identify([item], self._process.rename)
+                test, slug = item.stash[items.ID], items.parametrized_slug(item)
+                item.stash[START] = start = self._process.gate.start(test, slug, is_auto)
+                stack.callback(item.stash.__delitem__, START)
+                if start.randomness:
+                    stack.enter_context(start.randomness.applied())
             return (yield)
 
     def _slug(self, item: pytest.Item) -> str | None:
@@ -154,8 +166,10 @@ class TestHooks:
             is_auto=is_auto,
             markers=items.marker_layers(item),
         )
-        if ERRAND in item.stash:
-            item.stash[ERRAND].state = state
+        if assignment := item.stash.get(ASSIGNMENT, None):
+            assignment.state, state.start = state, Start(assignment.job)
+        elif is_auto or items.uses_timer(item):
+            state.start = item.stash.get(START, None) or Start(self._process.gate.job)
         state.choose_layers(self._options, lambda each: self.devices.matches(each, slug))
         if slug is None:
             return
@@ -211,13 +225,14 @@ class TestHooks:
             return []
         from pytest_clperf.measure.timing import Verdict
 
-        process.gate.judge([state], may_rerun=body_passed)
+        process.gate.judge([process.gate.screen(state, may_rerun=body_passed)])
         failures = []
-        for each in () if process.archive.disabled else state.finished:
-            item.user_properties += messages.properties(each.record)
-            verdict = each.record.comparison and Verdict.of(each.record.comparison)
-            item.ihook.pytest_clperf_measured(item=item, timing=each.timing, verdict=verdict)
-            failures += messages.failure_lines(each.record, self._options.strict)
+        for finished in () if process.archive.disabled else state.finished:
+            record = finished.record
+            item.user_properties += messages.properties(record)
+            verdict = record.comparison and Verdict.of(record.comparison)
+            item.ihook.pytest_clperf_measured(item=item, timing=finished.timing, verdict=verdict)
+            failures += messages.failure_lines(record, self._options.strict)
         return failures
 
     @pytest.hookimpl(tryfirst=True)

@@ -15,10 +15,11 @@ from pytest_clperf.capture import native
 from pytest_clperf.config import settings
 from pytest_clperf.measure.assemble import Finished
 from pytest_clperf.measure.body import Body, BodyRun, RunAgain
+from pytest_clperf.measure.simulation import Kept
 from pytest_clperf.measure.timer import Owner, Timer
 from pytest_clperf.model.errors import MeasurementError, SettingError
 from pytest_clperf.plugin.process import Process
-from pytest_clperf.plugin.state import ERRAND, STATE, TestState
+from pytest_clperf.plugin.state import ASSIGNMENT, STATE, TestState
 from pytest_clperf.report import terminal
 from pytest_clperf.session.devices import DeviceSet
 
@@ -55,8 +56,8 @@ class Measuring:
     def make_timer(
         self, state: TestState, device: cl.Device, context: cl.Context, queue: cl.CommandQueue
     ) -> Timer:
-        process, errand = self._process, state.item.stash.get(ERRAND, None)
-        job = errand.job if errand else process.gate.job
+        process, job = self._process, state.start.job
+        assignment = state.item.stash.get(ASSIGNMENT, None)
         state.calibration = self._devices.calibration(device, queue)
         state.calibration.peaks.update(job.peaks)
         filing = state.account.filing  # a cycle through `state` would keep the test's buffers
@@ -73,7 +74,7 @@ class Measuring:
             job=job,
             rename=process.rename,
             root=process.config.rootpath,
-            take_turns=errand.take_turns if errand else None,
+            take_turns=assignment.take_turns if assignment else None,
             on_measurement=on_measurement,
             progress=process.say,
         )
@@ -105,14 +106,14 @@ class Measuring:
 
     @contextlib.contextmanager
     def _recording(self, state: TestState) -> Iterator[None]:
-        run, errand = None, state.item.stash.get(ERRAND, None)
-        job, inspects = (errand.job, errand.inspects) if errand else (self._process.gate.job, None)
+        run, assignment = None, state.item.stash.get(ASSIGNMENT, None)
+        job, inspects = state.start.job, assignment.inspects if assignment else None
         # A first run may be the only one that does the work, so it keeps its launches too.
-        digests = job.with_proof and bool(inspects)
-        keeps = job.with_simulation and inspects is not False
+        digests = job.with_proof and (job.digests_first_run if inspects is None else inspects)
+        kept = Kept(job.keep_in) if job.with_simulation and inspects is not False else None
         with contextlib.ExitStack() as stack:
             with _noting_errors(state):
-                run = stack.enter_context(contextlib.closing(BodyRun(digests, keeps)))
+                run = stack.enter_context(contextlib.closing(BodyRun(digests, kept)))
             yield
             with _noting_errors(state):
                 if run is not None:
@@ -131,11 +132,10 @@ class Measuring:
             return notes.append(f"not measured: {device.name.strip()} is not selected")
         slug = devices.info(device).slug
         state.choose_layers(self._options, lambda each: devices.matches(each, slug))
-        errand = state.item.stash.get(ERRAND, None)
         with _noting_errors(state):
             queue = devices.queue(devices.context(device), device)
             timer = self.make_timer(state, device, queue.context, queue)
-            body = Body(run, again, errand.job if errand else self._process.gate.job)
+            body = Body(run, again, state.start.job)
             timer.measure_subject(body, settings.merge(state.layers))
         return state.stop_measuring()
 

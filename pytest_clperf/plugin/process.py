@@ -8,7 +8,7 @@ import itertools
 import os
 import pickle
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -32,7 +32,8 @@ BASELINE = "clperf_baseline"
 
 
 class Process:
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, config: pytest.Config, run_as_worker: Callable[..., None]) -> None:
+        self.run_as_worker = run_as_worker
         self.config, self.startup, self.import_path = config, startup_of(config), tuple(sys.path)
         self.inventory = Inventory(config.rootpath)
         self.arguments = list(_expanded(map(str, config.invocation_params.args)))

@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
+from typing import Literal
 
 import pytest
 
@@ -24,7 +25,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     for name, flag in FLAGS.items():
         group.addoption(flag_of(name), **flag.arguments)
         if flag.in_ini:
-            parser.addini(f"cl_{name}", f"The default for {flag_of(name)}.")
+            kind: Literal["string", "bool"] = "string" if flag.metavar else "bool"
+            parser.addini(f"cl_{name}", f"The default for {flag_of(name)}.", kind)
 
 
 class Startup:

@@ -10,7 +10,7 @@ import pytest
 
 from pytest_clperf.config import settings
 from pytest_clperf.config.settings import Layer
-from pytest_clperf.gate.trial import Trial
+from pytest_clperf.gate.trial import Start, Trial
 from pytest_clperf.measure.job import Job, TakeTurns
 from pytest_clperf.plugin import items
 
@@ -50,7 +50,7 @@ class TestState(Trial):
 
 
 @dataclass
-class Errand:
+class Assignment:
     """What a fresh process is doing with a test. It outlasts the runs of the test."""
 
     job: Job
@@ -62,4 +62,5 @@ class Errand:
 
 
 STATE = pytest.StashKey[TestState]()
-ERRAND = pytest.StashKey[Errand]()
+START = pytest.StashKey[Start]()
+ASSIGNMENT = pytest.StashKey[Assignment]()

@@ -20,7 +20,7 @@ from pytest_clperf.plugin import items, todays_test
 from pytest_clperf.plugin.entry import ENTRY
 from pytest_clperf.plugin.hangs import exit_now, is_stuck
 from pytest_clperf.plugin.startup import WORKER
-from pytest_clperf.plugin.state import ERRAND, Errand
+from pytest_clperf.plugin.state import ASSIGNMENT, Assignment
 from pytest_clperf.workers.messages import Done, Ready
 from pytest_clperf.workers.serving import Parent
 from pytest_clperf.workers.suites import PytestSuite
@@ -168,23 +168,24 @@ class WorkerPlugin:
             self._parent.take_turns(hooks.watchdog, name, block)
 
         def again(inspects: bool) -> BodyRun | None:
-            errand.inspects = inspects
+            assignment.inspects = inspects
             if not self._worst():
                 self._run_once(item)
-            return errand.state.body_run if errand.state and not self._worst() else None
+            return assignment.state.body_run if assignment.state and not self._worst() else None
 
         hooks = item.config.stash[ENTRY].hooks
-        errand = item.stash[ERRAND] = Errand(job, take_turns if job.turns else None)
+        assignment = item.stash[ASSIGNMENT] = Assignment(job, take_turns if job.turns else None)
         # The next test is not known when one ends, so its module's fixtures stay until now.
         _tear_down(item.session, keeping=item)
         try:
-            self._run_once(item)
-            if (first := errand.state) and first.body_run and not self._worst():
+            with job.randomness.applied() if job.randomness else contextlib.nullcontext():
+                self._run_once(item)
+            if (first := assignment.state) and first.body_run and not self._worst():
                 hooks.measuring.measure_body(first, None if job.first_run else again)
         except ClperfError as error:
             return Done("failed", str(error))
         finally:
-            del item.stash[ERRAND]
+            del item.stash[ASSIGNMENT]
         worst = self._worst()
         outcome, message = (worst.outcome, _gist(worst)) if worst else ("passed", "")
         return first.done(outcome, message) if first else Done(outcome, message)

@@ -1,4 +1,4 @@
-"""Gate a suite of programs: measure them all, settle the worst first, save and report."""
+"""Gate a suite of programs: screen them all, confirm the worst first, save and report."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from pytest_clperf.gate.archive import Archive
-from pytest_clperf.gate.gate import Gate
+from pytest_clperf.gate.gate import Gate, Screened
 from pytest_clperf.gate.inventory import Inventory
 from pytest_clperf.gate.results import Results
 from pytest_clperf.gate.trial import Account, Filing, Trial
@@ -48,6 +48,7 @@ def gate_programs(
         results.add_draft(filing, finished.measurement)
 
     ending: Ending = "finished"
+    screened: list[Screened] = []
     with contextlib.closing(gate), open_runner(suite, options) as runner:
         devices = runner.devices
         if not devices.devices:
@@ -80,10 +81,11 @@ def gate_programs(
                         trial.account.notes.append(result.message)
                     if result.outcome == "skipped":
                         trial.account.outcome = "skipped"
-                passed = [each for each in trials if each.account.filing.nodeid not in failures]
-                for trial in (each for each in passed if not each.finished):
-                    gate.note_unmeasured(trial)
-                gate.judge([each for each in passed if each.finished])
+                    if result.outcome != "failed" and trial.finished:
+                        screened.append(gate.screen(trial))
+                    elif result.outcome != "failed":
+                        gate.note_unmeasured(trial)
+                gate.judge(screened)
         except KeyboardInterrupt:
             ending = "interrupted"
         except ClperfError:

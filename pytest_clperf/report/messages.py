@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pytest_clperf.judge import simulated
 from pytest_clperf.judge.accepting import TRAILER
 from pytest_clperf.judge.outcome import failing_checks, status_of, verdict_fails
-from pytest_clperf.model.metrics import COST
+from pytest_clperf.model.metrics import ESTIMATES
 from pytest_clperf.model.records import Check, Judgement, Record
 from pytest_clperf.model.text import printable
 from pytest_clperf.model.units import format_change, format_metric, format_percent, some_of
@@ -50,7 +50,7 @@ def verdict_lines(record: Record, strict: bool, name: str = "") -> list[str]:
         return []
     head, details = j.reason, list(j.causes)
     where = ""
-    if j.metric == COST and j.old is not None:
+    if j.metric in ESTIMATES and j.old is not None:
         where = f" on {record.target} (simulated)"
         details += [f"baseline: {j.baseline}"] if j.baseline else []
     elif j.metric and j.old is not None and j.new is not None:
@@ -100,7 +100,7 @@ def gist(record: Record, strict: bool) -> str:
     """Why it fails its test, in a few words: `142% slower: transfers: 1 → 40`. Else empty."""
     if status_of(record) == "slower" and (j := record.comparison):
         size = "" if j.change is None else f"{format_percent(j.change)} "
-        if j.metric == COST and j.lines:
+        if j.metric in ESTIMATES and j.lines:
             where = f"{j.lines[0].file}:{j.lines[0].line}"
             return printable(f"{size}slower (simulated): {where} {j.lines[0].text}")
         part, *changes = re.split(r"\s{2,}", j.causes[0] if j.causes else j.metric or "")

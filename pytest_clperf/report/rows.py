@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from pytest_clperf.judge.outcome import STATUSES, Outcome, fails, status_of
 from pytest_clperf.model import units
-from pytest_clperf.model.metrics import COST
+from pytest_clperf.model.metrics import ESTIMATES
 from pytest_clperf.model.records import DeviceInfo, Judgement, Record
 from pytest_clperf.model.runs import Run
 from pytest_clperf.report import messages, sweeps
@@ -42,7 +42,7 @@ class Row:
     @property
     def metric_note(self) -> str:
         """What a reader must know about `old` and `new`."""
-        if self.metric == COST:
+        if self.metric in ESTIMATES:
             return f" (estimate for {self.record.target})"
         return " (upper bound)" if is_upper_bound(self.metric, self.record.capture) else ""
 
@@ -100,7 +100,7 @@ def format_reading(metric: str, value: float | None, capture: str) -> str:
     """A value in its metric's unit, marked where it is a bracket's upper bound."""
     if value is None:
         return ""
-    sign = "≈ " if metric == COST else "≤ " if is_upper_bound(metric, capture) else ""
+    sign = "≈ " if metric in ESTIMATES else "≤ " if is_upper_bound(metric, capture) else ""
     return sign + units.format_metric(metric, value)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_clperf.judge.outcome import Outcome
-from pytest_clperf.model.metrics import COST
+from pytest_clperf.model.metrics import ESTIMATES
 from pytest_clperf.model.records import Record
 from pytest_clperf.model.runs import Commit, Run
 from pytest_clperf.model.text import printable
@@ -150,7 +150,9 @@ def _verdict(row: Row) -> str:
         words = ["held" if row.record.checks else "", row.rank]
     else:
         sized = row.status in ("slower", "accepted", "faster", "ok")
-        size = row.change + " (simulated)" * (row.metric == COST) if sized and row.change else ""
+        size = (
+            row.change + " (simulated)" * (row.metric in ESTIMATES) if sized and row.change else ""
+        )
         words = [f"{row.status} {size}".rstrip(), row.rank]
     return ", ".join(filter(None, words)) or row.status
 
@@ -195,7 +197,7 @@ def _explanations(rows: Sequence[Row], strict: bool, width: int) -> Iterator[Lin
                     f"{row.name}: {messages.check_line(check, strict)}", width, style
                 )
         if (judged := record.comparison) and judged.verdict == "ok":
-            is_telling = judged.code in ("identical-work", "host-slower")
+            is_telling = judged.code in ("identical-work", "same-launches", "host-slower")
             for cause in (judged.reason, *row.causes) if is_telling else row.causes:
                 shared.setdefault((cause, None), []).append(row.name)
         elif len(lines := messages.verdict_lines(record, strict)) == 1:

@@ -57,6 +57,9 @@ class Options:
         self.recorder = given.value("recorder", recorders) or "auto"
         self.target, self.explain = given.value("target", _target), bool(flags.get("explain"))
         self.auto, self.strict = bool(flags.get("auto")), bool(flags.get("strict"))
+        self.fill = bool(flags.get("fill") or Given(ini=given.ini).value("fill", _switch))
+        if flags.get("fill") and self.target is None:
+            raise SettingError("--cl-fill does nothing without --cl-target=GPU.")
         self.proof = given.value("proof", parsers.choice("on", "off")) != "off"
         self.baseline = given.value("baseline", _filled)
         self.against = given.value("against", _filled)
@@ -132,6 +135,11 @@ def _target(text: str) -> str | None:
     from pytest_clperf.simulate import find_gpu
 
     return None if text.strip().lower() == "none" else find_gpu(_filled(text)).name
+
+
+def _switch(text: str) -> bool:
+    words = parsers.choice("true", "false", "yes", "no", "on", "off", "1", "0")
+    return words(text.strip()) in ("true", "yes", "on", "1")
 
 
 def _assignment(text: str) -> tuple[str, str]:

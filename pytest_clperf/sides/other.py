@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pytest_clperf import git
 from pytest_clperf.model.errors import SettingError
+from pytest_clperf.model.units import some_of
 from pytest_clperf.opencl.children import scratch_folder
 from pytest_clperf.session.options import Options
 from pytest_clperf.sides import checkout
@@ -136,9 +137,9 @@ def pin_warnings(other: Checkout, options: Options) -> list[str]:
     if options.against_python or other.theirs == other.ours:
         return []
     return [
-        f"{pin.file} changed {pin.library} from {pin.old} to {pin.new}, but both sides ran the "
+        f"{file} changed {some_of(libraries, 8)}, but both sides ran the "
         "installed version, so that change was not compared. Install the old pins in a second "
         f"environment, and run with --cl-against={options.against} "
         "--cl-against-python=ENVIRONMENT/bin/python"
-        for pin in changed_pins(other)
+        for file, libraries in changed_pins(other)
     ]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from pytest_clperf.measure.job import Job
+from pytest_clperf.measure.simulation import Kept
 from pytest_clperf.model.records import Name, Record
 
 Request = Job | Literal["take a turn", "go on", "release fixtures"]
@@ -45,12 +46,13 @@ class Done:
     binaries: Sequence[set[str]] = ()
     """For each program that the test ran, the files that enqueued its work."""
     built_files: Sequence[str] = ()
+    kept: Mapping[Name, Kept] = field(default_factory=dict)
     stuck: bool = False
     memory: int = 0
     """The bytes that the worker holds."""
 
     def counterpart(self, record: Record) -> Record | None:
-        return next((each for each in self.records if each.key[1] == record.key[1]), None)
+        return next((ours for ours in self.records if ours.key[1] == record.key[1]), None)
 
 
 Reply = Ready | Offer | Done

@@ -9,7 +9,7 @@ import contextlib
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from multiprocessing import Pipe
 from pathlib import Path
@@ -124,16 +124,6 @@ class Worker:
         return " ".join(said[-3:] or list(filter(None, lines))[-1:])[:400]
 
 
-def start_ahead(pools: Sequence[Pool], most: int) -> None:
-    """Start on spare cores, all at once, workers that would otherwise be waited for in turn."""
-    numbers = range(min(_cores() // 4, most))
-    for pool in pools:
-        pool.start(numbers)
-    for pool in pools if numbers else ():
-        with contextlib.suppress(WorkerError):  # the pool says so to whoever needs a worker
-            pool.get(0)
-
-
 def _cores() -> int:
     """A container may be given only some of the machine's."""
     if sys.platform == "linux":
@@ -154,6 +144,7 @@ class Pool:
 
     def __init__(self, spec: WorkerSpec, most_memory: float) -> None:
         self.most_idle = 8
+        self.is_reusable = spec.suite.is_reusable
         self._spec, self._most_memory = spec, most_memory
         self._workers: dict[int, Worker] = {}
         self._cannot_start: WorkerError | None = None
@@ -163,6 +154,15 @@ class Pool:
         for number in map(self._place, numbers if self._cannot_start is None else ()):
             if number not in self._workers or not self._workers[number].alive:
                 self._workers[number] = Worker(self._spec)
+
+    def start_on_spare_cores(self, most: int) -> None:
+        """Workers that start while the other side's first one does cost no time."""
+        self.start(range(min((_cores() + 2) // 4, most)))
+
+    def wait_until_quiet(self) -> None:
+        with contextlib.suppress(WorkerError):  # the pool says so to whoever needs a worker
+            if self._workers:
+                self.get(min(self._workers))
 
     def get(self, number: int) -> Worker:
         """A worker, once none in the pool is still starting and so loading the machine."""
@@ -179,7 +179,7 @@ class Pool:
         return self._workers[self._place(number)]
 
     def _place(self, number: int) -> int:
-        return 0 if self._spec.suite.is_reusable else number
+        return 0 if self.is_reusable else number
 
     def release_fixtures(self) -> None:
         for worker in self._workers.values():

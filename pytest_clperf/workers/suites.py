@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import importlib
 import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
-if TYPE_CHECKING:
-    from pytest_clperf.workers.serving import Parent
+from pytest_clperf.workers.serving import Parent
 
 
 class Move(NamedTuple):
@@ -43,6 +41,8 @@ class Suite(Protocol):
 @dataclass(frozen=True, kw_only=True)
 class PytestSuite:
     is_reusable: ClassVar[bool] = False
+    main: Callable[[PytestSuite, Parent, str], None]
+    """What runs pytest in the fresh process."""
     arguments: tuple[str, ...]
     root: str | None = None
     ini: str | None = None
@@ -83,7 +83,7 @@ class PytestSuite:
         suite = self
         if self.keeps_import_path and not metadata.entry_points(group="pytest11", name="clperf"):
             suite = replace(self, plugins=(*self.plugins, "pytest_clperf.plugin"))
-        importlib.import_module("pytest_clperf.plugin.worker").main(suite, parent, scratch)
+        self.main(suite, parent, scratch)
 
 
 def nearest_folder(path: Path) -> Path:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 from pytest_clperf.judge.paired import Pair, pair_of
 from pytest_clperf.measure.job import Job
@@ -44,11 +45,18 @@ class Player:
         return {}
 
 
-def play(
-    new: Player, old: Player, limits: Mapping[Name, Mapping[str, float]]
-) -> dict[Name, dict[str, Pair]]:
+class Goal(NamedTuple):
+    """When a pair has had turns enough at one measurement."""
+
+    limits: Mapping[str, float]
+    """On the metrics that it should know well."""
+    is_cleared: Callable[[dict[str, Pair]], bool] | None = None
+    """Whether readings such as these leave no doubt."""
+
+
+def play(new: Player, old: Player, goals: Mapping[Name, Goal]) -> dict[Name, dict[str, Pair]]:
     """The pair's result, by metric, for each of the measurements that both sides reached."""
-    waiting, played = dict(limits), {}
+    waiting, played = dict(goals), {}
     for side in _shuffled(new, old):
         side.start()
     while new.done is None or old.done is None:
@@ -68,9 +76,9 @@ def _shuffled(*sides: Player) -> list[Player]:
     return random.SystemRandom().sample(sides, len(sides))
 
 
-def _take_turns(new: Player, old: Player, limits: Mapping[str, float]) -> dict[str, Pair]:
+def _take_turns(new: Player, old: Player, goal: Goal) -> dict[str, Pair]:
     blocks: dict[Player, list[dict[str, list[float]]]] = {new: [], old: []}
-    began = now()
+    began, limits = now(), goal.limits
 
     def pairs(metrics: Iterable[str]) -> dict[str, Pair]:
         found = {
@@ -82,9 +90,9 @@ def _take_turns(new: Player, old: Player, limits: Mapping[str, float]) -> dict[s
     for turn in range(1, _MOST_TURNS + 1):
         for side in _shuffled(new, old):
             blocks[side].append(side.ask("take a turn"))
-        exhausted = not all(each[-1].get("host_time") for each in blocks.values())
+        exhausted = not all(side[-1].get("host_time") for side in blocks.values())
         enough = now() - began > (_TIME_PER_PAIR if turn >= _USUAL_TURNS else _TIME_FOR_SLOW_CALLS)
-        if exhausted or enough:
+        if exhausted or enough or (goal.is_cleared and goal.is_cleared(pairs(blocks[new][0]))):
             break
         watched = pairs(limits) if turn >= _LEAST_TURNS else {}
         if watched and all(pair.error < _PRECISE * limits[m] for m, pair in watched.items()):

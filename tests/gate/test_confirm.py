@@ -6,7 +6,7 @@ import made_up
 import pytest
 
 from pytest_clperf.config.settings import Limit
-from pytest_clperf.gate import loop
+from pytest_clperf.gate.budget import Budget
 from pytest_clperf.gate.inquiry import Inquiry
 from pytest_clperf.gate.policy import Saving
 from pytest_clperf.judge import limits
@@ -18,6 +18,7 @@ from pytest_clperf.model.records import Check
 from pytest_clperf.workers.messages import Done
 from pytest_clperf.workers.pool import Side, WorkerError
 
+import fake_workers
 from fake_workers import FakePool
 
 OLD = made_up.record(processes=(made_up.draw(100e-6),) * 4, device=made_up.CPU)
@@ -35,7 +36,7 @@ def settle(demand, first, *later, pool=None, budget=None):
     baseline, saving = (None, demand) if isinstance(demand, Saving) else (demand, None)
     case, pool = Evidence.against_saved(first, baseline), pool or FakePool.of(*later)
     job = Job(with_proof=True, with_references=True)
-    loop.settle([Inquiry([case], job, 1, Side(pool))], saving, budget or loop.Budget())
+    fake_workers.settle([Inquiry([case], job, 1, Side(pool))], saving, budget)
     assert pool.asked == list(range(len(pool.asked)))
     return judge(case), len(pool.asked)
 
@@ -61,7 +62,7 @@ def test_a_test_that_does_not_bear_digesting_is_saved_without_a_digest(trouble):
 
 
 def test_a_limit_that_there_was_no_time_to_confirm_is_inconclusive():
-    record, reruns = settle(None, measured(state="broken"), budget=loop.Budget(total=0))
+    record, reruns = settle(None, measured(state="broken"), budget=Budget(total=0))
     assert (record.checks[0].state, reruns) == ("inconclusive", 0)
 
 

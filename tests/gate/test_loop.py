@@ -5,18 +5,17 @@ import itertools
 import made_up
 import pytest
 
-from pytest_clperf.gate import loop, policy
+from pytest_clperf.gate import budget, conductor, policy
+from pytest_clperf.gate.budget import Budget
 from pytest_clperf.gate.inquiry import Inquiry
-from pytest_clperf.gate.loop import Budget, settle
 from pytest_clperf.gate.policy import Saving
 from pytest_clperf.judge import paired
 from pytest_clperf.judge.evidence import Evidence, judge
 from pytest_clperf.measure.job import Job
-from pytest_clperf.workers import pool as workers
 from pytest_clperf.workers.messages import Done
 from pytest_clperf.workers.pool import Side
 
-from fake_workers import FakePool, against
+from fake_workers import FakePool, against, settle
 
 
 def taking(ratio, digest=None, arguments=None, **fields):
@@ -75,24 +74,16 @@ def test_saving_a_comparison_starts_no_process_of_its_own():
     assert (len(judged.processes), ours.asked) == (1, [])
 
 
-@pytest.mark.parametrize(("cores", "pairs"), [(2, 0), (8, 2), (64, paired.LOOKS[0])])
-def test_spare_cores_start_the_first_pairs(monkeypatch, cores, pairs):
-    monkeypatch.setattr(workers, "_cores", lambda: cores)
-    pools = [FakePool.of(taking(1)) for _ in range(2)]
-    workers.start_ahead(pools, paired.LOOKS[0])
-    assert [pool.started for pool in pools] == [set(range(pairs))] * 2
-
-
 def test_the_loop_ends_whatever_a_policy_says(monkeypatch):
-    monkeypatch.setattr(policy, "missing", lambda *_: ("process", 1))
-    assert compare(taking(1), taking(1))[1] == loop.MOST_ROUNDS
+    monkeypatch.setattr(policy, "_next", lambda *_: ("process", 1))
+    assert compare(taking(1), taking(1))[1] == conductor.MOST_ROUNDS
 
 
 @pytest.fixture
 def slow(monkeypatch):
     """Makes a pool whose every run takes a second."""
     clock = [0]
-    monkeypatch.setattr(loop, "now", lambda: clock[0])
+    monkeypatch.setattr(budget, "now", lambda: clock[0])
 
     def pool(*ratios):
         ratios = itertools.cycle(ratios)
@@ -111,7 +102,7 @@ def slow(monkeypatch):
 )
 def test_unused_time_goes_to_what_looks_slower(slow, ratios, tests, pairs):
     ours = slow(*ratios)
-    found = against(taking(1.05), ours, slow(1), Budget(each=11, tests=tests)).comparison
+    found = against(taking(1.05), ours, slow(1), Budget(per_measurement=11, tests=tests)).comparison
     assert (found.reason, len(ours.asked)) == (
         "--cl-against-budget=11.0 s ran out: raise it",
         pairs,

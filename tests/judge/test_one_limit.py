@@ -203,3 +203,32 @@ def test_a_baseline_that_was_not_primed_still_gates(time, expected):
     found = verdict(call(10e-6), new)
     assert (found.verdict, found.metric) == (expected, "device_time")
     assert "this run alone was primed" in found.causes[-1]
+
+
+def beside_a_long_kernel(time, code="new", long=10e-3, host=5e-3, **facts):
+    kernels = {"edge": made_up.kernel(time, code=code, **facts), "long": made_up.kernel(long)}
+    return made_up.call(kernels, host=host, floor={"device_time": 5e-6})
+
+
+@pytest.mark.parametrize(
+    ("new", "expected"),
+    [
+        (beside_a_long_kernel(400e-6), "slower"),
+        (beside_a_long_kernel(400e-6, code="old", local_size=(1,)), "slower"),
+        (beside_a_long_kernel(400e-6, code="old"), "ok"),
+        (beside_a_long_kernel(190e-6), "ok"),  # it adds under 1% to the call
+        (beside_a_long_kernel(400e-6, long=9.7e-3), "ok"),
+        (beside_a_long_kernel(400e-6, host=4.7e-3), "ok"),
+        (beside_a_long_kernel(400e-6, launches=4), "slower"),
+    ],
+)
+def test_one_changed_kernel_is_not_hidden_by_the_others(new, expected):
+    old = beside_a_long_kernel(100e-6, code="old", launches=new.kernels["edge"].launches)
+    found = made_up.verdict(old, new)
+    assert found.verdict == expected
+    assert expected == "ok" or found.causes[0].startswith("edge")
+
+
+def test_one_launch_in_place_of_four_is_held_against_all_four():
+    old = beside_a_long_kernel(400e-6, code="old", launches=4)
+    assert made_up.verdict(old, beside_a_long_kernel(400e-6)).verdict == "ok"

@@ -4,44 +4,20 @@ import dataclasses
 
 import made_up
 import pytest
-from made_up import CPU, verdict
+from made_up import CPU, simulation, verdict
+from made_up import simulated_call as call
 
 from pytest_clperf.config.settings import Limit
-from pytest_clperf.gate.inquiry import Inquiry
 from pytest_clperf.judge import limits
+from pytest_clperf.judge.baseline import Entry
 from pytest_clperf.judge.evidence import Evidence, judge
-from pytest_clperf.judge.paired import pair_of
-from pytest_clperf.measure.job import Job
-from pytest_clperf.model.simulated import Burden, Line, Simulated
+from pytest_clperf.model.records import CommandCosts, LaunchDigests
+from pytest_clperf.model.simulated import Burden
 from pytest_clperf.report import messages
-from pytest_clperf.workers.pool import Side
 
 from fake_workers import FakePool, against
 
 MS = 1e-3
-
-
-def simulation(sectors=4, **fields):
-    cost = sectors * 25e-6
-    burdens = (Burden("uncoalesced", "load", cost, sectors * 100, 400, 100),)
-    counts = ("instructions", "bank_conflicts", "atomics", "barriers", "double_instructions")
-    usual = dict.fromkeys(counts, 0) | {"registers": 20, "spilled_bytes": 0, "active_lanes": 1}
-    return Simulated(
-        **{"target": "h100", "model": 1, **usual, **fields},
-        cost=cost,
-        cost_without_compiler=cost,
-        bound="memory",
-        memory_bytes=sectors * 3200,
-        coalescing=4 / sectors,
-        burdens=burdens,
-        lines=(Line("blur.cl", 14, "x = in[i];", burdens),),
-    )
-
-
-def call(sectors=4, here=10 * MS, simulated=None, **fields):
-    usual = {"target": "h100", "device": CPU, "floor": {"host_time": 20e-6}}
-    usual["simulations"] = {"k": simulation(sectors, **(simulated or {}))}
-    return made_up.call(here, **(usual | fields))
 
 
 def one_process(record):
@@ -68,14 +44,64 @@ def test_a_kernels_time_on_this_device_is_in_no_verdict(watched):
     assert verdict(call(), call(32, max_regression=watched)).code == "simulated-slower"
 
 
+def test_the_hosts_own_work_is_judged_beside_a_kernel_that_is_long_here():
+    found = verdict(call(here=500 * MS), call(here=500 * MS, host=3 * MS))
+    assert (found.verdict, found.metric) == ("slower", "outside_commands")
+
+
+def costs(transfers=0.0, overhead=15e-6):
+    return {"command_costs": CommandCosts(transfers, overhead, 4e-6)}
+
+
+@pytest.mark.parametrize("watched", ["headline", "device_time", "transfer_time", "host_time"])
+def test_transfers_are_judged_by_their_price_and_not_by_their_time_here(watched):
+    def judged(**fields):
+        old = call(transfer=MS, **costs(20e-6))
+        return verdict(old, call(max_regression={watched: 0.1}, **fields)).verdict
+
+    assert judged(transfer=100 * MS, **costs(20e-6)) == "ok"
+    assert judged(transfer=MS, **costs(MS)) == "slower"
+
+
+def test_a_transfer_is_set_against_the_kernel_that_it_replaces():
+    old = call(simulations={"k": simulation(), "clear": simulation()})
+    assert verdict(old, call(transfer=50 * MS, **costs(30e-6))).verdict in ("ok", "faster")
+
+
+def test_waits_fail_the_total_and_fewer_of_them_excuse_a_kernel():
+    found = verdict(call(), call(**costs(overhead=MS)))
+    assert (found.verdict, found.metric) == ("slower", "simulated:total")
+    assert verdict(call(**costs(overhead=10 * MS)), call(8)).code == "moved-to-device"
+    only_kernels = call(max_regression={"simulated:cost": 0.1}, **costs(MS, MS))
+    assert verdict(call(), only_kernels).verdict == "ok"
+
+
+def test_a_baseline_that_lacks_a_number_is_compared_on_the_rest():
+    found = verdict(call(command_costs=None), call(32, **costs(MS)))
+    assert (found.verdict, found.metric) == ("slower", "simulated:cost")
+    assert "transfers, launches and waits were not compared" in " ".join(found.causes)
+
+
+def among_others(sectors, others=400, code="new", **fields):
+    edge, rest = simulation(sectors, code=code), simulation(others, code="same")
+    kernels = dict.fromkeys(("edge", "rest"), made_up.kernel(MS))
+    return call(here=kernels, simulations={"edge": edge, "rest": rest}, **fields)
+
+
 @pytest.mark.parametrize(
-    ("change", "metric"),
-    [({"host": 3 * MS}, "outside_kernels"), ({"transfer": 1.2 * MS}, "transfer_time")],
+    ("new", "expected"),
+    [
+        (among_others(16), "slower"),
+        (among_others(16, code="old"), "ok"),
+        (among_others(7), "ok"),  # it adds under 1% to the call
+        (among_others(16, others=388), "ok"),
+        (among_others(16, host=50e-6), "slower"),
+    ],
 )
-def test_the_host_and_transfers_are_judged_beside_a_kernel_that_is_long_here(change, metric):
-    usual = {"here": 500 * MS, "transfer": MS}
-    found = verdict(call(**usual), call(**usual | change))
-    assert (found.verdict, found.metric) == ("slower", metric)
+def test_one_kernel_that_costs_more_is_not_hidden_by_the_others(new, expected):
+    found = verdict(among_others(4, code="old"), new)
+    assert found.verdict == expected
+    assert expected == "ok" or "edge" in found.causes[0]
 
 
 def test_work_that_moved_to_the_device_is_faster():
@@ -84,7 +110,7 @@ def test_work_that_moved_to_the_device_is_faster():
 
 @pytest.mark.parametrize(
     ("host", "reference", "code"),
-    [(83, 0.83, "simulated-slower"), (83, 1, "maybe-moved"), (50, 0.83, "moved-to-device")],
+    [(83, 0.83, "simulated-slower"), (83, 1, "moved-to-device"), (50, 0.83, "moved-to-device")],
 )
 def test_a_faster_machine_does_not_excuse_a_kernel(host, reference, code):
     old = made_up.on_machine(call(host=100 * MS), 1)
@@ -100,7 +126,7 @@ def test_a_run_from_another_machine_gates_the_kernels_and_says_what_it_cannot():
     assert verdict(old, call(32)).verdict == "slower"
     found = verdict(old, call(host=MS))
     assert found.verdict == "ok"
-    assert "transfers and the host's time were not compared" in " ".join(found.causes)
+    assert "the host's own work was not compared" in " ".join(found.causes)
 
 
 @pytest.mark.parametrize(
@@ -108,6 +134,7 @@ def test_a_run_from_another_machine_gates_the_kernels_and_says_what_it_cannot():
     [
         (made_up.call(device=CPU), "unlike"),
         (call(simulated={"target": "mi210"}), "other-model"),
+        (call(simulator={"clang": "1"}), "other-model"),
         (call(simulations={}, absent={"simulated": "k: from a binary"}), "not-simulated"),
     ],
 )
@@ -170,22 +197,24 @@ def test_kernels_need_no_pairs_of_processes(sectors, expected):
     assert (len(ours.asked), len(theirs.asked)) == (0, 1)
 
 
-def test_simulation_names_the_line_of_a_kernel_that_is_slower_on_a_real_gpu():
-    def pool(record, sectors):
-        simulations = {"k": simulation(sectors)}
-        return FakePool(
-            lambda _, job: record.replace(simulations=simulations if job.with_simulation else {})
-        )
+@pytest.mark.parametrize(
+    ("digests", "code", "fails"),
+    [
+        (("binary", "sizes", "data"), "same-launches", False),
+        (("binary", "sizes", "other"), "other-data", False),
+        (("binary", "sizes", None), "other-data", False),
+        (("binary", "other", "data"), "not-simulated", True),
+        (("other", "sizes", "data"), "not-simulated", True),
+    ],
+)
+@pytest.mark.parametrize("watched", ["headline", "simulated:cost"])
+def test_a_kernel_without_numbers_passes_only_unchanged(digests, code, fails, watched):
+    def lost(*digests):
+        why, known = {"simulated": "k: from a binary"}, {"k": LaunchDigests(*digests)}
+        return call(simulations={}, absent=why, launch_digests=known, max_regression={watched: 0.1})
 
-    old, new = made_up.call(MS), made_up.call(8 * MS)
-    case = Evidence([new], "main", in_turns=True, theirs=[old])
-    case.pairs = [{"device_time": pair_of([[MS]], [[8 * MS]])}] * 3
-    timed = judge(case).comparison
-    Inquiry([case], Job(), 1, Side(pool(new, 32)), Side(pool(old, 4), "main")).simulate([case])
-    explained = judge(case).comparison
-    assert timed.verdict == "slower"
-    assert dataclasses.replace(explained, causes=timed.causes, lines=(), old_lines={}) == timed
-    assert explained.causes[-1].endswith("32 sectors for each request, was 4 (simulated)")
+    judged = judge(Evidence([lost(*digests)], "last", Entry(lost("binary", "sizes", "data"), "1")))
+    assert (judged.comparison.code, any(check.fails for check in judged.checks)) == (code, fails)
 
 
 def loop(launches, sectors=4, seconds=1.0):

@@ -4,7 +4,8 @@ import made_up
 import pytest
 from made_up import call, kernel
 
-from pytest_clperf.judge import regression, watched
+from pytest_clperf.judge import watched
+from pytest_clperf.judge.measured import Measured
 from pytest_clperf.model.metrics import COUNTS
 from pytest_clperf.model.records import Check, ProcessResult, Summary
 
@@ -44,7 +45,7 @@ def program(small, large=1e-3, **fields):
 def test_a_kernels_floor_in_a_test_is_that_of_one_command():
     def floor(metric, **fields):
         record = program(1e-3, resolution=120e-6, transfers={"read_buffer": 1}, **fields)
-        return regression.Sides(program(1e-3), record, None).question(metric, 0.1).floor
+        return Measured(program(1e-3), record, None).question(metric, 0.1).floor
 
     assert floor("kernel:small", subject="test") == pytest.approx(10e-6)
     assert floor("device_time", subject="test") == pytest.approx(10e-6 * 11**0.5)

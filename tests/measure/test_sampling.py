@@ -26,6 +26,7 @@ def test_every_metric_comes_back_as_scripted():
         "host_cpu_time": 6,
         "launch_overhead": 15,
         "outside_kernels": 15,
+        "outside_commands": 15,
         "queue_delay": 5,
         "submit_delay": 2,
     }
@@ -109,7 +110,7 @@ def test_times_are_falling_while_the_last_is_clearly_the_quickest(times, expecte
     assert is_falling(times) == expected
 
 
-@pytest.mark.parametrize(("target", "calls"), [(None, 8), ("h100", 5)])
+@pytest.mark.parametrize(("target", "calls"), [(None, 8), ("h100", 4)])
 def test_a_slow_call_is_made_less_often_when_its_kernels_are_simulated(target, calls):
     device = Scripted(lambda n: 0.6e9)
     measure(device, **vars(Job(target=target).plan(Plan(), Settings())))

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -19,3 +21,32 @@ def test_the_lock_holds_after_another_user_made_its_file(tmp_path, monkeypatch):
         with lock.device_lock("gpu", pytest.fail):
             assert not lock.try_lock(path, stack)
         assert lock.try_lock(path, stack)
+
+
+WAITER = """
+import sys
+from pytest_clperf.opencl import lock
+lock._PATIENCE = 0
+with lock.device_lock("gpu", lambda text: print(text, flush=True)), open(sys.argv[1], "a") as log:
+    print(sys.argv[2], file=log)
+"""
+
+
+def test_waiters_get_the_device_in_order_while_it_is_let_go_and_say_for_whom(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLPERF_LOCK_DIR", str(tmp_path))
+    monkeypatch.delenv(lock.HELD, raising=False)
+    environment, log = dict(os.environ), tmp_path / "log"
+    with ExitStack() as stack, lock.device_lock("gpu", lambda text: None):
+        for name in "abkc":
+            command = [sys.executable, "-c", WAITER, log, name]
+            waiter = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
+            assert (
+                f"waiting for process {os.getpid()}"
+                in stack.enter_context(waiter).stdout.readline()
+            )
+            if name == "k":
+                waiter.kill()
+        with lock.released():
+            pass
+        assert log.read_text().split() == ["a", "b", "c"]
+    assert not [*tmp_path.glob("*/*.ticket")]

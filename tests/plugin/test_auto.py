@@ -150,10 +150,10 @@ def test_a_test_that_fails_when_it_is_digested_is_saved_without_a_proof(suite):
     suite.tests(
         """
         from library import solve
-        from pytest_clperf.plugin.state import ERRAND
+        from pytest_clperf.plugin.state import ASSIGNMENT
         def test_k(request):
             solve()
-            job = request.node.stash.get(ERRAND, None)
+            job = request.node.stash.get(ASSIGNMENT, None)
             assert not (job and job.inspects), "as if it checked that an upload does not block"
         """
     ).commit()

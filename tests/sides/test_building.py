@@ -1,4 +1,4 @@
-"""Kept checkouts: a build is incremental where that is safe, and never stale."""
+"""Kept checkouts: a commit's build is used again for that commit, and for no other."""
 
 import os
 import shutil
@@ -39,12 +39,12 @@ def built(repo, tmp_path, monkeypatch):
     return built
 
 
-def test_the_next_run_and_the_next_commit_build_only_what_changed(repo, built):
+def test_the_next_run_builds_nothing_and_the_next_commit_everything(repo, built):
     tree, program, compiled = built()
     assert compiled == ["a.o", "b.o"]
     assert built() == (tree, program, [])
     repo.commit({"b.c": "c\n"})
-    assert built() == (tree, program.replace("b\n", "c\n"), ["b.o"])
+    assert built() == (tree, program.replace("b\n", "c\n"), ["a.o", "b.o"])
 
 
 @pytest.mark.parametrize("change", ["header", "makefile", "variable", "removal"])
@@ -62,21 +62,11 @@ def test_what_make_would_miss_gives_the_program_of_a_fresh_build(repo, built, mo
     assert old != new == built()[1]
 
 
-def test_a_build_that_lists_its_headers_is_trusted_with_them(repo, built):
-    command = "echo a.o: *.h > a.d; make -f Makefile -f a.d app"
-    built(command)
-    repo.commit({"flag.h": "2\n"})
-    assert built(command)[2] == ["a.o"]
-
-
-@pytest.mark.parametrize(("prerequisite", "compiled"), [("", ["a.o", "b.o"]), ("k.cl", [])])
-def test_an_embedded_kernel_is_never_stale(repo, built, prerequisite, compiled):
-    makefile = MAKEFILE.replace("b.o\n\tcat", f"b.o {prerequisite}\n\tcat k.cl")
-    repo.commit({"Makefile": makefile, "k.cl": "old\n"})
-    built()
+def test_a_file_that_only_the_compiler_knows_of_is_never_stale(repo, built):
+    repo.commit({"Makefile": "app: a.c\n\tsh a.c > app\n", "a.c": "cat k*", "k.cl": "old\n"})
+    assert built()[1] == "old\n"
     repo.commit({"k.cl": "new\n"})
-    _, program, again = built()
-    assert program.startswith("new") and again == compiled
+    assert built()[1] == "new\n"
 
 
 def test_nothing_that_tests_wrote_reaches_the_next_run(built):

@@ -1,15 +1,20 @@
 """Fresh processes with known replies, in this process."""
 
+from pathlib import Path
+
+from pytest_clperf.gate.conductor import Conductor
 from pytest_clperf.gate.inquiry import Inquiry
-from pytest_clperf.gate.loop import Budget, settle
 from pytest_clperf.judge.evidence import Evidence, judge
 from pytest_clperf.measure.job import Job
+from pytest_clperf.session.options import Given, Options
 from pytest_clperf.workers.messages import Done, Offer, Test
 from pytest_clperf.workers.pool import Side
 
 
 class FakePool:
     """`run(number, job)` is that worker's reply: a record, a `Done` or an error."""
+
+    is_reusable = False
 
     def __init__(self, run, tests=()):
         self.run, self.asked, self.jobs, self.started = run, [], [], set()
@@ -46,12 +51,21 @@ class FakePool:
     def trim(self):
         pass
 
-    close = dismiss = trim
+    close = dismiss = wait_until_quiet = trim
+
+    def start_on_spare_cores(self, most):
+        pass
+
+
+def settle(inquiries, saving=None, budget=None):
+    conductor = Conductor(Options(Given(), Path(), None), print, saving)
+    conductor.budget = budget or conductor.budget
+    conductor.confirm(inquiries)
 
 
 def against(first, ours, theirs, budget=None, saving=None):
     """The judged record, after `--cl-against` has had its way with the two pools."""
     case = Evidence([first], "main", in_turns=True)
     inquiry = Inquiry([case], Job(with_proof=True), 1, Side(ours), Side(theirs, "main"))
-    settle([inquiry], saving, budget or Budget())
+    settle([inquiry], saving, budget)
     return judge(case)

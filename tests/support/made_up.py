@@ -15,6 +15,7 @@ from pytest_clperf.judge.baseline import Baseline, Entry
 from pytest_clperf.judge.evidence import Evidence, judge
 from pytest_clperf.model.metrics import COUNTS, HEADLINE, KERNEL_PREFIX, TIME_METRICS
 from pytest_clperf.model.records import (
+    CommandCosts,
     DeviceInfo,
     Judgement,
     KernelSummary,
@@ -24,6 +25,7 @@ from pytest_clperf.model.records import (
     VerdictName,
 )
 from pytest_clperf.model.runs import Commit, Run
+from pytest_clperf.model.simulated import Burden, Line, Simulated
 from pytest_clperf.stats import estimators
 from pytest_clperf.store.runs import record_to_json
 
@@ -93,6 +95,7 @@ def call(
         "host_time": in_kernels + transfer + host,
         "launch_overhead": host,
         "outside_kernels": host + transfer,
+        "outside_commands": host,
     }
     times = {name: time for name, time in times.items() if time}
     levels = times | {KERNEL_PREFIX + name: each.per_launch for name, each in kernels.items()}
@@ -195,3 +198,27 @@ def noisy(levels: Sequence[float], noise: float, seed: int, busy: float = 0.0) -
         * (chance.uniform(1.3, 2.0) if chance.random() < busy else 1.0)
         for level in levels
     ]
+
+
+def simulation(sectors=4, **fields):
+    cost = sectors * 25e-6
+    burdens = (Burden("uncoalesced", "load", cost, sectors * 100, 400, 100),)
+    counts = ("instructions", "bank_conflicts", "atomics", "barriers", "double_instructions")
+    usual = dict.fromkeys(counts, 0) | {"registers": 20, "spilled_bytes": 0, "active_lanes": 1}
+    return Simulated(
+        **{"target": "h100", "model": 1, **usual, **fields},
+        cost=cost,
+        cost_without_compiler=cost,
+        bound="memory",
+        memory_bytes=sectors * 3200,
+        coalescing=4 / sectors,
+        burdens=burdens,
+        lines=(Line("blur.cl", 14, "x = in[i];", burdens),),
+    )
+
+
+def simulated_call(sectors=4, here=10e-3, simulated=None, **fields):
+    usual = {"target": "h100", "device": CPU, "floor": {"host_time": 20e-6}}
+    usual["simulations"] = {"k": simulation(sectors, **(simulated or {}))}
+    usual["command_costs"] = CommandCosts(0, 15e-6, 4e-6)
+    return call(here, **(usual | fields))

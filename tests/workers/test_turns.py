@@ -38,7 +38,7 @@ def test_a_pair_ends_once_it_is_precise_beside_each_limit(monkeypatch, times, li
     monkeypatch.setattr(turns, "now", lambda: 0.0)
     new, old = Worker(*times), Worker(1.0)
     played = turns.play(
-        turns.Player(new, Job(), float), turns.Player(old, Job(), float), {1: limits}
+        turns.Player(new, Job(), float), turns.Player(old, Job(), float), {1: turns.Goal(limits)}
     )
     assert (new.turns, old.turns) == (expected, expected)
     assert math.exp(played[1]["device_time"].change) == pytest.approx(1.2, rel=0.01)
@@ -47,5 +47,5 @@ def test_a_pair_ends_once_it_is_precise_beside_each_limit(monkeypatch, times, li
 def test_a_pair_holds_the_metrics_that_are_not_watched_yet():
     """A kernel's share of a test can pass 5% in the fresh processes, and not in the first run."""
     sides = turns.Player(Worker(2.0), Job(), float), turns.Player(Worker(1.0), Job(), float)
-    played = turns.play(*sides, {1: {"device_time": 0.05}})
+    played = turns.play(*sides, {1: turns.Goal({"device_time": 0.05})})
     assert math.exp(played[1]["kernel:small"].change) == pytest.approx(2)

@@ -7,7 +7,7 @@ import made_up
 import pytest
 
 from pytest_clperf.bisect import commits
-from pytest_clperf.gate import gate
+from pytest_clperf.gate import conductor, gate
 from pytest_clperf.gate.archive import Archive
 from pytest_clperf.gate.inventory import Inventory
 from pytest_clperf.gate.saved_runs import judge_saved
@@ -75,6 +75,7 @@ def run(monkeypatch, tmp_path):
         monkeypatch.setattr(
             sides, "open_side", lambda *_: contextlib.nullcontext(other_side(theirs))
         )
+        monkeypatch.setattr(conductor, "_has_simulator", lambda: False)
         monkeypatch.setattr(sides, "pin_warnings", lambda *_: [])
         options = Options(Given({"against": theirs and "main"}), tmp_path, None)
         archive, inventory = Archive(storage=None, is_saving=is_saving), Inventory(tmp_path)
@@ -83,11 +84,13 @@ def run(monkeypatch, tmp_path):
             it.baseline = baseline
             it.open(None, ours.pool.tests, {})
             settings = SimpleNamespace(regression_origin=None, max_regression=1, idle_stat=None)
-            finished = SimpleNamespace(record=ours.record(first_run=True), settings=settings)
-            account = Account(filing=Filing(TEST, TEST), test=TEST)
-            it.judge(
-                [Trial(identity=Identity(TEST), account=account, slug=None, finished=[finished])]
+            finished = SimpleNamespace(
+                record=ours.record(first_run=True), settings=settings, kept=None
             )
+            account = Account(filing=Filing(TEST, TEST), test=TEST)
+            trial = Trial(identity=Identity(TEST), account=account, slug=None, finished=[finished])
+            trial.start = it.start(TEST, None, is_whole=ours.subject == "test")
+            it.judge([it.screen(trial)])
         assert len(ours.pool.asked) <= 8
         return finished.record
 

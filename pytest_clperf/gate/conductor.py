@@ -1,0 +1,145 @@
+"""The one conductor, for pytest, programs, CTest and bisect.
+
+It screens each test with one run on each side. Only suspects then get fresh processes, the worst
+first, until nothing is missing or time is up.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import get_args
+
+from pytest_clperf.config.ids import short_name
+from pytest_clperf.gate import policy
+from pytest_clperf.gate.budget import Budget, Progress
+from pytest_clperf.gate.inquiry import Inquiry
+from pytest_clperf.gate.launches import simulate_all
+from pytest_clperf.gate.policy import MissingEvidence, Need, Saving
+from pytest_clperf.judge import target
+from pytest_clperf.judge.evidence import judge
+from pytest_clperf.judge.reasons import reason
+from pytest_clperf.measure.job import Job
+from pytest_clperf.measure.simulation import with_results
+from pytest_clperf.opencl.children import scratch_folder
+from pytest_clperf.session.options import Options
+
+MOST_ROUNDS = 60
+"""For one test. It is more than any policy asks for, and ends the loop whatever a policy says."""
+
+
+class Conductor:
+    def __init__(
+        self, options: Options, say: Callable[[str], None], saving: Saving | None = None
+    ) -> None:
+        """`saving` is for a run that is to serve as a baseline."""
+        self._options, self._say, self._saving = options, say, saving
+        self.budget = Budget(options.against_budget, options.budget)
+        self._progress, self._stack = Progress(self.budget, say), contextlib.ExitStack()
+
+    def close(self) -> None:
+        self._stack.close()
+
+    @cached_property
+    def _folder(self) -> Path:
+        return self._stack.enter_context(scratch_folder())
+
+    def job(self, is_saved: bool = False) -> Job:
+        """What a test's first run measures."""
+        options = self._options
+        return Job(
+            with_references=is_saved or options.baseline is not None,
+            with_facts=is_saved or options.compares or bool(options.reports),
+            with_proof=options.proof and (is_saved or options.compares) and not options.target,
+            with_simulation=options.simulates,
+            defers_simulation=options.compares and not (self._saving or options.explain),
+            keep_in=self._folder if options.simulates else None,
+            target=options.target,
+            fill=options.fill,
+        )
+
+    def screen(self, inquiry: Inquiry) -> None:
+        """Run the other side once, and simulate what differs."""
+        self._gather([inquiry], ["look"])
+
+    def confirm(self, inquiries: Sequence[Inquiry]) -> None:
+        self._gather(inquiries, get_args(Need))
+        self.budget.settled += len(inquiries)
+
+    def _gather(self, inquiries: Sequence[Inquiry], needs: Sequence[Need]) -> None:
+        spent: dict[int, float] = defaultdict(float)
+        rounds = Counter[int]()
+
+        def missing(at: int) -> list[MissingEvidence]:
+            inquiries[at].calls.simulate(self._simulating(inquiries[at]))
+            found = (policy.missing(case, self._saving) for case in inquiries[at].cases)
+            return [m for m in found if m and m.need in needs and rounds[at] < MOST_ROUNDS]
+
+        with terminate_as_interrupt():
+            suspects = {at: missing(at) for at in range(len(inquiries))}
+            while suspects := {at: lacks for at, lacks in suspects.items() if lacks}:
+                at = min(suspects, key=lambda at: min(lack.rank for lack in suspects[at]))
+                need = min((lack.need for lack in suspects[at]), key=needs.index)
+                granted = []
+                for lack in (lack for lack in suspects[at] if lack.need == need):
+                    if flag := self.budget.refusal(lack, spent[id(lack.case)], len(inquiries)):
+                        lack.case.close(reason("out-of-budget", budget=flag))
+                    else:
+                        granted.append(lack)
+                if granted:
+                    decided = self.budget.settled + len(inquiries) - len(suspects)
+                    took, rounds[at] = self._round(inquiries[at], granted, decided), rounds[at] + 1
+                    for lack in granted if need == "pair" else ():
+                        spent[id(lack.case)] += took / len(granted)
+                suspects[at] = missing(at)
+
+    def _round(self, inquiry: Inquiry, granted: Sequence[MissingEvidence], decided: int) -> float:
+        self._progress(inquiry.job.test, decided)
+        inquiry.time_left = self.budget.left
+        cases, sure = [lack.case for lack in granted], max(lack.sure for lack in granted)
+        before = self.budget.spent
+        with self.budget.spending():
+            inquiry.gather(granted[0].need, sure, cases)
+        return self.budget.spent - before
+
+    def _simulating(self, inquiry: Inquiry) -> Callable[[str], None]:
+        return lambda text: self._say(f"simulating {short_name(inquiry.job.test)}: {text}")
+
+    def explain(self, inquiry: Inquiry) -> None:
+        """Name the lines of a kernel that is slower on a real GPU, if the simulator is there."""
+        on_gpu = (case for case in inquiry.cases if case.ours[0].device.kind == "gpu")
+        slower = [case for case in on_gpu if target.lacks_explanation(judge(case))]
+        if not slower or self.budget.left() <= 0 or not _has_simulator():
+            return
+        kept = inquiry.launches(slower, self._folder)
+        simulate_all([side for both in kept for side in both if side], self._simulating(inquiry))
+        for case, both in zip(slower, kept, strict=True):
+            for records, side in zip((case.theirs, case.ours), both, strict=True):
+                if side and records:
+                    found = with_results(records[0], side.simulate()).simulations
+                    records[:] = (record.replace(simulations=found) for record in records)
+
+
+def _has_simulator() -> bool:
+    from pytest_clperf.simulate import missing_tools
+
+    return not missing_tools("nvidia")
+
+
+@contextlib.contextmanager
+def terminate_as_interrupt() -> Iterator[None]:
+    """A cancelled CI job gets SIGTERM, and should still write its reports.
+
+    Only while this process waits for others: no Python handler runs in a wait for the device.
+    """
+    on_main = threading.current_thread() is threading.main_thread()
+    with contextlib.ExitStack() as stack:
+        if on_main and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+        yield
