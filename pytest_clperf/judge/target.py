@@ -96,7 +96,8 @@ def judge_sum(
         for kernel, other in zip(growths, _roughly(others[1] - others[0]), strict=True)
     )
     found = Judgement("ok", "", metric, change, low, high, old, old * (1 + change), limit)
-    size = {"change": format_change(change), "limit": format_percent(limit)}
+    what = " with launches and waits" if metric == TOTAL else " with transfers"
+    size = {"change": format_change(change) + what, "limit": format_percent(limit)}
     if low > limit:
         why = reason("simulated-slower", **size)
     elif cost.verdict == "inconclusive" and cost.code != "needs-gpu":
@@ -106,8 +107,7 @@ def judge_sum(
         why = reason("needs-gpu", why="cost {change}, limit {limit}; ".format(**size) + doubt)
     else:
         why = reason("simulated-faster" if (1 + high) * (1 + limit) < 1 else "simulated-ok", **size)
-    what = "the call's total " if metric == TOTAL else "the commands' "
-    return why._replace(text=what + why.text).overrule(found)
+    return why.overrule(found)
 
 
 def _roughly(growth: float) -> list[float]:

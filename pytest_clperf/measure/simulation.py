@@ -13,6 +13,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import msgspec
+
 from pytest_clperf.model.launches import Launch, LostLaunch
 from pytest_clperf.model.metrics import SIMULATED_PREFIX, TOTAL
 from pytest_clperf.model.records import LaunchDigests, Record
@@ -106,11 +108,13 @@ def target_like(device: str) -> str:
 def with_target(record: Record, name: str) -> Record:
     from pytest_clperf.simulate.commands import price_commands
     from pytest_clperf.simulate.targets import find_target
+    from pytest_clperf.simulate.tools import versions
 
     target = find_target(name)
     is_whole = "kernels" not in record.settings
     costs = price_commands(record.counts, record.transfers, target.times) if is_whole else None
-    return record.replace(target=target.name, command_costs=costs)
+    tools = versions(target) | {"target": _digest(msgspec.json.encode(target))}
+    return record.replace(target=target.name, command_costs=costs, simulator=tools)
 
 
 def with_launches(record: Record, kept: Kept | str) -> Record:
@@ -120,6 +124,9 @@ def with_launches(record: Record, kept: Kept | str) -> Record:
         return record.replace(absent=absent, warnings=(*record.warnings, _NOT_SIMULATED + kept))
     digests = {name: found for name, found in kept.digests().items() if _is_timed(record, name)}
     lost = {k.kernel: k.reason for k in kept.launches if isinstance(k, LostLaunch)}
+    for name in lost.keys() & digests.keys():  # what it was built from is among its facts
+        source = getattr(record.kernels.get(name), "source", None)
+        digests[name] = replace(digests[name], source=source)
     pending = dict.fromkeys(digests, NOT_NEEDED) | lost
     return with_results(record.replace(launch_digests=digests), kept.results or pending)
 
