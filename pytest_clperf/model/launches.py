@@ -105,6 +105,8 @@ class Launch:
     is_sample: bool = False
     count: int = 1
     """How many alike launches of one call this launch stands for."""
+    is_sample: bool = False
+    """Past the recorder's budget: it may stand for unlike launches, or have earlier data."""
 
 
 @dataclass(frozen=True)

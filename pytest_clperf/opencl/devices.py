@@ -13,6 +13,7 @@ import pyopencl as cl
 from pytest_clperf.config import naming
 from pytest_clperf.config.selection import Listed
 from pytest_clperf.model.records import DeviceInfo
+from pytest_clperf.opencl.view import real_device
 
 PYOPENCL_VERSION = cl.VERSION_TEXT
 
@@ -24,6 +25,7 @@ _KINDS = {
 _SIMULATORS = ("oclgrind", "simulator", "emulation")
 
 
+@real_device()
 def discover() -> dict[cl.Device, Listed]:
     """Every device once, in the runtimes' order."""
     found: dict[cl.Device, Listed] = {}
@@ -66,6 +68,7 @@ def _pyopencl_choices() -> dict[str, list[cl.Device]]:
     return choices
 
 
+@real_device()
 def describe(device: cl.Device) -> DeviceInfo:
     name, platform = device.name.strip(), device.platform.name.strip()
     kinds = [kind for bit, kind in _KINDS.items() if device.type & bit] or ["custom"]
@@ -75,6 +78,7 @@ def describe(device: cl.Device) -> DeviceInfo:
     return DeviceInfo(name, platform, device.driver_version.strip(), kind, key, slug)
 
 
+@real_device()
 def pci_address(device: Any) -> str | None:
     """`domain:bus:slot.0` in hexadecimal, where the driver tells."""
     domain = 0

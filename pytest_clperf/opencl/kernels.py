@@ -19,6 +19,7 @@ from pyopencl import _cl
 from pytest_clperf.config.naming import POCL
 from pytest_clperf.model.calls import KernelFacts
 from pytest_clperf.model.text import split_words
+from pytest_clperf.opencl.view import real_device
 
 NVIDIA, INTEL_CPU = "NVIDIA CUDA", "Intel(R) OpenCL"
 _NOT_COMPARABLE = re.compile(r'(?<!\S)(?:-I\s*(?:"[^"]*"|\S+)|-D\s*CLPERF_\S*)')
@@ -109,7 +110,7 @@ class Code:
         )
 
     def _local_memory(self, kernel: str, told: int | None, arguments: int) -> int | None:
-        if told == 0 and not tells_local_memory(self.platform):
+        if told == 0 and self.platform == POCL and not tells_local_memory(self.platform):
             return None
         if self.platform != NVIDIA or told is None:
             return told
@@ -168,6 +169,7 @@ def _merged(every: Sequence[KernelFacts]) -> KernelFacts:
 
 
 @cache
+@real_device()
 def tells_local_memory(platform: str) -> bool:
     """PoCL 3 does, and PoCL 5 answers 0 for every kernel."""
     versions = (each.version for each in cl.get_platforms() if each.name == platform == POCL)
@@ -212,6 +214,7 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
+@real_device()
 def add_registers(code: Code, device: cl.Device, context: cl.Context | None = None) -> Code:
     """From the log of NVIDIA's assembler. The driver's cache would leave the log empty, so the
     program is built with one more kernel, which makes it new."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from pytest_clperf.opencl.devices import pci_address
+from pytest_clperf.opencl.view import real_device
 
 INSTALL = 'clocks and throttling were not read: install the extra "pytest-clperf[nvidia]"'
 
@@ -14,6 +15,7 @@ _NOTICEABLE = 0.98
 
 
 class Clocks:
+    @real_device()
     def __init__(self, device: Any) -> None:
         self.why_absent: str | None = None
         self._handle: Any = None

@@ -13,6 +13,7 @@ import pyopencl as cl
 from pytest_clperf.model.errors import BuildError, MeasurementError
 from pytest_clperf.opencl import programs
 from pytest_clperf.opencl.errors import explain
+from pytest_clperf.opencl.view import real_device
 
 Launch = Callable[[], object]
 Digester = tuple[cl.Kernel, cl.Buffer]
@@ -20,6 +21,7 @@ Digester = tuple[cl.Kernel, cl.Buffer]
 MB = 2**20
 
 
+@real_device()
 def can_fill(device: cl.Device) -> bool:
     """OpenCL 1.1 has no fill, and asking for one may crash the loader."""
     versions = device.version, device.platform.version
@@ -79,6 +81,7 @@ class Probes:
             (size, self._launch("scan", size // 64, out, source)),
         ]
 
+    @real_device()
     def peak_flops(self) -> list[tuple[float, Launch]]:
         """A launch that does the given single-precision operations."""
         lanes, steps = (16, 512) if self._is_cpu else (1, 1024)
@@ -94,6 +97,7 @@ class Probes:
         kernel.set_arg(0, out)
         return kernel, out
 
+    @real_device()
     def evictor(self) -> tuple[Launch, str | None]:
         """A launch that pushes everything else out of the caches, and a warning if it may not."""
         wanted = MB if self._is_simulator else self._beyond_the_caches
@@ -110,15 +114,18 @@ class Probes:
             return partial(launch, byte_count=half, dst_offset=half), warning
 
     @cached_property
+    @real_device()
     def _beyond_the_caches(self) -> int:
         """An H100 reports 4 MB of its 50, so the reported size is only a lower bound."""
         least = (128 if self._is_cpu else 256) * MB
         return min(max(4 * int(self._device.global_mem_cache_size), least), 1024 * MB)
 
+    @real_device()
     def _affordable(self, size: int) -> int:
         size = min(size, self._device.global_mem_size // 8, self._device.max_mem_alloc_size)
         return max(size // 2**16 * 2**16, 2**16)
 
+    @real_device()
     def _buffer(self, size: int) -> cl.Buffer:
         try:
             buffer = cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, size)
@@ -146,6 +153,7 @@ class Probes:
             kernel, self._queue, (items,), (local,) if local <= most else None, *arguments
         )
 
+    @real_device()
     def _program(self, source: object, *options: str) -> cl.Program:
         if source not in self._programs:
             try:

@@ -17,6 +17,7 @@ from pytest_clperf.model.errors import ClperfError
 from pytest_clperf.session.early_queues import FirstUse
 
 WORKER = "clperf-worker"
+_FOR_SIMULATING = ("device", "explain", "recorder", "target")
 _NOT_SEARCHED = ("site-packages", "node_modules", "build", "__pycache__")
 
 
@@ -47,6 +48,21 @@ class Startup:
                 raise pytest.UsageError(str(error)) from None
         self.first_use = FirstUse(self._give_queues_profiling)
         config.add_cleanup(self.first_use.cancel)
+        self._simulates = bool(given.get("cl_explain") or self._target)
+        if self._simulates:
+            from pytest_clperf.capture import early
+
+            os.environ.update(early.NO_CACHES)
+            if self._target:
+                early.before_first_use(self.first_use.now)
+
+    @property
+    def _target(self) -> str | None:
+        given = vars(self._config.known_args_namespace)
+        with contextlib.suppress(TypeError):  # said before the first test
+            named = str(given.get("cl_target") or self._config.getini("cl_target"))
+            return None if named.strip().lower() in ("", "none") else named
+        return None
 
     def _give_queues_profiling(self) -> None:
         """A library is about to make its queue, in a run that may go on to time it."""
@@ -61,11 +77,17 @@ class Startup:
             intercept.watch_handles(undo)
             if (given.get("cl_recorder") or config.getini("cl_recorder")) != "pyopencl":
                 native.prepare()
-            if given.get("cl_explain") or given.get("cl_target") or config.getini("cl_target"):
-                from pytest_clperf.session.simulator import keep_sources
+            if self._simulates:
+                from pytest_clperf.session import simulator
+                from pytest_clperf.session.options import Given, Options
 
-                with contextlib.suppress(ClperfError, OSError):  # said before the first test
-                    keep_sources()
+                with contextlib.suppress(ClperfError, TypeError):  # said before the first test
+                    flags = {name: given.get(f"cl_{name}") for name in _FOR_SIMULATING}
+                    ini = {name: config.getini(f"cl_{name}") for name in ("device", "recorder")}
+                    ini["target"] = self._target
+                    simulator.prepare(
+                        Options(Given(flags, ini), config.invocation_params.dir, None)
+                    )
 
 
 def scopes(config: pytest.Config, arguments: Sequence[str]) -> list[Path]:

@@ -15,6 +15,7 @@ from pytest_clperf.model.errors import SettingError
 from pytest_clperf.model.records import DeviceInfo
 from pytest_clperf.opencl import devices
 from pytest_clperf.opencl.lock import device_lock
+from pytest_clperf.opencl.view import real_device
 from pytest_clperf.opencl.watchdog import Watchdog
 from pytest_clperf.session import simulator
 from pytest_clperf.session.options import Options
@@ -36,7 +37,9 @@ class DeviceSet:
         chosen = list(self.listed.values())
         if options.selectors:
             chosen = selection.select(options.selectors, chosen, options.selector_source)
-        modify(selected := [device for device, listed in self.listed.items() if listed in chosen])
+        selected = [device for device, listed in self.listed.items() if listed in chosen]
+        with real_device():
+            modify(selected)
         self.devices = {self._listing(device).info.slug: device for device in selected}
         self.why_none = selection.NO_RUNTIME
         if self.listed:
@@ -45,6 +48,8 @@ class DeviceSet:
         self._queues: dict[cl.Device, cl.CommandQueue] = {}
         self._calibrations: dict[cl.Device, Calibration] = {}
         self._undo, self._is_recording = contextlib.ExitStack(), False
+        if options.target:  # also a test that measures nothing may start a library
+            self.start_recorders()
 
     def close(self) -> None:
         self._undo.close()
@@ -57,7 +62,9 @@ class DeviceSet:
             if self._options.recorder != "pyopencl" and self.devices:
                 native.prepare()
             if self._options.simulates:
-                simulator.prepare(self._options)
+                simulator.prepare(self._options, [*self.devices.values()])
+            if self._options.target:
+                self._undo.callback(native.step_down)
 
     def check_recorder(self) -> None:
         for device in self.devices.values() if self._options.recorder == "native" else ():

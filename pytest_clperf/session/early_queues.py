@@ -17,7 +17,7 @@ class FirstUse:
     """Calls `prepare` just before pyopencl first lists the platforms."""
 
     def __init__(self, prepare: Callable[[], None]) -> None:
-        self._prepare = prepare
+        self._prepare, self._is_due = prepare, True
         self._wrapped: tuple[Any, Any] | None = None
         if "pyopencl" in sys.modules:
             self._wrap(sys.modules["pyopencl"])
@@ -41,14 +41,18 @@ class FirstUse:
 
     def _wrap(self, pyopencl: Any) -> None:
         def get_platforms() -> Any:
-            if self._wrapped:
-                self.cancel()  # `prepare` asks for the platforms too
-                self._prepare()
+            self.now()
             return pyopencl.get_platforms()
 
         self._wrapped, pyopencl.get_platforms = (pyopencl, pyopencl.get_platforms), get_platforms
 
+    def now(self) -> None:
+        if self._is_due:
+            self.cancel()  # `prepare` asks for the platforms too
+            self._prepare()
+
     def cancel(self) -> None:
+        self._is_due = False
         sys.meta_path[:] = [each for each in sys.meta_path if each is not self]
         if self._wrapped:
             (pyopencl, original), self._wrapped = self._wrapped, None

@@ -55,7 +55,10 @@ class Options:
         self.timeout = given.value("timeout", _duration) or 60.0
         recorders = parsers.choice("auto", "native", "pyopencl")
         self.recorder = given.value("recorder", recorders) or "auto"
-        self.target, self.explain = given.value("target", _target), bool(flags.get("explain"))
+        self.target, self.explain = (
+            given.value("target", lambda text: _target(folder, text)),
+            bool(flags.get("explain")),
+        )
         self.auto, self.strict = bool(flags.get("auto")), bool(flags.get("strict"))
         self.fill = bool(flags.get("fill") or Given(ini=given.ini).value("fill", _switch))
         if flags.get("fill") and self.target is None:
@@ -131,10 +134,14 @@ def _filled(text: str) -> str:
     return text
 
 
-def _target(text: str) -> str | None:
-    from pytest_clperf.simulate import find_gpu
+def _target(folder: Path, text: str) -> str | None:
+    """A bundled target's name, or a file's whole path."""
+    from pytest_clperf.simulate import targets
 
-    return None if text.strip().lower() == "none" else find_gpu(_filled(text)).name
+    if text.strip().lower() == "none":
+        return None
+    targets.find_target(path := targets.locate(_filled(text), folder))
+    return path.stem if path in targets.bundled().values() else str(path)
 
 
 def _switch(text: str) -> bool:

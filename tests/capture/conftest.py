@@ -30,7 +30,7 @@ def bench(context):
 def sources(tmp_path, monkeypatch):
     """Call it to keep the kernels' sources until the test ends."""
     monkeypatch.setattr(cl, "_PYOPENCL_NO_CACHE", cl._PYOPENCL_NO_CACHE)
-    with mock.patch.dict(os.environ):
+    with mock.patch.dict(os.environ), mock.patch.dict(native.launches._variables):
         yield lambda: native.keep_sources(tmp_path / "sources")
     native.library.load().clperf_keep_sources(None)
 

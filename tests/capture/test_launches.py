@@ -120,28 +120,28 @@ def test_a_pointer_into_shared_virtual_memory(bench, kept):
     assert (launch.arguments[0], data(launch)) == (Buffer(0, 256), [*range(128)])
 
 
-def test_launches_that_are_alike_are_kept_once(bench, kept):
-    (launch,) = kept(lambda: [bench.add(n=0) for _ in range(300)])
-    assert launch.count == 300
+def test_every_launch_is_kept_in_order_with_its_own_data(bench, kept):
+    other = bench.buffer(7)
+    launches = kept(lambda: [bench.add(x=x, n=n) for n in range(150) for x in (bench.x, other)])
+    assert [(number(launch), launch.count) for launch in launches[::2]] == [
+        (n, 1) for n in range(150)
+    ]
+    assert [data(launch)[0] for launch in launches[1::2]] == [7 + sum(range(n)) for n in range(150)]
+    assert [launch.memories[0].identity for launch in launches] == [1, 2] * 150
+    assert not any(launch.is_sample for launch in launches)
 
 
-def test_a_sample_stands_for_launches_whose_argument_keeps_changing(bench, kept, tmp_path):
-    total = 5000
+def test_past_the_budget_a_sample_stands_for_the_launches(bench, kept):
+    budget, more = 2**15, 4000
     bench.kernel.set_scalar_arg_dtypes([None, np.int32])
-    launches = kept(lambda: [bench.add(n=n, size=8) for n in range(total)])
-    assert len(launches) <= 48
-    assert len([*tmp_path.rglob("*.data")]) < 100
-    assert sum(each.count for each in launches) == total
-    mean = sum(number(each) * each.count for each in launches) / total
-    assert mean == pytest.approx(total / 2, rel=0.05)
-    assert all(data(each)[0] == sum(range(number(each))) for each in launches)
-
-
-def test_a_sample_follows_no_period_of_the_data(bench, kept):
-    zeros, ones = bench.buffer(0), bench.buffer(1)
-    launches = kept(lambda: [bench.add(x=x, n=0) for x in (zeros, ones) * 1000])
-    shares = {data(each)[0]: each.count / 2000 for each in launches}
-    assert shares == pytest.approx({0: 0.5, 1: 0.5}, abs=0.25)
+    steps = [0] * budget + [*range(more)]
+    launches = kept(lambda: [bench.add(n=n, size=8) for n in steps])
+    assert [launch.is_sample for launch in launches[budget - 1 : budget + 1]] == [False, True]
+    sample = launches[budget:]
+    assert len(sample) < 100 and sum(launch.count for launch in sample) == more
+    mean = sum(number(launch) * launch.count for launch in sample) / more
+    assert mean == pytest.approx(more / 2, rel=0.1)
+    assert all(data(launch)[0] == sum(range(number(launch))) for launch in sample)
 
 
 def test_a_launch_that_the_driver_refuses_is_not_kept(bench, kept):
@@ -174,6 +174,8 @@ def test_a_binary_has_a_source_if_its_making_was_seen(bench, kept, sources):
 
     (lost,) = from_binary()
     assert (lost.kernel, "from a binary" in lost.reason) == ("add", True)
+    assert (lost.known.global_size, data(lost.known)) == ((64,), [0] * 64)
+    assert from_binary()[0].known.source == lost.known.source
     sources()
     assert [each.source.text for each in from_binary()] == [SOURCE]
 

@@ -5,10 +5,12 @@ from pytest_clperf.capture.native.hooks import (
     install_everywhere,
     obstacle,
     prepare,
+    stand_in,
     way_in,
 )
-from pytest_clperf.capture.native.launches import keep_sources
+from pytest_clperf.capture.native.launches import keep_sources, switch_off_caches
 from pytest_clperf.capture.native.recorder import NativeRecorder
+from pytest_clperf.capture.native.target import step_down
 
 __all__ = [
     "NativeRecorder",
@@ -17,5 +19,8 @@ __all__ = [
     "keep_sources",
     "obstacle",
     "prepare",
+    "stand_in",
+    "step_down",
+    "switch_off_caches",
     "way_in",
 ]

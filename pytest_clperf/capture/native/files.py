@@ -17,7 +17,8 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from pytest_clperf.capture.native import estimates, library, notes, records
+from pytest_clperf.capture import wire
+from pytest_clperf.capture.native import estimates, library, notes, records, target
 from pytest_clperf.capture.native.library import Call, Flag
 from pytest_clperf.capture.native.notes import Kernel, Notes
 from pytest_clperf.capture.native.records import RECORD, Commands
@@ -77,7 +78,7 @@ class ProgramRecord:
             written = (*folder.glob("*.log"), *folder.glob("*.notes"))
             for log in sorted({path.with_suffix(".log") for path in written}):
                 self._add_log(log, self._add_notes(log.with_suffix(".notes")))
-        except (FileNotFoundError, *notes.DAMAGE):
+        except (FileNotFoundError, *wire.DAMAGE):
             self._is_damaged = True
         except OSError:
             self._total.flags |= Flag.LOG_FULL
@@ -104,6 +105,8 @@ class ProgramRecord:
         return notes.facts_of(self._launched, code_of)
 
     def incomplete(self) -> str | None:
+        if self._total.flags & Flag.KERNEL_FAULT:
+            return target.last_fault()
         if self._total.flags & Flag.LOG_FULL:
             return records.LOG_FULL
         if self._is_damaged:
@@ -164,6 +167,7 @@ class ProgramRecord:
                 self._spool.file.write(table.data)
         path.unlink()
         total.queues += call.queues
+        total.own_time += call.own_time
         total.counts[:] = [a + b for a, b in zip(total.counts, call.counts, strict=True)]
 
     def _estimated(self, tables: Iterable[NDArray[Any]]) -> NDArray[Any]:

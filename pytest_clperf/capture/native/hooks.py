@@ -6,14 +6,17 @@ import contextlib
 import ctypes
 import itertools
 import os
+from collections.abc import Sequence
 from ctypes import byref, c_int, c_size_t, c_uint, c_void_p
 from functools import cache
 from pathlib import Path
 
 import pyopencl as cl
 
-from pytest_clperf.capture.native import library
+from pytest_clperf.capture.native import library, target
 from pytest_clperf.model.errors import MeasurementError
+from pytest_clperf.opencl.devices import describe
+from pytest_clperf.opencl.view import real_device
 
 _IN_PROGRAM = "this process is itself being recorded as a program"
 _UNWRITABLE = "the driver's dispatch table cannot be changed"
@@ -39,6 +42,10 @@ class _Process:
         """Whether a table had no hooks yet. It takes a microsecond if no library was loaded."""
         if self.loads == self.library.clperf_loads():
             return False
+        return self._hook()
+
+    @real_device()
+    def _hook(self) -> bool:
         paths = itertools.takewhile(bool, map(self.library.clperf_loader, itertools.count()))
         for path in (new := {os.fsdecode(each) for each in paths} - self.loaders.keys()):
             with contextlib.suppress(OSError, AttributeError):  # not a loader, despite its name
@@ -52,6 +59,7 @@ class _Process:
                     os.putenv("OCL_ICD_FILENAMES", drivers)
                 self.loaders[path] = loader
                 self.library.clperf_watch_look_ups(loader.clGetExtensionFunctionAddress)
+        self.hide_platforms()
         self.loads = self.library.clperf_loads()
         patched = max((self.library.clperf_install(p, p) for p in self.platforms), default=0) > 0
         self.library.clperf_watch_global_look_ups()
@@ -61,6 +69,10 @@ class _Process:
             if index >= 0:
                 self.library.clperf_watch_driver(os.fsencode(os.path.realpath(path)))
         return patched
+
+    def hide_platforms(self) -> None:
+        for loader in self.loaders.values() if target.is_standing_in() else ():
+            self.library.clperf_watch_platforms(loader["clGetPlatformIDs"])
 
     def obstacle(self, device: cl.Device, context: cl.Context | None) -> str | None:
         self.hook()
@@ -99,6 +111,7 @@ class _Process:
 _process = cache(_Process)
 
 
+@real_device()
 def platforms() -> list[cl.Platform]:
     try:
         return [*dict.fromkeys(cl.get_platforms())]
@@ -113,6 +126,7 @@ def locate(platform: int) -> tuple[str, int]:
     return os.path.abspath(os.fsdecode(path.value or b"")), index  # noqa: PTH100 - keeps links
 
 
+@real_device()
 def all_devices() -> list[cl.Device]:
     found: list[cl.Device] = []
     for platform in platforms():
@@ -124,6 +138,13 @@ def all_devices() -> list[cl.Device]:
 def hook() -> bool:
     """Whether commands may have gone unseen until now. Raises `MeasurementError`."""
     return _process().hook()
+
+
+def stand_in(described: object, devices: Sequence[cl.Device]) -> None:
+    """Code then meets a target in place of `devices`. Raises `MeasurementError`."""
+    hook()
+    target.stand_in(described, devices)
+    _process().hide_platforms()
 
 
 def prepare() -> None:
@@ -151,11 +172,12 @@ def install_everywhere() -> str | None:
     for device in all_devices():
         with contextlib.suppress(cl.Error):
             if reason := _process().obstacle(device, None):
-                return f"on {device.name.strip()}, {reason}"
+                return f"on {describe(device).name}, {reason}"
     return None
 
 
 @cache
+@real_device()
 def doubt(device: cl.Device) -> str | None:
     """A library keeps its own way to a driver's extension if it was there before the hooks."""
     before, driver = _process().mapped_before, os.path.realpath(locate(device.platform.int_ptr)[0])

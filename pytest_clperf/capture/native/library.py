@@ -7,13 +7,13 @@ import enum
 import sys
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from functools import cache
-from pathlib import Path
 from typing import Any
 
+from pytest_clperf.capture.early import RECORDER
 from pytest_clperf.model.errors import MeasurementError
 from pytest_clperf.model.metrics import COUNTS
 
-PATH = Path(__file__).with_name("_recorder.abi3.so")
+PATH = RECORDER
 COMMAND_BUFFER = "(command buffer)"
 """It is timed as if it were one kernel of this name."""
 
@@ -28,6 +28,7 @@ class Flag(enum.IntEnum):
     UNSEEN_MEMORY = 64
     USED_COMMAND_BUFFER = 128
     REFUSED_DEVICE_TYPE = 256
+    KERNEL_FAULT = 512
 
 
 class Call(ctypes.Structure):
@@ -52,8 +53,8 @@ class Launched(ctypes.Structure):
         ("dimensions", c_uint64),
         ("private_memory", c_int64),
         ("local_memory", c_int64),
-        *((name, c_uint64) for name in ("local_arguments", "arguments", "build", "device")),
-        *((name, c_uint64) for name in ("compute_units", "call", "slot")),
+        *((name, c_uint64) for name in ("local_arguments", "arguments", "code", "build")),
+        *((name, c_uint64) for name in ("device", "compute_units", "call", "slot")),
     )
 
 
@@ -78,7 +79,10 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {  # the result, then the parameters
     "next_child": (c_int, POINTER(c_int)),
     "notes": (c_size_t, c_int, POINTER(c_void_p)),
     "read": (c_size_t, POINTER(POINTER(Call)), POINTER(c_size_t)),
+    "see_real_device": (c_int, c_int),
+    "show": (None, c_void_p, c_size_t),
     "spread_threads": (None, c_void_p),
+    "stand_in": (None, c_char_p),
     "stray_commands": (c_uint64,),
     "take_program": (c_void_p, c_uint64),
     "wait": (None,),
@@ -86,6 +90,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {  # the result, then the parameters
     "watch_earlier_look_ups": (None, c_void_p),
     "watch_global_look_ups": (None,),
     "watch_look_ups": (None, c_void_p),
+    "watch_platforms": (None, c_void_p),
 }
 
 

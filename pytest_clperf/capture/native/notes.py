@@ -7,39 +7,20 @@ import os
 import re
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pytest_clperf.capture.native.library import Launched
+from pytest_clperf.capture.standin import binaries
+from pytest_clperf.capture.wire import fields, text, words
 from pytest_clperf.config.naming import POCL
 from pytest_clperf.model.calls import KernelFacts
 from pytest_clperf.opencl import kernels
 from pytest_clperf.opencl.kernels import Code, Unit
 
-DAMAGE = (ValueError, LookupError, struct.error)
-"""What reading notes raises if they are not as the library wrote them."""
 _PTX_VARIABLE = re.compile(
     rb"(?m)^(?:\.\w+\s+)?\.global\s+\.(?!(?:tex|sampler|surf)ref)(?!.*\$str)"
 )
-
-
-def fields(data: bytes, may_be_cut: bool = False) -> list[bytes]:
-    """A crash of the writer may have cut the last field of a file short."""
-    found, at = [], 0
-    while at + 8 <= len(data) and (end := at + 8 + words(data[at : at + 8])[0]) <= len(data):
-        found.append(data[at + 8 : end])
-        at = end
-    if at < len(data) and not may_be_cut:
-        raise ValueError("a field is longer than its note")
-    return found
-
-
-def words(field: bytes) -> tuple[int, ...]:
-    return struct.unpack(f"={len(field) // 8}Q", field)
-
-
-def text(field: bytes) -> str:
-    return field.rstrip(b"\0").decode(errors="replace")
 
 
 def units_of(recipe: bytes) -> tuple[Unit, ...]:
@@ -66,7 +47,8 @@ class Build(NamedTuple):
 
     def has_variables(self, platform: str) -> bool:
         """Whether it may keep data between launches, in variables of program scope."""
-        if self.variables > 0 or (self.variables == 0 and platform not in (POCL, kernels.NVIDIA)):
+        is_truthful = platform not in (POCL, kernels.NVIDIA) or binaries.decode(self.binary)
+        if self.variables > 0 or (self.variables == 0 and is_truthful):
             return self.variables > 0
         # These drivers may say 0 whatever there is. OpenCL C 1 has no such variables.
         return bool(platform == kernels.NVIDIA and _PTX_VARIABLE.search(self.binary)) or any(
@@ -74,6 +56,20 @@ class Build(NamedTuple):
             or (platform == POCL and unit.kind not in ("source", "link"))
             for unit in self.units
         )
+
+
+@dataclass(frozen=True, slots=True)
+class TargetCode(Code):
+    """One kernel, as a target's compiler made it."""
+
+    source: str = ""
+    code: str = ""
+
+    def digest(self, kernel: str) -> str | None:
+        return self.code
+
+    def source_digest(self) -> str | None:
+        return self.source
 
 
 class Kernel(NamedTuple):
@@ -87,6 +83,9 @@ class Kernel(NamedTuple):
 
     @property
     def code(self) -> Code:
+        if made := binaries.decode(self.build.binary):
+            digests = made.source_digest, f"{self.slot.code:016x}"
+            return TargetCode("", self.build.units, b"", {}, *digests)
         return Code(self.platform, self.build.units, self.build.binary)
 
 
@@ -122,10 +121,10 @@ def facts_of(
     launched: Mapping[str, Sequence[Kernel]], code_of: Callable[[Kernel], Code]
 ) -> dict[str, KernelFacts]:
     """`code_of` may be slow, and is asked once for each build."""
-    codes: dict[tuple[str, Build], tuple[Code, str | None]] = {}
+    codes: dict[tuple[str, Build, int], tuple[Code, str | None]] = {}
 
     def facts(kernel: Kernel) -> KernelFacts:
-        slot, key = kernel.slot, (kernel.device, kernel.build)
+        slot, key = kernel.slot, (kernel.device, kernel.build, kernel.slot.code)
         if key not in codes:
             codes[key] = code_of(kernel), kernel.code.source_digest()
         code, source = codes[key]

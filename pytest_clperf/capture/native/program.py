@@ -11,12 +11,21 @@ from typing import BinaryIO, NamedTuple
 
 import pyopencl as cl
 
-from pytest_clperf.capture.native import child_work, files, hooks, launches, library, running
+from pytest_clperf.capture.native import (
+    child_work,
+    files,
+    hooks,
+    launches,
+    library,
+    running,
+    target,
+)
 from pytest_clperf.model.calls import Activity, KernelFacts
 from pytest_clperf.model.errors import MeasurementError
 from pytest_clperf.model.launches import Launch, LostLaunch
 from pytest_clperf.opencl import devices, kernels
 from pytest_clperf.opencl.children import scratch_folder
+from pytest_clperf.opencl.view import real_device
 
 SAMPLE_FROM = {kernels.NVIDIA: 10_000}
 """By platform, the launches of a process after which only a sample of those that repeat is timed.
@@ -73,7 +82,12 @@ def record_program(
     kept = keep_launches and launches.new_folder(keep_launches)
     with prepared(), scratch_folder() as folder, _opened(input, folder) as stdin:
         variables = _variables(os.environ if env is None else env, folder, device)
-        sample = device and not kept and SAMPLE_FROM.get(device.platform.name)
+        sample = (
+            device
+            and not kept
+            and not target.is_standing_in()
+            and SAMPLE_FROM.get(device.platform.name)
+        )
         wanted = {"INSPECT": inspect, "STAND_IN": stands_in, "KEEP": kept, "SAMPLE": sample}
         variables |= {f"CLPERF_RECORD_{name}": str(on) for name, on in wanted.items() if on}
         cpu = _children_cpu()
@@ -156,12 +170,13 @@ def _children_cpu() -> int:
     return round(float(usage.ru_utime + usage.ru_stime) * 1e9)
 
 
+@real_device()
 def _variables(given: Mapping[str, str], folder: Path, device: cl.Device | None) -> dict[str, str]:
     """The program's environment, with what its loader and src/icd.c need."""
     (folder / "clperf.icd").write_bytes(os.fsencode(library.PATH) + b"\n")
     variables = {name: value for name, value in given.items() if name != "OCL_ICD_FILENAMES"}
     variables |= {"OCL_ICD_VENDORS": f"{folder}/", "CLPERF_RECORD_FOLDER": str(folder)}
-    variables |= launches.variables()
+    variables |= launches.variables() | target.variables()
     if device is None:
         located = (hooks.locate(each.int_ptr) for each in hooks.platforms())
         drivers = [path for path, index in located if index >= 0]

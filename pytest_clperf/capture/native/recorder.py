@@ -26,6 +26,7 @@ from pytest_clperf.model.launches import Launch, LostLaunch
 from pytest_clperf.opencl import kernels
 from pytest_clperf.opencl.kernels import Code, Unit
 from pytest_clperf.opencl.probes import Digester
+from pytest_clperf.opencl.view import real_device
 
 _COMPLETE = cl.command_execution_status.COMPLETE
 _UNFINISHED = "a command never ran, since it waits for a user event that was not set"
@@ -47,7 +48,8 @@ class NativeRecorder:
         """The most that one call has used."""
         self._library = library.load()
         self._begin, self.wait = self._library.clperf_begin, self._library.clperf_wait
-        on_cpu = queue is None or queue.device.type & cl.device_type.CPU
+        with real_device():
+            on_cpu = queue is None or queue.device.type & cl.device_type.CPU
         self._input_limit = _INPUT_LIMIT if on_cpu else _GPU_INPUT_LIMIT
         self._is_entered = self._is_inspecting = False
         self._unread: list[Activity] = []
@@ -138,7 +140,11 @@ class NativeRecorder:
         code, device = kernel.code, cl.Device.from_int_ptr(kernel.slot.device)
         program = self._programs.get(kernel.slot.build)
         # A program that has since been built again no longer has the code that ran.
-        if program and self._library.clperf_is_build(program.int_ptr, kernel.slot.build):
+        if (
+            program
+            and code.platform
+            and self._library.clperf_is_build(program.int_ptr, kernel.slot.build)
+        ):
             code = replace(code, binary=kernels.binary_of(program, device))
         if code.platform == kernels.NVIDIA and self.queue and self.queue.device == device:
             return kernels.add_registers(code, device, self.queue.context)

@@ -11,7 +11,7 @@ import numpy as np
 import pyopencl as cl
 
 from pytest_clperf.capture import problems
-from pytest_clperf.capture.native import library
+from pytest_clperf.capture.native import library, target
 from pytest_clperf.capture.native.library import Call, Flag
 from pytest_clperf.model.calls import Activity, Command
 from pytest_clperf.model.metrics import COUNTS
@@ -106,7 +106,9 @@ def activity_of(
         untimed = LOG_FULL
     elif flags & Flag.NO_PROFILING:
         untimed = NO_PROFILING
-    if failed:
+    if flags & Flag.KERNEL_FAULT:
+        error = target.last_fault()
+    elif failed:
         error = problems.failed_command(commands.names[failed[0]], failed[1])
     elif call.status:
         error = problems.failed_command("clFinish", call.status)

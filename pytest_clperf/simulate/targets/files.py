@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 import struct
 import sys
@@ -34,13 +35,13 @@ def bundled() -> dict[str, Path]:
     return {path.stem: path for path in sorted(FOLDER.glob("*.toml"))}
 
 
-def locate(name: str | Path) -> Path:
+def locate(name: str | Path, folder: Path = Path()) -> Path:
     """The file of a bundled target, or the file that is named."""
     plain = re.sub(r"[\s_-]", "", str(name)).lower()
     if path := bundled().get(ALIASES.get(plain, plain)):
         return path
-    path = Path(name).expanduser()
-    if path.exists() or path.suffix == ".toml":
+    path = folder / Path(name).expanduser()
+    if os.path.exists(path) or path.suffix == ".toml":  # noqa: PTH110 - any length
         return path.absolute()
     raise SettingError(
         f"{str(name)!r} is not a GPU that can be simulated. Choose one of "
@@ -133,6 +134,10 @@ def _problems(target: Target) -> list[str]:
     for table in ("hardware", "times"):
         figures = msgspec.structs.asdict(getattr(target, table)).items()
         problems += [f"`{table}.{key}` must be finite" for key, x in figures if x == float("inf")]
+    try:
+        _ = target.image_formats
+    except KeyError as error:
+        problems.append(f"`driver.image_formats` has {error}, which is no channel order or type")
     for key, patterns in (("matches", [target.matches]), ("driver.options", target.driver.options)):
         try:
             list(map(re.compile, patterns))

@@ -141,6 +141,14 @@ DEVICE = _numbered("""
     0x410F pci_bus_info_khr:x
 """)
 """The names are the constants' own, in lower case and without `CL_DEVICE_`."""
+_ORDERS = "R A RG RA RGB RGBA BGRA ARGB INTENSITY LUMINANCE Rx RGx RGBx DEPTH DEPTH_STENCIL sRGB"
+_TYPES = """snorm_int8 snorm_int16 unorm_int8 unorm_int16 unorm_short_565 unorm_short_555
+    unorm_int_101010 signed_int8 signed_int16 signed_int32 unsigned_int8 unsigned_int16
+    unsigned_int32 half_float float unorm_int24 unorm_int_101010_2"""
+CHANNEL_ORDERS = {
+    name: n for n, name in enumerate(f"{_ORDERS} sRGBx sRGBA sBGRA ABGR".split(), 0x10B0)
+}
+CHANNEL_TYPES = {name: number for number, name in enumerate(_TYPES.split(), 0x10D0)}
 
 
 def implied(answers: dict[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from pytest_clperf.simulate.hardware import Count, Hardware, Model, Times
+from pytest_clperf.simulate.targets import queries
 
 
 class Driver(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -15,13 +16,18 @@ class Driver(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     language: str
     """The `-cl-std` of a build that names none."""
     macros: dict[str, str]
-    """Predefined, beside those of the language and of the extensions."""
+    """The predefined ones. They may hold `$architecture`, and the language's `$version`: 120."""
+    has_macros_for_extensions: bool = False
     options: tuple[str, ...]
     """Patterns for the build options that it takes beside the standard's."""
     work_group_size: Count
     """A kernel's `CL_KERNEL_WORK_GROUP_SIZE`, and the most that it chooses for a launch."""
     largest_allocation: Count
     """What it really allows for one buffer, whatever `max_mem_alloc_size` says here."""
+    largest_local_arrays: Count
+    """What it really allows for the local arrays that a kernel declares."""
+    image_formats: dict[str, str]
+    """For each channel order its types, named as in `queries`."""
 
 
 class Target(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -39,10 +45,6 @@ class Target(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     """This and `platform` are the answers to queries, by the names in `queries`."""
 
     @property
-    def macros(self) -> dict[str, str]:
-        return self.driver.macros
-
-    @property
     def language(self) -> str:
         return self.driver.language
 
@@ -50,10 +52,45 @@ class Target(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     def extensions(self) -> tuple[str, ...]:
         return tuple(self.device["extensions"])
 
+    @property
+    def is_nvidia(self) -> bool:
+        return self.hardware.maker == "nvidia"
+
+    @property
+    def image_formats(self) -> list[tuple[int, int]]:
+        return [
+            (queries.CHANNEL_ORDERS[order], queries.CHANNEL_TYPES[name])
+            for order, names in self.driver.image_formats.items()
+            for name in names.split()
+        ]
+
+    def predefined(self, language: str) -> dict[str, str]:
+        """The macros for a `-cl-std` such as `CL1.2`."""
+        version, architecture = f"{language[2]}{language[4]}0", self.hardware.architecture
+
+        def filled(text: str) -> str:
+            return text.replace("$version", version).replace("$architecture", architecture)
+
+        names = [*self.extensions] if self.driver.has_macros_for_extensions else []
+        if language == "CL3.0":
+            names += (feature.split()[0] for feature in self.device.get("opencl_c_features", ()))
+        given = {filled(name): filled(value) for name, value in self.driver.macros.items()}
+        return dict.fromkeys(names, "1") | given
+
+    @property
+    def macros(self) -> dict[str, str]:
+        return self.predefined(self.language)
+
     def choose_local_size(self, global_size: tuple[int, ...]) -> tuple[int, ...]:
         """As its driver does for a launch without one. NVIDIA's divides the first dimension."""
         room, sizes = self.driver.work_group_size, []
         for size in global_size:
             sizes.append(next(part for part in range(room, 0, -1) if size % part == 0))
-            room = 1 if self.hardware.maker == "nvidia" else room // sizes[-1]
+            room = 1 if self.is_nvidia else room // sizes[-1]
+        if (
+            self.is_nvidia
+            and sizes[0] == 1
+            and global_size[0] <= self.device["max_work_group_size"]
+        ):
+            sizes[0] = global_size[0] or 1
         return tuple(sizes)

@@ -20,13 +20,16 @@ HOOK(handle, CreateBuffer, handle context, cl_flags flags, size_t size, void *ho
 HOOK(handle, CreateBufferWithProperties, handle context, const cl_flags *properties, cl_flags flags,
      size_t size, void *host, cl_int *error) {
     __auto_type create = REPLACED(context, CreateBufferWithProperties);
-    handle buffer = create(context, properties, flags, size, host, error);
+    cl_int status = check_allocation(size);
+    if (status) return refused(status, error);
+    handle buffer = explain_allocation(create(context, properties, flags, size, host, error), size, error);
     return made(buffer, flags, size, !properties || !*properties);
 }
 
 handle CreateBufferNV(handle context, cl_flags flags, cl_flags more, size_t size, void *host,
                       cl_int *error) {
     __typeof__(&CreateBufferNV) create = take_wrapped();
+    if (!create) return CreateBuffer(context, flags, size, host, error); /* the target's own */
     return made(create(context, flags, more, size, host, error), flags, size, !more);
 }
 

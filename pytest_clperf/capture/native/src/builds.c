@@ -21,7 +21,7 @@ EXPORT void clperf_keep_sources(const char *folder) {
 }
 
 void remember_source(const Build *build, const void *binary, size_t size) {
-    if (!sources_folder) return;
+    if (!sources_folder || is_targets_binary(binary, size)) return;
     char *stem = new_stem(sources_folder), *from = NULL, *to = NULL;
     Bytes recipe = {0};
     append(&recipe, build->recipe.data, build->recipe.size);
@@ -93,7 +93,7 @@ void build_launched(Build *build, handle kernel, handle device, handle context) 
     /* On Intel's CPU runtime, a kernel does not keep its program's handle valid. */
     if (!program || DRIVER(kernel, RetainProgram)(program)) return;
     build->held = program, build->context = context;
-    build->binary_is_slow = is_pocl(root);
+    build->binary_is_slow = is_pocl(root) && !target_record(program, TARGET_PROGRAM);
     Bytes devices = ANSWER(GetProgramInfo, program, CL_PROGRAM_DEVICES);
     build->device_index = 0;
     for (size_t i = 0; i < devices.size / sizeof(handle); i++)

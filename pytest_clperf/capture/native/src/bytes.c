@@ -70,3 +70,22 @@ Bytes new_note(const char *kind) {
     put_text(&note, kind);
     return note;
 }
+
+Bytes copy_of(Bytes bytes) {
+    Bytes copy = {zeroed(bytes.size + 1), bytes.size};
+    if (bytes.size) memcpy(copy.data, bytes.data, bytes.size);
+    return copy;
+}
+
+uint64_t word_in(Bytes field, size_t index) {
+    uint64_t word = 0;
+    if (index < field.size / sizeof word) memcpy(&word, field.data + index * sizeof word, sizeof word);
+    return word;
+}
+
+Bytes take_field(Bytes *rest) {
+    if (!rest->size) return *rest;
+    Bytes field = {rest->data + sizeof(uint64_t), word_in(*rest, 0)};
+    *rest = (Bytes){field.data + field.size, rest->size - sizeof(uint64_t) - field.size};
+    return field;
+}

@@ -8,7 +8,7 @@ bool inspecting;
 const char *program_folder;
 char *program_stem;
 atomic_long user_events;
-atomic_bool untracked_arguments;
+atomic_bool untracked_arguments, has_fault;
 
 /* Needs the lock. A program has no Call until there is something to record. */
 void call_start(Call *fresh) {
@@ -48,4 +48,25 @@ void flag(uint64_t flags) {
 
 void save_notes(Bytes notes) {
     if (!append_to_file(program_stem, "notes", notes)) call->flags |= LOG_FULL;
+}
+
+/* These nest, and threads may overlap. */
+static long own_depth;
+
+void begin_own_time(void) {
+    lock();
+    if (!own_depth++ && is_open()) call->own_since = monotonic_ns();
+    unlock();
+}
+
+void end_own_time(void) {
+    lock();
+    if (!--own_depth && recording && call && call->own_since)
+        call->own_time += monotonic_ns() - call->own_since, call->own_since = 0;
+    unlock();
+}
+
+/* As on a GPU, the next wait tells of a kernel's fault. Unlike there, the context stays usable. */
+cl_int with_fault(cl_int status) {
+    return !status && has_fault && atomic_exchange(&has_fault, false) ? CL_OUT_OF_RESOURCES : status;
 }

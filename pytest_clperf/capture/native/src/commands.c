@@ -179,8 +179,8 @@ static Role role_of(const Command *c, bool wants_event) {
 void before(Command *c, handle queue, cl_uint wait_count, const handle *wait_list, handle **event) {
     if (is_forked) ++*forked_commands;
     else if (!(c->call = queue ? recording : 0)) stray_commands += measurer && measurer != pthread_self();
-    if (!c->call) return;
     c->queue = queue, c->wait_count = wait_count, c->wait_list = wait_list;
+    if (!c->call) return;
     if (sample_from) c->role = role_of(c, *event != NULL);
     if (!*event && c->role != UNTIMED) *event = &c->own_event;
     c->event = *event;
@@ -249,5 +249,5 @@ cl_int after(Command *c, cl_int status) {
         log_retire_if_due();
     }
     if (c->opening && !logged) DRIVER(c->opening, ReleaseEvent)(c->opening);
-    return status;
+    return c->blocking && c->what != map_buffer && c->what != map_image ? with_fault(status) : status;
 }

@@ -42,6 +42,8 @@ HOOK(cl_int, ReleaseDevice, handle device) {
 }
 
 HOOK(cl_int, GetDeviceInfo, handle device, QUERY) {
+    if (meets_target() && name != CL_DEVICE_PLATFORM && name != CL_DEVICE_PARENT_DEVICE)
+        return target_info(name, size, value, size_out);
     cl_int status = DRIVER(device, GetDeviceInfo)(device, name, size, value, size_out);
     if (status || !value || name != CL_DEVICE_REFERENCE_COUNT) return status;
     lock();

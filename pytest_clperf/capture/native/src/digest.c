@@ -81,9 +81,11 @@ static bool add_contents(const Command *c, handle buffer, size_t size) {
     cl_uint words = device_words(size);
     if (!may_read(size - (size_t)words * DEVICE_WORD)) return true;
     unlock();
+    begin_reading(c);
     uint64_t digest = 0;
     cl_int status = words ? digest_on_device(c, buffer, words, &digest) : CL_SUCCESS;
     status = status ?: read_range(c, buffer, (size_t)words * DEVICE_WORD, size, &digest);
+    end_own_time();
     return add_input(c, status, digest);
 }
 
@@ -120,7 +122,10 @@ static void add_written(const Command *c) {
     unlock();
     /* An earlier command may still be reading into the same host memory. */
     cl_int status = DRIVER(c->queue, Finish)(c->queue);
-    add_input(c, status, digest_of(c->data, c->bytes));
+    begin_own_time();
+    uint64_t digest = digest_of(c->data, c->bytes);
+    end_own_time();
+    add_input(c, status, digest);
 }
 
 static void add_launch(const Command *c) {

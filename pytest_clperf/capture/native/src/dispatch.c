@@ -10,11 +10,11 @@
    making, to which the object's second word points. Older loaders use the driver's. */
 #define ICD2_TAG ((uintptr_t)(sizeof(void *) == 8 ? 0x4F50454E434C3331 : 0x434C3331))
 
-void *hooks[ENTRIES_3_0];
+void *hooks[ENTRIES_3_0], *stand_ins[ENTRIES_3_0];
 
 typedef struct {
     void **table;
-    void *own[ENTRIES_3_0];
+    void *real[ENTRIES_3_0], *own[ENTRIES_3_0]; /* the second has the stand-ins */
 } Driver;
 
 static Driver drivers[32];
@@ -26,11 +26,17 @@ static Driver *known_driver(void **table) {
     return NULL;
 }
 
+/* Without an object, the first driver will refuse the call as any driver would. */
+static Driver *driver_for(handle object) { return object ? known_driver(*(void ***)object) : drivers; }
+
 void *const *driver_of(handle object) {
-    if (!object) return drivers[0].own; /* it will refuse the call as any driver would */
-    void **table = *(void ***)object;
-    Driver *driver = known_driver(table);
-    return driver ? driver->own : table;
+    Driver *driver = driver_for(object);
+    return driver ? driver->own : *(void ***)object;
+}
+
+void *const *real_driver_of(handle object) {
+    Driver *driver = driver_for(object);
+    return driver ? driver->real : *(void ***)object;
 }
 
 /* A table may end after the functions of its platform's version. */
@@ -112,7 +118,7 @@ void *take_wrapped(void) {
 
 static bool patch(void **table, size_t entries) {
     void *values[ENTRIES_3_0];
-    for (size_t i = 0; i < entries; i++) values[i] = table[i] ? hooks[i] : NULL;
+    for (size_t i = 0; i < entries; i++) values[i] = table[i] ? hooks[i] ?: stand_ins[i] : NULL;
     size_t at = at_CreateContextFromType; /* it is given no object of the driver's */
     if (values[at]) values[at] = wrapped(values[at], table[at]);
     return overwrite_all(table, values, entries);
@@ -139,8 +145,10 @@ EXPORT int clperf_install(handle platform, handle object) {
         if (is_patched(tables[t])) continue;
         size_t entries = entries_of(platform, tables[t]);
         if (entries && !known_driver(tables[0]) && driver_count < LENGTH(drivers)) {
-            drivers[driver_count].table = tables[0];
-            memcpy(drivers[driver_count].own, tables[t], entries * sizeof(void *));
+            Driver *driver = &drivers[driver_count];
+            driver->table = tables[0];
+            for (size_t i = 0; i < entries; i++)
+                if ((driver->real[i] = tables[t][i])) driver->own[i] = stand_ins[i] ?: driver->real[i];
             driver_count++;
         }
         patched = known_driver(tables[0]) && entries && patch(tables[t], entries) ? patched + 1 : -1;

@@ -6,7 +6,7 @@ HOOK(cl_int, Finish, handle queue) {
     sampling_interrupt();
     cl_int status = DRIVER(queue, Finish)(queue);
     host_waited();
-    return status;
+    return with_fault(status);
 }
 
 /* pyopencl waits again when it drops a transfer's event, so each transfer is waited for once. */
@@ -30,13 +30,15 @@ HOOK(cl_int, WaitForEvents, cl_uint length, const handle *events) {
     if (recording && is_new_wait(length, events)) count(WAITS, 1);
     cl_int status = DRIVER(events[0], WaitForEvents)(length, events);
     host_waited();
-    return status;
+    return with_fault(status);
 }
 
 HOOK(cl_int, GetEventInfo, handle event, QUERY) {
     bool is_held = name == CL_EVENT_REFERENCE_COUNT && log_retire(SIZE_MAX) && log_holds(event);
     cl_int status = DRIVER(event, GetEventInfo)(event, name, size, value, size_out);
     if (status || !value) return status;
+    if (name == CL_EVENT_COMMAND_TYPE && *(cl_uint *)value == CL_COMMAND_NATIVE_KERNEL && meets_target())
+        *(cl_uint *)value = CL_COMMAND_NDRANGE_KERNEL;
     if (is_held && *(cl_uint *)value > 1) --*(cl_uint *)value;
     if (name == CL_EVENT_COMMAND_EXECUTION_STATUS && *(cl_int *)value <= CL_COMPLETE) host_waited();
     return status;

@@ -110,6 +110,7 @@ bool is_loaders(void *function) {
 
 /* Some drivers also hand out their core functions, and some a loader's, which lead to the hooks. */
 void *watch_extension(const char *name, void *function) {
+    if (!function && name && meets_target() && !strcmp(name, "clCreateBufferNV")) return (void *)CreateBufferNV;
     void *hook = function && name ? hook_for(name) : NULL;
     if (!hook || is_loaders(function)) return function;
     lock();

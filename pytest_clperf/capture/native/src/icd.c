@@ -5,6 +5,7 @@
    CLPERF_RECORD_DRIVERS  the drivers' libraries, one a line
    CLPERF_RECORD_DEVICE   optional, "platform device": by index, the only device to show
    CLPERF_RECORD_STAND_IN optional: that device also answers for another type of device
+   CLPERF_RECORD_TARGET   optional: the folder of the server whose target the devices stand in for
    CLPERF_RECORD_INSPECT  optional: also save the binaries that are slow to get
    CLPERF_RECORD_SAMPLE   optional: after this many launches, time only a sample of those that repeat
    CLPERF_RECORD_KEEP     optional: where to keep the launches
@@ -55,8 +56,8 @@ static bool answers_for(cl_flags type) {
     return type & other_type;
 }
 
-static cl_int GetDeviceIDs(handle platform, cl_flags type, cl_uint room, handle *devices,
-                           cl_uint *length) {
+static cl_int list_only_device(handle platform, cl_flags type, cl_uint room, handle *devices,
+                               cl_uint *length) {
     if (!only_device || !(type & CL_DEVICE_TYPE_ORDINARY) || (devices ? !room : !length))
         return DRIVER(platform, GetDeviceIDs)(platform, type, room, devices, length);
     bool found = answers_for(type);
@@ -78,7 +79,7 @@ static handle context_on_device(const intptr_t *properties, cl_flags type, void 
 static void choose_device(cl_uint index) {
     handle devices[MOST];
     cl_uint length = 0;
-    if (!GetDeviceIDs(platforms[0], CL_DEVICE_TYPE_ALL, MOST, devices, &length) && index < length &&
+    if (!DRIVER(*platforms, GetDeviceIDs)(platforms[0], CL_DEVICE_TYPE_ALL, MOST, devices, &length) && index < length &&
         index < MOST && ASK(GetDeviceInfo, devices[index], CL_DEVICE_TYPE, own_type))
         clperf_spread_threads(only_device = devices[index]);
 }
@@ -126,13 +127,17 @@ static void load_drivers(void) {
                   platform < platform_count;
     if (chosen) {
         platforms[0] = platforms[platform], look_ups[0] = look_ups[platform], platform_count = 1;
-        hooks[at_GetDeviceIDs] = (void *)GetDeviceIDs;
+    }
+    if (chosen && !getenv("CLPERF_RECORD_TARGET")) {
+        hooks[at_GetDeviceIDs] = (void *)list_only_device;
         hooks[at_CreateContextFromType] = (void *)context_on_device;
     }
     start_recording();
     for (cl_uint i = 0; i < platform_count; i++)
         if (clperf_install(platforms[i], platforms[i]) < 0) flag(UNSEEN_COMMAND);
     if (chosen && DRIVER(platforms[0], GetDeviceIDs)) choose_device(device);
+    clperf_show(&only_device, only_device != NULL);
+    clperf_stand_in(getenv("CLPERF_RECORD_TARGET"));
     clperf_watch_global_look_ups();
 }
 

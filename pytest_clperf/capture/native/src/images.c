@@ -17,24 +17,32 @@ static handle made(handle image, cl_flags flags) {
 
 HOOK(handle, CreateImage, handle context, cl_flags flags, const void *format, const void *shape,
      void *host, cl_int *error) {
+    cl_int status = check_image(format, shape);
+    if (status) return refused(status, error);
     return made(DRIVER(context, CreateImage)(context, flags, format, shape, host, error), flags);
 }
 
 HOOK(handle, CreateImageWithProperties, handle context, const cl_flags *properties, cl_flags flags,
      const void *format, const void *shape, void *host, cl_int *error) {
     __auto_type create = REPLACED(context, CreateImageWithProperties);
+    cl_int status = check_image(format, shape);
+    if (status) return refused(status, error);
     return made(create(context, properties, flags, format, shape, host, error), flags);
 }
 
 HOOK(handle, CreateImage2D, handle context, cl_flags flags, const void *format, size_t width,
      size_t height, size_t row, void *host, cl_int *error) {
     __auto_type create = DRIVER(context, CreateImage2D);
+    cl_int status = check_image(format, &(ImageShape){CL_MEM_OBJECT_IMAGE2D, width, height, 0, 0});
+    if (status) return refused(status, error);
     return made(create(context, flags, format, width, height, row, host, error), flags);
 }
 
 HOOK(handle, CreateImage3D, handle context, cl_flags flags, const void *format, size_t width,
      size_t height, size_t depth, size_t row, size_t slice, void *host, cl_int *error) {
     __auto_type create = DRIVER(context, CreateImage3D);
+    cl_int status = check_image(format, &(ImageShape){CL_MEM_OBJECT_IMAGE3D, width, height, depth, 0});
+    if (status) return refused(status, error);
     return made(create(context, flags, format, width, height, depth, row, slice, host, error), flags);
 }
 

@@ -1,10 +1,10 @@
 /* Keep a call's launches, with the data that each saw, so that a simulator can repeat them.
    launches.py reads what is written here.
 
-   Launches of one kernel with the same geometry, plain arguments and sizes of memory form a group.
-   Once a kernel has many groups, its other launches are grouped by their size alone. A group's
-   first launches are all kept. The later ones are cut into ever longer stretches, and one launch
-   of each stretch stands for the whole stretch. So a million launches leave under a hundred. */
+   The first KEEP_ALL launches are all kept, in order. Of the later ones, those of one kernel with
+   the same geometry, plain arguments and sizes of memory form a group. Once a kernel has many groups,
+   its other launches are grouped by their size alone. A group is cut into ever longer stretches, and
+   one launch of each stretch stands for the whole stretch. So a million more leave under a hundred. */
 #include "recorder.h"
 
 #include <fcntl.h>
@@ -12,14 +12,15 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum { GROUPS_PER_KERNEL = 32, STRETCHES_PER_DOUBLING = 4, MOST_KEPT = 1 << 16, PIECE = 4 << 20 };
-#define READ_AGAIN_UP_TO (UINT64_C(1) << 30) /* bytes read; then an earlier copy stands in */
-#define READ_UP_TO (UINT64_C(4) << 30)
+enum { KEEP_ALL = 1 << 15, MOST_KEPT = 1 << 16, GROUPS_PER_KERNEL = 32, STRETCHES_PER_DOUBLING = 4 };
+enum { PIECE = 4 << 20, SMALL = 4096 /* bytes, which are always read again */ };
+#define READ_AGAIN_UP_TO (UINT64_C(1) << 30) /* bytes read again; then an earlier copy stands in */
+#define READ_UP_TO (UINT64_C(4) << 30)       /* bytes read for the first time */
 
 _Atomic uint64_t keeping;
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER; /* taken before the lock */
 static char *folder, *stem;
-static uint64_t *stands_for, bytes_read; /* the first is a mapped file, by a kept launch's number */
+static uint64_t *stands_for, bytes_read, bytes_read_again; /* the first is a mapped file, by a kept launch's number */
 static uint32_t kept_count;
 
 void keep_begin(const char *path) {
@@ -27,78 +28,8 @@ void keep_begin(const char *path) {
     if (stands_for) unmap_file(stands_for, MOST_KEPT * sizeof *stands_for);
     free(folder), free(stem);
     folder = strdup(path), stem = NULL, stands_for = NULL;
-    bytes_read = kept_count = 0;
+    bytes_read = bytes_read_again = kept_count = 0;
     keeping = recording;
-}
-
-/* Memory that a launch can reach. */
-typedef struct {
-    Object object; /* a copy, which stays valid without the lock */
-    uint64_t size, digest; /* a digest of 0 means zeros */
-    size_t region[3];      /* an image's */
-} Memory;
-
-typedef struct {
-    Memory *memories;
-    size_t memory_count;
-    Bytes arguments;
-    const char *lost; /* a word for why it cannot be kept */
-} Launch;
-
-static Memory *memory_in(Launch *launch, const Object *object) {
-    for (size_t i = 0; i < launch->memory_count; i++)
-        if (launch->memories[i].object.key == object->key) return &launch->memories[i];
-    Memory *memory = APPEND(launch->memories, launch->memory_count);
-    *memory = (Memory){.object = *object, .size = object->memory.size};
-    return memory;
-}
-
-static void put_image(Bytes *to, Launch *launch, const Object *image) {
-    cl_uint type = 0, format[2] = {0};
-    size_t element = 0, shape[4] = {0}; /* width, height, depth and array size */
-    bool known = ASK(GetMemObjectInfo, image->key, CL_MEM_TYPE, type) &&
-                 ASK(GetImageInfo, image->key, CL_IMAGE_FORMAT, format) &&
-                 ASK(GetImageInfo, image->key, CL_IMAGE_ELEMENT_SIZE, element);
-    if (!known) launch->lost = "unreadable";
-    for (cl_uint i = 0; i < 4; i++)
-        if (!ASK(GetImageInfo, image->key, CL_IMAGE_WIDTH + i, shape[i]) || !shape[i]) shape[i] = 1;
-    Memory *memory = memory_in(launch, image);
-    bool rows_are_layers = type == CL_MEM_OBJECT_IMAGE1D_ARRAY;
-    memory->region[0] = shape[0];
-    memory->region[1] = rows_are_layers ? shape[3] : shape[1];
-    memory->region[2] = rows_are_layers ? 1 : shape[2] * shape[3];
-    memory->size = element * memory->region[0] * memory->region[1] * memory->region[2];
-    put_text(to, "image");
-    PUT_WORDS(to, (uint64_t)(memory - launch->memories), type, format[0], format[1], shape[0],
-              shape[1], shape[2], shape[3]);
-}
-
-static void put_argument(Launch *launch, const Argument *argument) {
-    Bytes *to = &launch->arguments;
-    handle key = (handle)(uintptr_t)argument->word;
-    const Object *object = argument->kind == ADDRESS ? pointer_at(key)
-                           : argument->kind == OBJECT ? find_any(key) : NULL;
-    const Object *whole = object && object->kind == BUFFER ? whole_buffer(key) : object;
-    if (argument->kind == VALUE) {
-        put_text(to, "value"), put(to, argument->value.data, argument->value.size);
-    } else if (argument->kind == LOCAL) {
-        put_text(to, "local"), PUT_WORDS(to, argument->word);
-    } else if (argument->kind == ADDRESS && !key) {
-        put_text(to, "buffer"), put(to, NULL, 0);
-    } else if (whole && (whole->kind == BUFFER || whole->kind == POINTER)) {
-        uint64_t origin = whole->kind == BUFFER ? object->memory.offset : argument->word - (uintptr_t)whole->key;
-        Memory *memory = memory_in(launch, whole);
-        put_text(to, "buffer"), PUT_WORDS(to, (uint64_t)(memory - launch->memories), origin);
-    } else if (object && object->kind == IMAGE) {
-        put_image(to, launch, object);
-    } else if (object && object->kind == SAMPLER) {
-        cl_uint facts[3] = {0};
-        for (cl_uint i = 0; i < 3; i++)
-            if (!ASK(GetSamplerInfo, key, CL_SAMPLER_NORMALIZED_COORDS + i, facts[i])) launch->lost = "unreadable";
-        put_text(to, "sampler"), PUT_WORDS(to, facts[0], facts[1], facts[2]);
-    } else {
-        launch->lost = "argument";
-    }
 }
 
 /* Copies memory that the host may not read, or an image, to a new buffer. */
@@ -149,58 +80,59 @@ static const char *copy_to_file(const Command *c, handle context, Memory *memory
     return lost;
 }
 
-/* Lets go of the lock while it reads. */
-static const char *copy_memory(const Command *c, handle context, Memory *memory, bool is_first) {
+/* Lets go of the lock while it reads. A kernel's first launch has its own data whatever was read. */
+static void copy_memory(const Command *c, handle context, Launch *launch, Memory *memory, bool is_kernels_first) {
     const Object *known = &memory->object;
-    if (known->memory.blank_in == c->call) return NULL;
-    memory->digest = known->memory.copy;
-    if (known->memory.copied_in == c->call && !is_first && bytes_read > READ_AGAIN_UP_TO) return NULL;
-    if (memory->size > READ_UP_TO - bytes_read) return "large";
-    bytes_read += memory->size;
-    unlock();
-    const char *lost = copy_to_file(c, context, memory);
-    lock();
+    if (known->memory.blank_in == c->call) return;
+    bool is_again = known->memory.copied_in == c->call;
+    if (is_again && memory->size > SMALL && bytes_read_again > (is_kernels_first ? 2 : 1) * READ_AGAIN_UP_TO) {
+        memory->digest = known->memory.copy, launch->is_sample = true;
+        return;
+    }
+    if (!is_again && memory->size > READ_UP_TO - bytes_read) launch->lost = "large";
+    if (!launch->lost) {
+        *(is_again ? &bytes_read_again : &bytes_read) += memory->size;
+        unlock();
+        begin_reading(c);
+        const char *lost = copy_to_file(c, context, memory);
+        end_own_time();
+        lock();
+        launch->lost = lost;
+    }
     Object *object = find(known->key, known->kind);
-    if (object && !lost) object->memory.copied_in = c->call, object->memory.copy = memory->digest;
-    return lost;
+    if (launch->lost) memory->digest = UNREAD;
+    else if (object) object->memory.copied_in = c->call, object->memory.copy = memory->digest;
 }
 
-/* Gives the kept launch's number, or 0. Only a group's first launch has to be kept. */
-static uint32_t keep(const Command *c, Launch *launch, uint64_t group, bool is_first, bool is_kernels_first) {
+/* Gives the kept launch's number, or 0. */
+static uint32_t keep(const Command *c, Launch *launch, bool is_kernels_first) {
     const Object *queue = find(c->queue, QUEUE), *context = parent_of(queue);
     const Object *kernel = kernel_object(c->kernel);
     Build *build = kernel->build;
     if (!context) launch->lost = "early";
     else if (context->context.user_events) launch->lost = "user_event";
     else if (kernel->kernel.opaque || untracked_arguments) launch->lost = "argument";
-    Bytes notes = {0}, note = new_note("launch"), memories = {0};
+    Bytes notes = {0}, note = new_note("launch");
     put_text(&note, kernel->owned.data);
-    PUT_WORDS(&note, build->serial, group, kept_count + 1);
-    const size_t *sizes[] = {c->global, c->local, c->offset};
-    for (size_t i = 0; i < LENGTH(sizes); i++) {
-        uint64_t words[3];
-        for (cl_uint d = 0; sizes[i] && d < c->dimensions; d++) words[d] = sizes[i][d];
-        put(&note, words, sizes[i] ? c->dimensions * sizeof *words : 0);
-    }
     if (build->kept_in != c->call) { /* this learns whether it has variables of program scope */
         build_launched(build, c->kernel, queue->queue.device, queue->queue.context);
+        if (target_record(c->kernel, TARGET_KERNEL)) build_read_binary(build, false);
         put_build(&notes, build);
         build_unlaunched(build);
     }
     build->kept_in = c->call;
+    uint64_t serial = build->serial;
     handle context_key = context ? context->key : NULL;
-    for (size_t i = 0; i < launch->memory_count && !launch->lost; i++) {
-        Memory *memory = &launch->memories[i];
-        launch->lost = copy_memory(c, context_key, memory, is_kernels_first);
-        append(&memories, (uint64_t[]){memory->size, memory->digest}, 2 * sizeof(uint64_t));
-    }
-    put_and_free(&note, memories);
-    put(&note, launch->arguments.data, launch->arguments.size);
+    for (size_t i = 0; i < launch->memory_count; i++)
+        copy_memory(c, context_key, launch, &launch->memories[i], is_kernels_first);
+    PUT_WORDS(&note, serial, kept_count + 1, launch->is_sample);
     put_text(&note, launch->lost);
+    put_launch(&note, c, c->local, launch);
     put_and_free(&notes, note);
-    if (!append_to_file(stem, "launches", notes)) return 0;
-    kept_count++;
-    return launch->lost && !is_first ? 0 : kept_count;
+    begin_own_time();
+    bool is_saved = append_to_file(stem, "launches", notes);
+    end_own_time();
+    return is_saved ? ++kept_count : 0;
 }
 
 /* Groups live among the objects, under odd keys, which no object has. */
@@ -220,12 +152,10 @@ static uint64_t digest_of_shape(const Command *c, const Launch *launch, uint64_t
     return mix(digest, digest_of(launch->arguments.data, launch->arguments.size));
 }
 
-static void keep_launch(Command *c, Launch *launch) {
-    const Object *kernel = kernel_object(c->kernel);
-    for (size_t i = 0; i < kernel->argument_count; i++) put_argument(launch, &kernel->arguments[i]);
-    uint64_t which = mix(kernel->build->digest, digest_of(kernel->owned.data, kernel->owned.size));
+/* Gives the number of the kept launch that stands for it. `all` has its kernel's launches. */
+static uint32_t keep_a_sample(const Command *c, Launch *launch, uint64_t which, Object *all) {
     uint64_t shape = digest_of_shape(c, launch, which), items = 1;
-    Object *all = group_of(which, true), *group = group_of(shape, all->group.variants < GROUPS_PER_KERNEL);
+    Object *group = group_of(shape, all->group.variants < GROUPS_PER_KERNEL);
     for (cl_uint i = 0; c->global && i < c->dimensions; i++) items *= c->global[i];
     if (!group) group = group_of(mix(which, (uint64_t)__builtin_clzll(items | 1)), true);
     uint64_t index = group->group.launches++, stretch = 1;
@@ -233,18 +163,26 @@ static void keep_launch(Command *c, Launch *launch) {
     while (2 * stretch * STRETCHES_PER_DOUBLING <= index) stretch *= 2;
     uint64_t place = index % stretch; /* the pick is scattered, so that it follows no period */
     uint32_t last = group->group.sample, kept = 0;
-    if (place == mix(0, index - place) % stretch && kept_count + 1 < MOST_KEPT)
-        kept = keep(c, launch, (uintptr_t)group->key, !last, !all->group.launches);
+    launch->is_sample = true;
+    if (place == mix(0, index - place) % stretch && kept_count + 1 < MOST_KEPT) kept = keep(c, launch, !all->group.launches);
     if (kept) {
         uint64_t moved = place < stands_for[last] ? place : 0;
         stands_for[last] -= moved, stands_for[kept] += moved;
         group->group.sample = kept;
     }
-    all->group.launches++;
-    stands_for[c->kept = group->group.sample]++;
+    return group->group.sample;
+}
+
+static void keep_launch(Command *c, Launch *launch) {
+    const Object *kernel = kernel_object(c->kernel);
+    describe_arguments(launch, c->kernel);
+    uint64_t which = mix(kernel->build->digest, digest_of(kernel->owned.data, kernel->owned.size));
+    Object *all = group_of(which, true);
+    c->kept = kept_count < KEEP_ALL ? keep(c, launch, !all->group.launches) : keep_a_sample(c, launch, which, all);
+    all->group.launches++, stands_for[c->kept]++;
     for (size_t i = 0; i < launch->memory_count; i++)
-        for (Object *each = find_any(launch->memories[i].object.key); each; each = parent_of(each))
-            each->memory.blank_in = 0;
+        for (Object *object = find_any(launch->memories[i].object.key); object; object = parent_of(object))
+            object->memory.blank_in = 0;
 }
 
 void keep_command(Command *c) {

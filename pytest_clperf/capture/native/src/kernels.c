@@ -79,10 +79,9 @@ void use_device(handle root) {
 static void save_slot(const Slot *slot) {
     Bytes notes = {0};
     if (slot->build->slots == 1) {
-        call->own_since = monotonic_ns();
+        begin_own_time();
         build_let_go(slot->build);
-        call->own_time += monotonic_ns() - call->own_since;
-        call->own_since = 0;
+        end_own_time();
         put_build(&notes, slot->build);
         clear(&slot->build->binary);
     }
@@ -100,7 +99,8 @@ static int64_t memory_of(handle kernel, handle device, cl_uint name) {
 static void ask_for_memory(Launched *facts, const Object *kernel, handle device) {
     facts->local_arguments = kernel->kernel.local_arguments;
     facts->private_memory = memory_of(kernel->key, device, CL_KERNEL_PRIVATE_MEM_SIZE);
-    facts->local_memory = memory_of(kernel->key, device, CL_KERNEL_LOCAL_MEM_SIZE);
+    facts->local_memory = memory_of(kernel->key, device,
+        target_record(kernel->key, TARGET_KERNEL) ? TARGET_KERNEL_LOCAL_BYTES : CL_KERNEL_LOCAL_MEM_SIZE);
 }
 
 static void describe(Slot *slot, const Command *c, const Object *kernel, const Object *queue) {
@@ -126,6 +126,7 @@ static void describe(Slot *slot, const Command *c, const Object *kernel, const O
     cl_uint units = 0; /* a sub-device has fewer */
     (void)ASK(GetDeviceInfo, device, CL_DEVICE_MAX_COMPUTE_UNITS, units);
     facts->compute_units = units;
+    facts->code = target_record(kernel->key, TARGET_KERNEL) ? (uint64_t)memory_of(kernel->key, device, TARGET_KERNEL_CODE) : 0;
     ask_for_memory(facts, kernel, device);
     if (program_folder) save_slot(slot);
 }

@@ -95,11 +95,15 @@ HOOK(cl_int, EnqueueNDRangeKernel, handle queue, handle kernel, cl_uint dimensio
      const size_t *offset, const size_t *global, const size_t *local, EVENTS) {
     Command c = {.what = launch, .kernel = kernel, .dimensions = dimensions <= 3 ? dimensions : 0,
                  .offset = offset, .global = global, .local = local};
+    Object *targets = target_record(kernel, TARGET_KERNEL);
+    if (targets) return BEFORE(), after(&c, launch_on_target(&c, targets, event));
     return ENQUEUE(DRIVER(queue, EnqueueNDRangeKernel), kernel, dimensions, offset, global, local);
 }
 
 HOOK(cl_int, EnqueueTask, handle queue, handle kernel, EVENTS) {
     static const size_t one = 1;
+    if (target_record(kernel, TARGET_KERNEL))
+        return EnqueueNDRangeKernel(queue, kernel, 1, NULL, &one, &one, wait_count, wait_list, event);
     Command c = {.what = launch, .kernel = kernel, .dimensions = 1, .global = &one, .local = &one};
     return ENQUEUE(DRIVER(queue, EnqueueTask), kernel);
 }

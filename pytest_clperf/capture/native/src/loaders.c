@@ -97,6 +97,25 @@ static void replace_exported(void *function, void *hook) {
 /* A loader's clGetExtensionFunctionAddress goes to the driver past its dispatch table. */
 EXPORT void clperf_watch_look_ups(void *function) { replace_exported(function, (void *)look_up); }
 
+static _Atomic(void (*)(void)) first_use;
+
+static cl_int list_platforms(cl_uint room, handle *found, cl_uint *length) {
+    __typeof__(&list_platforms) list = take_wrapped();
+    void (*start)(void) = atomic_exchange(&first_use, NULL);
+    if (start) start();
+    cl_int status = list(room, found, length);
+    if (status || !shows_target()) return status;
+    cl_uint count = list_shown_platforms(room, found);
+    if (length) *length = count;
+    return CL_SUCCESS;
+}
+
+/* With a target, a loader's clGetPlatformIDs lists only the platforms of the devices that stand in. */
+EXPORT void clperf_watch_platforms(void *function) { replace_exported(function, (void *)list_platforms); }
+
+/* `start` is called once, before such a loader lists them. */
+EXPORT void clperf_on_first_use(void (*start)(void)) { first_use = start; }
+
 /* Once it has listed its devices, PoCL 7 is in the global scope. A library that is linked after that
    gets the driver's look-ups in place of the loader's. */
 EXPORT void clperf_watch_global_look_ups(void) {

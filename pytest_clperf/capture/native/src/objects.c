@@ -15,7 +15,11 @@ typedef struct {
 static Release *releases;
 static size_t release_count;
 
-void lock(void) { pthread_mutex_lock(&mutex); }
+static _Thread_local unsigned depth;
+
+void lock(void) {
+    if (!depth++) pthread_mutex_lock(&mutex);
+}
 
 /* A release may run the program's callbacks, which may come back into a hook. */
 void release_after_unlock(cl_int (*release)(handle), handle object) {
@@ -23,6 +27,7 @@ void release_after_unlock(cl_int (*release)(handle), handle object) {
 }
 
 void unlock(void) {
+    if (--depth) return;
     Release *due = releases;
     size_t due_count = release_count;
     releases = NULL, release_count = 0;

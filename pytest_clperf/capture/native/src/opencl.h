@@ -11,8 +11,17 @@ typedef void *handle; /* any OpenCL object */
 enum {
     CL_SUCCESS = 0,
     CL_DEVICE_NOT_FOUND = -1,
+    CL_MEM_OBJECT_ALLOCATION_FAILURE = -4,
+    CL_OUT_OF_RESOURCES = -5,
+    CL_OUT_OF_HOST_MEMORY = -6,
     CL_PROFILING_INFO_NOT_AVAILABLE = -7,
     CL_INVALID_VALUE = -30,
+    CL_INVALID_DEVICE_TYPE = -31,
+    CL_INVALID_PROGRAM_EXECUTABLE = -45,
+    CL_INVALID_KERNEL_ARGS = -52,
+    CL_INVALID_WORK_DIMENSION = -53,
+    CL_INVALID_OPERATION = -59,
+    CL_INVALID_BUFFER_SIZE = -61,
     CL_PLATFORM_NOT_FOUND_KHR = -1001,
     CL_COMPLETE = 0,
     CL_RUNNING = 1,
@@ -21,6 +30,7 @@ enum {
     CL_QUEUE_PROFILING_ENABLE = 2,
     CL_QUEUE_ON_DEVICE = 4,
     CL_MEM_READ_WRITE = 1,
+    CL_MEM_READ_ONLY = 4,
     CL_MEM_USE_HOST_PTR = 8,
     CL_MEM_COPY_HOST_PTR = 32,
     CL_MEM_HOST_CANNOT_READ = 128 | 512,
@@ -30,18 +40,25 @@ enum {
     CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED = 2,
     CL_DEVICE_TYPE_DEFAULT = 1,
     CL_DEVICE_TYPE_CPU = 2,
+    CL_DEVICE_TYPE_GPU = 4,
+    CL_DEVICE_TYPE_CUSTOM = 16,
+    CL_EXEC_NATIVE_KERNEL = 2,
     CL_DEVICE_TYPE_ORDINARY = 1 | 2 | 4 | 8, /* default, CPU, GPU and accelerator */
 
     CL_PLATFORM_VERSION = 0x0901,
     CL_PLATFORM_NAME = 0x0902,
     CL_DEVICE_TYPE = 0x1000,
     CL_DEVICE_MAX_COMPUTE_UNITS = 0x1002,
+    CL_DEVICE_MAX_MEM_ALLOC_SIZE = 0x1010,
+    CL_DEVICE_MEM_BASE_ADDR_ALIGN = 0x1019,
+    CL_DEVICE_EXECUTION_CAPABILITIES = 0x1029,
     CL_DEVICE_NAME = 0x102B,
     CL_DEVICE_PLATFORM = 0x1031,
     CL_DEVICE_PARENT_DEVICE = 0x1042,
     CL_DEVICE_REFERENCE_COUNT = 0x1047,
     CL_DEVICE_MAX_ON_DEVICE_QUEUES = 0x1051,
     CL_CONTEXT_REFERENCE_COUNT = 0x1080,
+    CL_CONTEXT_PLATFORM = 0x1084,
     CL_QUEUE_CONTEXT = 0x1090,
     CL_QUEUE_DEVICE = 0x1091,
     CL_QUEUE_REFERENCE_COUNT = 0x1092,
@@ -53,9 +70,13 @@ enum {
     CL_IMAGE_FORMAT = 0x1110,
     CL_IMAGE_ELEMENT_SIZE = 0x1111,
     CL_IMAGE_WIDTH = 0x1114, /* HEIGHT, DEPTH and ARRAY_SIZE follow */
+    CL_MEM_OBJECT_IMAGE2D = 0x10F1,
+    CL_MEM_OBJECT_IMAGE3D = 0x10F2,
     CL_MEM_OBJECT_IMAGE1D_ARRAY = 0x10F5,
     CL_SAMPLER_NORMALIZED_COORDS = 0x1152, /* ADDRESSING_MODE and FILTER_MODE follow */
     CL_PROGRAM_REFERENCE_COUNT = 0x1160,
+    CL_PROGRAM_CONTEXT = 0x1161,
+    CL_PROGRAM_NUM_DEVICES = 0x1162,
     CL_PROGRAM_DEVICES = 0x1163,
     CL_PROGRAM_SOURCE = 0x1164,
     CL_PROGRAM_BINARY_SIZES = 0x1165,
@@ -65,6 +86,8 @@ enum {
     CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE = 0x1185,
     CL_KERNEL_FUNCTION_NAME = 0x1190,
     CL_KERNEL_NUM_ARGS = 0x1191,
+    CL_KERNEL_REFERENCE_COUNT = 0x1192,
+    CL_KERNEL_CONTEXT = 0x1193,
     CL_KERNEL_PROGRAM = 0x1194,
     CL_KERNEL_LOCAL_MEM_SIZE = 0x11B2,
     CL_KERNEL_PRIVATE_MEM_SIZE = 0x11B4,
@@ -72,11 +95,21 @@ enum {
     CL_EVENT_COMMAND_TYPE = 0x11D1,
     CL_EVENT_REFERENCE_COUNT = 0x11D2,
     CL_EVENT_COMMAND_EXECUTION_STATUS = 0x11D3,
+    CL_COMMAND_NDRANGE_KERNEL = 0x11F0,
+    CL_COMMAND_NATIVE_KERNEL = 0x11F2,
     CL_PROFILING_COMMAND_QUEUED = 0x1280, /* SUBMIT, START and END follow */
     CL_PROFILING_COMMAND_END = 0x1283,
     CL_PROFILING_COMMAND_COMPLETE = 0x1284,
+    TARGET_KERNEL_CODE = 0x7FFF0001, /* two work-group queries that only the server knows */
+    TARGET_KERNEL_LOCAL_BYTES = 0x7FFF0002,
 };
 #define CL_DEVICE_TYPE_ALL 0xFFFFFFFFu
+
+/* The start of cl_image_desc. */
+typedef struct {
+    cl_uint type;
+    size_t width, height, depth, layers;
+} ImageShape;
 
 /* Each function's place in a dispatch table (cl_khr_icd). Its name here lacks the `cl`. */
 enum {
@@ -85,6 +118,7 @@ enum {
     at_CreateCommandQueue = 9, at_RetainCommandQueue, at_ReleaseCommandQueue, at_GetCommandQueueInfo,
     at_SetCommandQueueProperty = 13,
     at_CreateBuffer = 14, at_CreateImage2D, at_CreateImage3D, at_RetainMemObject, at_ReleaseMemObject,
+    at_GetSupportedImageFormats = 19,
     at_GetMemObjectInfo = 20, at_GetImageInfo, at_CreateSampler, at_RetainSampler, at_ReleaseSampler,
     at_GetSamplerInfo = 25, at_CreateProgramWithSource, at_CreateProgramWithBinary,
     at_RetainProgram = 28, at_ReleaseProgram, at_BuildProgram,
@@ -103,7 +137,7 @@ enum {
     at_EnqueueWriteBufferRect, at_EnqueueCopyBufferRect,
     at_ReleaseDevice = 95,
     at_CreateImage = 96, at_CreateProgramWithBuiltInKernels, at_CompileProgram, at_LinkProgram,
-    at_EnqueueFillBuffer = 102, at_EnqueueFillImage, at_EnqueueMigrateMemObjects,
+    at_GetKernelArgInfo = 101, at_EnqueueFillBuffer, at_EnqueueFillImage, at_EnqueueMigrateMemObjects,
     at_EnqueueMarkerWithWaitList = 105, at_EnqueueBarrierWithWaitList,
     at_GetExtensionFunctionAddressForPlatform = 107,
     ENTRIES_1_2,
@@ -114,6 +148,7 @@ enum {
     at_SetKernelArgSVMPointer = 134, at_SetKernelExecInfo,
     ENTRIES_2_0,
     at_CloneKernel = 137, at_CreateProgramWithIL, at_EnqueueSVMMigrateMem,
+    at_GetKernelSubGroupInfo = 142,
     ENTRIES_2_1,
     at_CreateBufferWithProperties = 146, at_CreateImageWithProperties,
     ENTRIES_3_0,
@@ -141,7 +176,12 @@ cl_int SetKernelArg(handle, cl_uint, size_t, const void *);
 cl_int EnqueueNDRangeKernel(
     handle, handle, cl_uint, const size_t *, const size_t *, const size_t *, EVENTS);
 cl_int EnqueueNativeKernel(handle, void *, void *, size_t, cl_uint, const handle *, const void **, EVENTS);
-cl_int ReleaseContext(handle);
+cl_int ReleaseContext(handle), ReleaseKernel(handle), SetKernelArgSVMPointer(handle, cl_uint, const void *);
+cl_int GetDeviceIDs(handle, cl_flags, cl_uint, handle *, cl_uint *);
+cl_int EnqueueCopyBufferToImage(handle, handle, handle, size_t, const size_t *, const size_t *, EVENTS);
+cl_int BuildProgram(handle, cl_uint, const handle *, const char *, void *, void *);
+handle CreateProgramWithSource(handle, cl_uint, const char **, const size_t *, cl_int *);
+handle CreateKernel(handle, const char *, cl_int *);
 handle CreateCommandQueue(handle, handle, cl_flags, cl_int *);
 handle CreateBuffer(handle, cl_flags, size_t, void *, cl_int *);
 handle CreateContext(const intptr_t *, cl_uint, const handle *, void *, void *, cl_int *);

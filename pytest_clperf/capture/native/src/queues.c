@@ -17,7 +17,8 @@ HOOK(handle, CreateContext, const intptr_t *properties, cl_uint length, const ha
 
 HOOK(handle, CreateContextFromType, const intptr_t *properties, cl_flags type, void *notify,
      void *data, cl_int *error) {
-    return made_context(REPLACED(NULL, CreateContextFromType)(properties, type, notify, data, error));
+    __auto_type create = REPLACED(NULL, CreateContextFromType);
+    return made_context((shows_target() ? context_on_target : create)(properties, type, notify, data, error));
 }
 
 /* Gives up the programs and the finished events that would keep a context alive. */

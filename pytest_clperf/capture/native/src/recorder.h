@@ -1,5 +1,5 @@
-/* What the recorder's files share. A file uses only the files that are listed before it, and the
-   files of hooks come last. Call, Record and Launched are also declared in Python. */
+/* What the recorder's files share. No files use each other in a circle, and the files of hooks
+   come last. Call, Record and Launched are also declared in Python. */
 #pragma once
 #define _GNU_SOURCE
 #include <pthread.h>
@@ -30,13 +30,15 @@ void append(Bytes *to, const void *data, size_t size), clear(Bytes *bytes);
 void put(Bytes *to, const void *data, size_t size), put_text(Bytes *to, const char *text);
 #define PUT_WORDS(to, ...) put(to, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}))
 void put_and_free(Bytes *to, Bytes field);
-Bytes new_note(const char *kind);
+Bytes new_note(const char *kind), copy_of(Bytes bytes); /* a copy has a 0 after it */
+Bytes take_field(Bytes *rest);                          /* empty after the last */
+uint64_t word_in(Bytes field, size_t index);            /* 0 after the last */
 
 /* objects.c: what is known of each OpenCL object. All of it needs the lock. */
 
 typedef enum {
     NOTHING, CONTEXT, QUEUE, BUFFER, IMAGE, UNKNOWN_MEMORY, POINTER, SAMPLER, PROGRAM, KERNEL, EVENT,
-    USER_EVENT, COMMAND_BUFFER, GROUP
+    USER_EVENT, COMMAND_BUFFER, GROUP, TARGET_PROGRAM, TARGET_KERNEL
 } Kind;
 
 /* One build of a program. It outlives the program for as long as something describes it. */
@@ -60,7 +62,7 @@ typedef struct {
     Bytes value;
 } Argument;
 
-typedef struct {
+typedef struct Object {
     handle key;
     Kind kind;
     uint64_t serial; /* differs between objects that had one address */
@@ -108,11 +110,19 @@ typedef struct {
             uint64_t launches, variants;
             uint32_t sample;
         } group;
+        struct {
+            uint64_t build;         /* the server's number for it */
+            struct Object *program; /* a kernel's */
+            handle runner;          /* the program or kernel that the device has made of it */
+            handle variables;
+            long kernels;
+            bool runner_was_tried, has_handles;
+        } target;
     };
 } Object;
 enum { UNCOUNTED = -1 }; /* it was made before the hooks were there */
 
-void lock(void), unlock(void);
+void lock(void), unlock(void); /* a thread may take it again */
 void release_after_unlock(cl_int (*release)(handle), handle object);
 Object *find_any(handle key), *find(handle key, Kind kind);
 Object *remember(handle key, Kind kind, Object *parent); /* with one hold */
@@ -128,17 +138,18 @@ void drop_build(Build *build);
 
 /* dispatch.c: the drivers' dispatch tables. */
 
-extern void *hooks[ENTRIES_3_0];
-void *const *driver_of(handle object);
+extern void *hooks[ENTRIES_3_0], *stand_ins[ENTRIES_3_0];
+void *const *driver_of(handle object), *const *real_driver_of(handle object);
 EXPORT int clperf_install(handle platform, handle object);
 bool overwrite(void **place, void *value);
 void *wrapped(void *hook, void *function); /* needs the lock */
 void *take_wrapped(void);
 Bytes answer(Query *query, handle object, cl_uint name);
 
-/* The driver's own function, whether or not it is hooked. */
+/* The driver's own function, or its stand-in. To the hooks, a stand-in is part of the driver. */
 #define DRIVER(object, function) ((__typeof__(&function))driver_of(object)[at_##function])
-/* The same, for a hook that also stands in for an extension's function. It must come first. */
+#define REAL(object, function) ((__typeof__(&function))real_driver_of(object)[at_##function])
+/* As DRIVER, for a hook that also stands in for an extension's function. It must come first. */
 #define REPLACED(object, function) ((__typeof__(&function))take_wrapped() ?: DRIVER(object, function))
 #define ASK(function, object, name, value) \
     (DRIVER(object, function)(object, name, sizeof(value), &(value), NULL) == CL_SUCCESS)
@@ -150,6 +161,14 @@ Bytes answer(Query *query, handle object, cl_uint name);
         hooks[at_##function] = (void *)function;                     \
     }                                                                \
     type function(__VA_ARGS__)
+/* Defines what the driver does with a target. It passes on to the REAL function without one. */
+#define STAND_IN(type, function, ...)                                           \
+    type function(__VA_ARGS__);                                                 \
+    static type stand_in_##function(__VA_ARGS__);                               \
+    __attribute__((constructor)) static void list_stand_in_##function(void) {   \
+        stand_ins[at_##function] = (void *)stand_in_##function;                 \
+    }                                                                           \
+    static type stand_in_##function(__VA_ARGS__)
 /* Defines the hook of a function that retains an object. */
 #define RETAIN_HOOK(function)                                  \
     HOOK(cl_int, function, handle key) {                       \
@@ -192,7 +211,8 @@ enum {
 };
 enum {
     NO_SEQUENCE = 1, NO_INPUTS = 2, NO_PROFILING = 4, UNSEEN_COMMAND = 8, UNKNOWN_DIRECTION = 16,
-    LOG_FULL = 32, UNSEEN_MEMORY = 64, USED_COMMAND_BUFFER = 128, REFUSED_DEVICE_TYPE = 256
+    LOG_FULL = 32, UNSEEN_MEMORY = 64, USED_COMMAND_BUFFER = 128, REFUSED_DEVICE_TYPE = 256,
+    KERNEL_FAULT = 512
 };
 
 typedef struct {
@@ -201,7 +221,7 @@ typedef struct {
     uint64_t other_device; /* a device that ran a command and is not the timer's */
     int64_t status;        /* the first error in waiting for it */
     uint64_t empty, empty_dimensions, empty_size[3]; /* an empty launch's `what` and geometry */
-    uint64_t own_time, own_since; /* ns that the recorder took to inspect, and since when it does */
+    uint64_t own_time, own_since; /* ns of the recorder's and the target's work, and since when */
     uint64_t untimed;             /* launches that were counted and got no event */
 } Call;
 
@@ -217,6 +237,43 @@ bool enter(uint64_t number); /* takes the lock, unless the call with this number
 bool is_open(void);          /* whether there is a call; needs the lock */
 void count(int which, uint64_t amount), flag(uint64_t flags);
 void save_notes(Bytes notes); /* of a recorded program; needs the lock */
+void begin_own_time(void), end_own_time(void);
+extern atomic_bool has_fault;   /* a simulated kernel has failed, and no wait has told of it yet */
+cl_int with_fault(cl_int status); /* what a wait returns */
+
+/* server.c: the simulator's server. A function that gives a status frees the request. */
+
+typedef struct {
+    cl_int status;
+    Bytes line, answer;
+} Reply;
+
+extern atomic_bool ever_had_target;
+EXPORT void clperf_stand_in(const char *folder);
+bool meets_target(void);
+bool send_all(int server, const void *data, size_t size), receive_all(int server, void *data, size_t size);
+int send_request(Bytes request);
+Reply receive_reply(int server);
+cl_int settle(Reply reply, Bytes *answer); /* prints its line; the caller frees the answer */
+cl_int ask_anew(Bytes request, Bytes *answer), ask(Bytes request, Bytes *answer); /* the second remembers */
+cl_int ask_query(Bytes request, QUERY), give(Bytes answer, size_t size, void *value, size_t *size_out);
+handle refused(cl_int status, cl_int *error);
+
+/* identity.c: the target's platform and device. */
+
+EXPORT void clperf_show(const handle *devices, size_t length);
+bool shows_target(void);
+cl_uint list_shown_platforms(cl_uint room, handle *found);
+handle context_on_target(const intptr_t *properties, cl_flags type, void *notify, void *data, cl_int *error);
+cl_int target_info(QUERY), check_allocation(size_t size), check_image(const cl_uint *format, const ImageShape *);
+handle explain_allocation(handle made, size_t size, const cl_int *error);
+
+/* target_programs.c: the target's programs and kernels. */
+
+Object *target_record(handle key, Kind kind); /* NULL for one of the real device's */
+handle handle_of(const Object *record);
+Bytes request_about(const char *kind, const Object *record);
+bool is_targets_binary(const void *binary, size_t size);
 
 /* log.c: the commands of the calls that have not been read. */
 
@@ -319,12 +376,38 @@ typedef struct {
     int64_t private_memory, local_memory; /* -1 where the driver does not say */
     uint64_t local_arguments;             /* their share of the local memory */
     uint64_t arguments;                   /* a digest of the plain ones, or 0 */
+    uint64_t code;                        /* a digest of the target's code for it, or 0 */
     uint64_t build, device, compute_units, call, slot;
 } Launched;
 
 uint32_t slot_of(const Command *command, const Object *queue, uint64_t *identity);
 void use_device(handle root), kernels_let_go(handle context);
 void kernels_clear(void), kernels_forget(void);
+
+/* arguments.c: what a launch is given. */
+
+/* Memory that a launch can reach. */
+typedef struct {
+    Object object; /* a copy, which stays valid without the lock */
+    uint64_t size, digest; /* a digest of 0 means zeros, and UNREAD that it is not known */
+    size_t region[3];      /* an image's */
+} Memory;
+
+typedef struct {
+    Memory *memories;
+    size_t memory_count;
+    Bytes arguments;
+    uint64_t variables; /* which memory, from 1, holds the variables of program scope */
+    bool is_sample;     /* it stands for others, or has an earlier launch's data */
+    const char *lost; /* a word for why it cannot be kept */
+} Launch;
+
+#define UNREAD UINT64_C(2)
+
+void describe_arguments(Launch *launch, handle kernel); /* needs the lock */
+void put_sizes(Bytes *to, const size_t *sizes, cl_uint dimensions);
+void put_launch(Bytes *to, const Command *command, const size_t *local, const Launch *launch);
+void begin_reading(const Command *command); /* own time, once the commands before it have ended */
 
 /* digest.c: digests of a call's commands and of their data. These need the lock. */
 
@@ -353,6 +436,10 @@ cl_int after(Command *command, cl_int status);
 #define ENQUEUE(function, ...) \
     (BEFORE(), after(&c, (function)(queue, __VA_ARGS__, wait_count, wait_list, event)))
 unsigned direction_of_map(cl_flags flags), direction_of_migration(cl_flags flags);
+
+/* target_launches.c: launches of the target's kernels. */
+
+cl_int launch_on_target(Command *command, Object *kernel, handle *event);
 
 /* Hooks that only an extension has, and extensions.c, which hands them out. */
 

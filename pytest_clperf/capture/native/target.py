@@ -1,0 +1,100 @@
+"""Make the devices of this process, and of the programs that it records, stand in for a target."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import ctypes
+import functools
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pyopencl as cl
+
+from pytest_clperf.capture.native import library
+from pytest_clperf.opencl import view
+from pytest_clperf.opencl.children import child, scratch_folder
+
+_START = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
+    "from pytest_clperf.capture.standin.server import serve; serve(int(sys.argv[2]))"
+)
+_folder: Path | None = None
+"""The server's, while devices stand in."""
+
+
+def stand_in(target: object, devices: Sequence[cl.Device]) -> None:
+    """From now on, code sees only `devices`, and they answer as `target`. The hooks must be in."""
+    global _folder
+    _folder, loaded = _server(msgspec.json.encode(target)), library.load()
+    if not view.switches:
+        view.switches.append(loaded.clperf_see_real_device)
+        _let_variables_choose()
+    platforms = [device.platform for device in devices]
+    ordered = sorted(devices, key=lambda device: platforms.index(device.platform))
+    loaded.clperf_show(
+        (ctypes.c_void_p * len(ordered))(*(d.int_ptr for d in ordered)), len(ordered)
+    )
+    loaded.clperf_stand_in(os.fsencode(_folder))
+
+
+def step_down() -> None:
+    global _folder
+    _folder = None
+    library.load().clperf_stand_in(None)
+
+
+def is_standing_in() -> bool:
+    return _folder is not None
+
+
+def variables() -> dict[str, str]:
+    """For a program."""
+    return {"CLPERF_RECORD_TARGET": str(_folder)} if _folder else {}
+
+
+def last_fault() -> str:
+    """Why a simulated kernel last failed."""
+    try:
+        return Path(_folder or os.devnull, "fault").read_text("utf-8")
+    except OSError:
+        return "the simulator's process ended while it ran a kernel. Check the machine's memory"
+
+
+@functools.cache
+def _server(target: bytes) -> Path:
+    """It lives as long as this process, since a library may keep its programs."""
+    stack, pid = contextlib.ExitStack(), os.getpid()
+    atexit.register(lambda: stack.close() if os.getpid() == pid else None)
+    folder = stack.enter_context(scratch_folder())
+    (folder / "target.json").write_bytes(target)
+    home = os.open(folder, os.O_RDONLY)  # the socket's own path may be too long for an address
+    stack.callback(os.close, home)
+    with socket.socket(socket.AF_UNIX) as listener:  # type: ignore[attr-defined, unused-ignore]
+        listener.bind(f"/proc/self/fd/{home}/socket")
+        listener.listen(socket.SOMAXCONN)
+        paths = json.dumps([os.path.abspath(path) for path in sys.path])  # noqa: PTH100
+        command = [sys.executable, "-c", _START, paths, str(listener.fileno())]
+        silent = dict.fromkeys(("stdin", "stdout"), subprocess.DEVNULL)
+        stack.enter_context(child(command, cwd=folder, pass_fds=[listener.fileno()], **silent))
+    return folder
+
+
+def _let_variables_choose() -> None:
+    """`PYOPENCL_CTX` and `PYOPENCL_TEST` name a real device, among all of the machine's."""
+    from pyopencl import tools
+
+    choosers: list[tuple[Any, str]] = [
+        (cl, "choose_devices"),
+        (tools, "get_test_platforms_and_devices"),
+    ]
+    if os.environ.get("PYOPENCL_CTX") or os.environ.get("PYOPENCL_TEST"):
+        for module, name in choosers:
+            setattr(module, name, view.real_device()(getattr(module, name)))
