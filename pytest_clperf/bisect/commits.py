@@ -198,7 +198,8 @@ class CheckedOutCommits:
         other = checkout.Checkout(commit[:10], project.top, tree)
         other.counterpart(project.folder).mkdir(parents=True, exist_ok=True)
         environment = {**os.environ, lock.HELD: "all"}
-        spec = WorkerSpec(project.suite, project.folder, environment, project.timeout)
+        suite = project.suite.for_target(self._conductor.target or "none")
+        spec = WorkerSpec(suite, project.folder, environment, project.timeout)
         side = open_side(other, spec, project.root, project.options, self._say, other.name)
         return stack.enter_context(side)
 

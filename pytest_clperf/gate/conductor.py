@@ -7,6 +7,7 @@ first, until nothing is missing or time is up.
 from __future__ import annotations
 
 import contextlib
+import shutil
 import signal
 import threading
 from collections import Counter, defaultdict
@@ -49,6 +50,14 @@ class Conductor:
     def _folder(self) -> Path:
         return self._stack.enter_context(scratch_folder())
 
+    @cached_property
+    def target(self) -> str | None:
+        """Both sides get one copy of a target's file, whatever their own copies say."""
+        given = self._options.target
+        return (
+            str(shutil.copy(given, self._folder)) if given and Path(given).is_absolute() else given
+        )
+
     def job(self, is_saved: bool = False) -> Job:
         """What a test's first run measures."""
         options = self._options
@@ -59,7 +68,7 @@ class Conductor:
             with_simulation=options.simulates,
             defers_simulation=options.compares and not (self._saving or options.explain),
             keep_in=self._folder if options.simulates else None,
-            target=options.target,
+            target=self.target,
             fill=options.fill,
         )
 
@@ -126,9 +135,9 @@ class Conductor:
 
 
 def _has_simulator() -> bool:
-    from pytest_clperf.simulate import missing_tools
+    from pytest_clperf.simulate import targets, tools
 
-    return not missing_tools("nvidia")
+    return not tools.missing(targets.find_target("nvidia"))
 
 
 @contextlib.contextmanager

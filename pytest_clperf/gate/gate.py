@@ -28,6 +28,7 @@ from pytest_clperf.measure.randomness import Randomness
 from pytest_clperf.model.errors import ClperfError
 from pytest_clperf.model.records import Record
 from pytest_clperf.opencl import lock
+from pytest_clperf.opencl.view import real_device
 from pytest_clperf.session.options import Options
 from pytest_clperf.sides import other as sides
 from pytest_clperf.store.find import find_baseline
@@ -92,6 +93,7 @@ class Gate:
         options, baseline, self._tests = self.options, self.baseline, tests
         inherited = {k: v for k, v in environment.items() if not k.startswith(_NOT_INHERITED)}
         timeout = options.timeout + 30 + 10 * (time.monotonic() - self._began)
+        suite = suite.for_target(self._conductor.target or "none")
         spec = WorkerSpec(suite, self.folder, inherited | {lock.HELD: "all"}, timeout)
         self._budget.tests = max(sum(len(test.slugs) for test in tests.values()), 1)
         self._pools = [Pool(spec, sides.IDLE_MEMORY * (1 if options.against else 2))]
@@ -172,7 +174,8 @@ class Gate:
         peaks = {}
         if calibration := trial.calibration:
             # On a GPU, each idle worker also holds some hundreds of megabytes of the device's.
-            gigabytes, peaks = calibration.queue.device.global_mem_size >> 30, calibration.peaks
+            with real_device():
+                gigabytes, peaks = calibration.queue.device.global_mem_size >> 30, calibration.peaks
             most_idle = 64 if calibration.info.kind == "cpu" else min(max(gigabytes // 2, 2), 16)
             for pool in self._pools:
                 pool.most_idle = most_idle // len(self._pools)

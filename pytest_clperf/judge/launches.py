@@ -18,8 +18,8 @@ _DRAWS = {"other code": 2, "same code": 3, "varying": 5}
 def are_identical(old: Record, new: Record) -> bool:
     """Whether simulating the two could only give equal numbers."""
     is_known = all(all(astuple(digests)) for digests in new.launch_digests.values())
-    same = (old.launch_digests, old.command_costs) == (new.launch_digests, new.command_costs)
-    return is_known and same and new.kernels.keys() <= new.launch_digests.keys()
+    before, after = ((r.launch_digests, r.launch_order, r.command_costs) for r in (old, new))
+    return is_known and before == after and new.kernels.keys() <= new.launch_digests.keys()
 
 
 def have_same_shapes(old: Record, new: Record) -> bool:

@@ -150,7 +150,10 @@ def with_lines(found: Judgement, old: Record, new: Record) -> Judgement:
         return found
     if not before:
         return replace(found, causes=(*found.causes, *_costliest(after)))
-    findings = simulated.find_causes(before, after)
+    is_full = new.fill or found.code == "small-launch"
+    findings = simulated.find_causes(
+        *simulated.on_full_gpu(before, after) if is_full else (before, after)
+    )
     lines = tuple(BlamedLine(finding.file, finding.line, finding.text) for finding in findings)
     if is_simulated(found):
         return replace(found, lines=lines, causes=(*map(str, findings), *found.causes))

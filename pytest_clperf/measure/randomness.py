@@ -9,6 +9,8 @@ import contextlib
 import os
 import random
 import secrets
+import sys
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -18,7 +20,7 @@ class Randomness(NamedTuple):
     numpy: Any
     """These two are the states of the global generators."""
     seed: int
-    """For numpy's generators that the test makes without a seed."""
+    """For the generators that the test makes without a seed."""
 
     @classmethod
     def of_this_process(cls) -> Randomness:
@@ -33,11 +35,26 @@ class Randomness(NamedTuple):
         random.setstate(self.python)
         with contextlib.suppress(ValueError):  # this side's is another kind of generator
             np.random.set_state(self.numpy)
-        names, seeds, owner = vars(np.random.bit_generator), random.Random(self.seed), os.getpid()
-        usual = names.get("randbits", secrets.randbits)
-        # Forked children must not all get the same seed.
-        names["randbits"] = lambda n: seeds.getrandbits(n) if os.getpid() == owner else usual(n)
+        made, owner = Counter[str](), os.getpid()
+
+        def fresh_seed(bits: int) -> int:
+            """By who asks, since one side may make a generator that the other has long had."""
+            frame = sys._getframe(1)
+            while frame.f_back and frame.f_globals.get("__name__") in (__name__, "random"):
+                frame = frame.f_back
+            made[place := f"{frame.f_globals.get('__name__')} {frame.f_code.co_name}"] += 1
+            if os.getpid() != owner:  # forked children must not all get the same
+                return secrets.randbits(bits)
+            return random.Random(f"{self.seed} {place} {made[place]}").getrandbits(bits)
+
+        def seed(generator: random.Random, a: Any = None, version: int = 2) -> None:
+            usual_seed(generator, fresh_seed(128) if a is None else a, version)
+
+        numpys, usual_seed = vars(np.random.bit_generator), random.Random.seed
+        usual_bits, numpys["randbits"] = numpys.get("randbits"), fresh_seed
+        random.Random.seed = seed  # type: ignore[assignment]
         try:
             yield
         finally:
-            names["randbits"] = usual
+            numpys["randbits"] = usual_bits
+            random.Random.seed = usual_seed  # type: ignore[method-assign]

@@ -56,18 +56,17 @@ class Kept:
         self.discard = weakref.finalize(self, _removal(self.folder))
 
     def simulate(self) -> Results:
-        from pytest_clperf.simulate import simulate
+        from pytest_clperf.simulate.kernels import simulate
         from pytest_clperf.simulate.targets import find_target
 
         if self.results is None:
-            self.results = simulate(self.launches, find_target(self.target).name, self.root)
+            self.results = simulate(self.launches, find_target(self.target), self.root)
         return self.results
 
     def digests(self) -> dict[str, LaunchDigests]:
         by_kernel = defaultdict(list)
         for launch in self.launches:
-            known = launch if isinstance(launch, Launch) else launch.known
-            by_kernel[launch.kernel].append(known)
+            by_kernel[launch.kernel].append(launch if isinstance(launch, Launch) else launch.known)
         return {name: _digests_of(launches) for name, launches in by_kernel.items()}
 
 
@@ -79,17 +78,17 @@ def _digests_of(launches: Sequence[Launch | None]) -> LaunchDigests:
     known = [launch for launch in launches if launch]
     if len(known) < len(launches):
         return LaunchDigests()
-    # A source that is not yet expanded is not all there is to its code.
-    is_whole = all("#include" not in launch.source.text for launch in known)
     sources = {(launch.source.text, launch.source.options) for launch in known}
     shapes = [
         (k.count, k.global_size, k.local_size, k.offset, k.arguments, [m.size for m in k.memories])
         for k in known
     ]
+    numbers: dict[int, int] = {}  # which launches share memory decides what stays in a cache
+    sharing = [numbers.setdefault(m.identity, len(numbers)) for k in known for m in k.memories]
     data = [memory.digest for launch in known for memory in launch.memories]
     return LaunchDigests(
-        _digest(sorted(map(_digest, sources))) if is_whole else None,
-        _digest(shapes),
+        _digest(sorted(map(_digest, sources))),
+        _digest((shapes, sharing)),
         _digest(data) if all(data) else None,
     )
 
@@ -124,11 +123,10 @@ def with_launches(record: Record, kept: Kept | str) -> Record:
         return record.replace(absent=absent, warnings=(*record.warnings, _NOT_SIMULATED + kept))
     digests = {name: found for name, found in kept.digests().items() if _is_timed(record, name)}
     lost = {k.kernel: k.reason for k in kept.launches if isinstance(k, LostLaunch)}
-    for name in lost.keys() & digests.keys():  # what it was built from is among its facts
-        source = getattr(record.kernels.get(name), "source", None)
-        digests[name] = replace(digests[name], source=source)
     pending = dict.fromkeys(digests, NOT_NEEDED) | lost
-    return with_results(record.replace(launch_digests=digests), kept.results or pending)
+    order = _digest([launch.kernel for launch in kept.launches])
+    record = record.replace(launch_digests=digests, launch_order=order)
+    return with_results(record, kept.results or pending)
 
 
 def _is_timed(record: Record, kernel: str) -> bool:

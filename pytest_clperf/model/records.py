@@ -216,6 +216,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, rename={"processes": "dr
     command_costs: CommandCosts | None = None
     launch_digests: dict[str, LaunchDigests] = {}
     """By kernel."""
+    launch_order: str | None = None
+    """A digest of the order in which the kernels were launched."""
     cost_draws: tuple[float, ...] = ()
     """The kernels' cost in each process that was simulated. It varies where their data does."""
     fill: bool = False

@@ -129,7 +129,7 @@ class Measuring:
             return notes.append("not measured: it uses several devices")
         (device,) = used
         if not devices.is_selected(device):
-            return notes.append(f"not measured: {device.name.strip()} is not selected")
+            return notes.append(f"not measured: {devices.info(device).name} is not selected")
         slug = devices.info(device).slug
         state.choose_layers(self._options, lambda each: devices.matches(each, slug))
         with _noting_errors(state):

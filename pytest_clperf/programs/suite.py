@@ -116,6 +116,9 @@ class Programs:
         programs = [*filter(None, (each.moved(move) for each in self.programs))]
         return replace(self, root=move.redirect(self.root), programs=programs)
 
+    def for_target(self, target: str) -> Programs:
+        return replace(self, given=Given({**self.given.flags, "target": target}, self.given.ini))
+
     def serve(self, parent: Parent, scratch: str) -> None:
         def run(job: Job) -> Done:
             if job.test not in runner.programs or job.slug not in runner.devices.devices:

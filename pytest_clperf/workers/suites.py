@@ -34,6 +34,9 @@ class Suite(Protocol):
     def moved(self, move: Move) -> Suite:
         """The same selection of another checkout's tests."""
 
+    def for_target(self, target: str) -> Suite:
+        """The same, whichever target the other side's settings name."""
+
     def serve(self, parent: Parent, scratch: str) -> None:
         """In the fresh process: find the tests, and run them for the parent."""
 
@@ -77,6 +80,11 @@ class PytestSuite:
             keeps_import_path=bool(move.our_libraries),
             files=None,
         )
+
+    def for_target(self, target: str) -> PytestSuite:
+        end = (*self.arguments, "--").index("--")
+        arguments = *self.arguments[:end], f"--cl-target={target}", *self.arguments[end:]
+        return replace(self, arguments=arguments)
 
     def serve(self, parent: Parent, scratch: str) -> None:
         sys.path[:] = dict.fromkeys([*self.import_path, *(sys.path * self.keeps_import_path)])

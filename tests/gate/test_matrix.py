@@ -15,6 +15,7 @@ from pytest_clperf.gate.trial import Account, Filing, Trial
 from pytest_clperf.judge.baseline import Baseline, Entry
 from pytest_clperf.judge.outcome import outcome_of
 from pytest_clperf.measure.job import Identity
+from pytest_clperf.programs.suite import Programs
 from pytest_clperf.session.options import Given, Options
 from pytest_clperf.sides import other as sides
 from pytest_clperf.sides.checkout import Checkout
@@ -82,7 +83,7 @@ def run(monkeypatch, tmp_path):
         inventory.tests[TEST] = True
         with contextlib.closing(gate.Gate(options, archive, inventory, tmp_path, print)) as it:
             it.baseline = baseline
-            it.open(None, ours.pool.tests, {})
+            it.open(Programs(Given(), str(tmp_path)), ours.pool.tests, {})
             settings = SimpleNamespace(regression_origin=None, max_regression=1, idle_stat=None)
             finished = SimpleNamespace(
                 record=ours.record(first_run=True), settings=settings, kept=None

@@ -188,7 +188,7 @@ def test_a_simulated_limit_is_not_passed_without_a_target():
 
 
 @pytest.mark.parametrize(
-    ("sectors", "expected"), [(4, "ok"), (32, "slower"), (4.5, "inconclusive")]
+    ("sectors", "expected"), [(4, "ok"), (32, "slower"), (4.4, "inconclusive")]
 )
 def test_kernels_need_no_pairs_of_processes(sectors, expected):
     new = one_process(call(sectors, here=30 * MS))

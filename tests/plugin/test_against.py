@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from pytest_clperf.simulate import missing_tools
+from pytest_clperf.simulate import targets, tools
 
 from harness import ONE_TEST, SAVE, SLOW, WIDE
 
@@ -220,7 +220,7 @@ def test_a_folder_needs_no_git(project, tmp_path_factory):
 
 
 def test_a_fresh_process_that_simulates_leaves_nothing_behind(project, tmp_path_factory):
-    if why := missing_tools("h100"):
+    if why := tools.missing(targets.find_target("h100")):
         pytest.skip(why)
     other = shutil.copytree(project.tests().path, tmp_path_factory.mktemp("other") / "old")
     project.run(f"--cl-against={other}", WIDE, "--cl-explain").expect(0, "(simulated)")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_clperf.simulate import missing_tools
+from pytest_clperf.simulate import targets, tools
 
 from harness import SAVE, SPIN
 
@@ -59,7 +59,7 @@ def test_the_samples_pass(gpu):
 
 
 def test_the_simulator_names_the_line_of_a_slower_kernel_with_no_flag(gpu):
-    if why := missing_tools("h100"):
+    if why := tools.missing(targets.find_target("h100")):
         pytest.skip(why)
     gpu.write("gather.cl", KERNEL % 1)
     gpu.tests(GATHER).commit()

@@ -206,9 +206,8 @@ def simulation(sectors=4, **fields):
     counts = ("instructions", "bank_conflicts", "atomics", "barriers", "double_instructions")
     usual = dict.fromkeys(counts, 0) | {"registers": 20, "spilled_bytes": 0, "active_lanes": 1}
     return Simulated(
-        **{"target": "h100", "model": 1, **usual, **fields},
+        **{"target": "h100", "model": 1, "items": 1, "work": str(sectors), **usual, **fields},
         cost=cost,
-        cost_without_compiler=cost,
         bound="memory",
         memory_bytes=sectors * 3200,
         coalescing=4 / sectors,
