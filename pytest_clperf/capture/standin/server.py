@@ -72,7 +72,7 @@ def _run(
     target: Target, stream: io.BufferedReader, number: bytes, name: bytes, *described: bytes
 ) -> tuple[bytes, list[NDArray[Any]]]:
     """The launch's memories follow the request, and those that it wrote follow the reply."""
-    from pytest_clperf.simulate import engine
+    from pytest_clperf.simulate import engine  # it is slow to load
 
     source = programs.program_of(target, number).expanded
     launch = wire.launch_in(described, wire.text(name), source, lambda size, *_: Memory(size=size))
@@ -80,12 +80,10 @@ def _run(
         memories = [np.empty(memory.size, np.uint8) for memory in launch.memories]
         for memory in memories:
             if stream.readinto(memory.data) < memory.size:
-                raise ConnectionError
+                raise ClperfError(f"the data of {launch.kernel} could not be read")
         if 0 in launch.global_size:
             return b"", []
         outcome = engine.run(launch, target, memories)
-    except ConnectionError:
-        raise
     except Exception as error:
         Path("fault").write_text(why := _explained(error), "utf-8", "replace")
         raise RefusalError(Code.OUT_OF_RESOURCES, why) from None

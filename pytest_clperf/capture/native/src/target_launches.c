@@ -3,6 +3,7 @@
 #include "recorder.h"
 
 #include <stdio.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 /* As in capture/standin/launches.py. */
@@ -75,7 +76,6 @@ static cl_int run_on_device(const Command *c, Object *kernel, const Object *argu
         c->queue, runner, c->dimensions, c->offset, c->global, local, c->wait_count, c->wait_list, event);
 }
 
-/* The native kernel's arguments. The driver turns each buffer among the places into its address. */
 typedef struct {
     Bytes request;
     size_t count;
@@ -85,24 +85,34 @@ typedef struct {
     } places[];
 } Job;
 
-static void simulate(Job *job) {
-    if (has_fault) return free(job->request.data);
-    int server = send_request(job->request);
-    for (size_t i = 0; server >= 0 && i < job->count; i++) send_all(server, job->places[i].address, job->places[i].size);
-    Bytes answer;
-    bool failed = settle(receive_reply(server), &answer);
+/* A native kernel's arguments. The driver turns the buffers into addresses, but PoCL 3 mixes up
+   their order. So each buffer's address is learnt by a native kernel of its own. */
+typedef struct {
+    Job *job;
+    size_t index;
+    void *buffers[];
+} Native;
+
+static void locate(Native *native) { native->job->places[native->index].address = *native->buffers; }
+
+static void simulate(Native *native) {
+    Job *job = native->job;
+    int server = has_fault ? -1 : send_request(job->request); /* after a fault, a GPU runs no more */
+    for (size_t i = 0; server >= 0 && i < job->count; i++)
+        if (!send_all(server, job->places[i].address, job->places[i].size)) shutdown(server, SHUT_WR);
+    Bytes answer = {0};
+    bool failed = (server < 0 && has_fault) || settle(receive_reply(server), &answer);
     Bytes rest = answer, printed = take_field(&rest), written = take_field(&rest);
-    for (size_t i = 0; i < written.size / sizeof(uint64_t); i++)
-        failed |= !receive_all(server, job->places[word_in(written, i)].address, job->places[word_in(written, i)].size);
+    for (size_t i = 0; !failed && i < written.size / sizeof(uint64_t); i++)
+        failed = !receive_all(server, job->places[word_in(written, i)].address, job->places[word_in(written, i)].size);
     if (printed.size) fwrite(printed.data, 1, printed.size, stdout), fflush(stdout);
     if (failed) flag(KERNEL_FAULT), has_fault = true;
     if (server >= 0) close(server);
-    free(answer.data), free(job->request.data);
+    free(answer.data), free(job->request.data), free(job);
 }
 
 /* Commands that follow each other, on any kind of queue. */
 typedef struct {
-    const Command *command;
     handle first, last, next;
     cl_int status;
 } Chain;
@@ -114,9 +124,20 @@ static void link_next(Chain *chain) {
     chain->last = chain->next;
 }
 
-#define THEN(chain, function, ...)                                                                   \
-    (chain.status = chain.status ?: REAL(c->queue, function)(c->queue, __VA_ARGS__,                  \
-         chain.last ? 1 : c->wait_count, chain.last ? &chain.last : c->wait_list, &chain.next), link_next(&chain))
+#define THEN(chain, function, ...)                                                    \
+    ((chain)->status = (chain)->status ?: REAL(c->queue, function)(c->queue, __VA_ARGS__, \
+         (chain)->last ? 1 : c->wait_count, (chain)->last ? &(chain)->last : c->wait_list, &(chain)->next), link_next(chain))
+
+static void then_native(const Command *c, Chain *chain, void (*function)(Native *), Job *job, size_t index,
+                        cl_uint length, const handle *buffers) {
+    size_t size = sizeof(Native) + length * sizeof(void *);
+    Native *native = zeroed(size);
+    const void *places[length + 1];
+    native->job = job, native->index = index;
+    for (cl_uint i = 0; i < length; i++) native->buffers[i] = buffers[i], places[i] = &native->buffers[i];
+    THEN(chain, EnqueueNativeKernel, (void *)function, native, size, length, length ? buffers : NULL, length ? places : NULL);
+    free(native);
+}
 
 /* An image's pixels go through a buffer. */
 static cl_int run_simulated(Command *c, const Object *kernel, const size_t *local, handle *event) {
@@ -126,38 +147,37 @@ static cl_int run_simulated(Command *c, const Object *kernel, const size_t *loca
     handle context = queue_object(c->queue)->queue.context;
     unlock();
     const size_t count = launch.memory_count, origin[3] = {0};
-    size_t size = sizeof(Job) + count * sizeof ((Job){0}).places[0];
-    Job *job = zeroed(size);
-    handle buffers[count + 1];
-    const void *places[count + 1];
+    Job *job = zeroed(sizeof *job + count * sizeof *job->places);
+    handle keys[count + 1], buffers[count + 1];
     cl_uint buffer_count = 0;
     job->request = request_about("run", kernel), job->count = count;
     put_launch(&job->request, c, local, &launch);
     Chain chain = {.status = launch.lost ? CL_INVALID_KERNEL_ARGS : CL_SUCCESS};
     for (size_t i = 0; i < count; i++) {
         const Memory *memory = &launch.memories[i];
-        handle key = memory->object.key;
+        job->places[i].address = keys[i] = memory->object.key, job->places[i].size = memory->size;
+        if (memory->object.kind == POINTER) continue;
         if (memory->object.kind == IMAGE) {
-            key = chain.status ? NULL : REAL(context, CreateBuffer)(context, CL_MEM_READ_WRITE, memory->size, NULL, &chain.status);
-            THEN(chain, EnqueueCopyImageToBuffer, memory->object.key, key, origin, memory->region, 0);
+            keys[i] = chain.status ? NULL : REAL(context, CreateBuffer)(context, CL_MEM_READ_WRITE, memory->size, NULL, &chain.status);
+            THEN(&chain, EnqueueCopyImageToBuffer, memory->object.key, keys[i], origin, memory->region, 0);
         }
-        job->places[i].address = key, job->places[i].size = memory->size;
-        if (memory->object.kind != POINTER) buffers[buffer_count] = key, places[buffer_count++] = &job->places[i].address;
+        then_native(c, &chain, locate, job, i, 1, &keys[i]);
+        buffers[buffer_count++] = keys[i];
     }
-    THEN(chain, EnqueueNativeKernel, (void *)simulate, job, size, buffer_count, buffer_count ? buffers : NULL, buffer_count ? places : NULL);
-    if (chain.status) free(job->request.data);
+    then_native(c, &chain, simulate, job, 0, buffer_count, buffers);
+    if (chain.status && !chain.first) free(job->request.data), free(job); /* or a command still has it */
     for (size_t i = 0; i < count; i++) {
         const Memory *memory = &launch.memories[i];
-        handle copy = memory->object.kind == IMAGE ? job->places[i].address : NULL;
-        if (copy && !(memory->object.memory.flags & CL_MEM_READ_ONLY))
-            THEN(chain, EnqueueCopyBufferToImage, copy, memory->object.key, 0, origin, memory->region);
-        if (copy) REAL(copy, ReleaseMemObject)(copy);
+        if (memory->object.kind != IMAGE || !keys[i]) continue;
+        if (!(memory->object.memory.flags & CL_MEM_READ_ONLY))
+            THEN(&chain, EnqueueCopyBufferToImage, keys[i], memory->object.key, 0, origin, memory->region);
+        REAL(keys[i], ReleaseMemObject)(keys[i]);
     }
     if (!chain.status && c->call && chain.first != chain.last) c->opening = chain.first;
     else if (chain.first) REAL(chain.first, ReleaseEvent)(chain.first);
     if (!chain.status && event) *event = chain.last;
     else if (chain.last) REAL(chain.last, ReleaseEvent)(chain.last);
-    free(job), free(launch.memories), free(launch.arguments.data);
+    free(launch.memories), free(launch.arguments.data);
     return chain.status;
 }
 
