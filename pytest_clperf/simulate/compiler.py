@@ -89,8 +89,8 @@ class Program:
         changing = (found for found in VARIABLE.finditer(front.code) if _is_variable(found))
         self.variable_names = frozenset(found["name"].replace(".", "_$_") for found in changing)
         self.kernel = functools.cache(self._kernel)
-        self._check("local", "local_mem_size")
-        self._check("constant", "max_constant_buffer_size")
+        self._check("local", target.driver.largest_local_arrays)
+        self._check("constant", target.device["max_constant_buffer_size"])
 
     @functools.cached_property
     def variables(self) -> bytes:
@@ -100,8 +100,7 @@ class Program:
         ptx = cache.cached(str, self.key, lambda: self._ptx(self._front.code, None))
         return lay_out(parser.parse(ptx), self.variable_names).variables
 
-    def _check(self, space: str, query: str) -> None:
-        limit = self.target.device[query]
+    def _check(self, space: str, limit: int) -> None:
         for name in self.signatures if getattr(self._front, f"{space}_bytes") > limit else ():
             if (used := getattr(self.kernel(name), f"{space}_bytes")) > limit:
                 raise CompileError(
@@ -125,7 +124,7 @@ class Program:
         functions = _library((*flags, *(f"-DCLPERF_{name}" for name in macros)), self._key_of_tools)
         flags += ["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-cl-kernel-arg-info"]
         flags += ["-gline-directives-only", "-fdebug-compilation-dir=."]
-        flags += ["-ffp-contract=fast-honor-pragmas"]
+        flags += ["-ffp-contract=fast-honor-pragmas", "-ffinite-loops"]
         done = tools.run_clang(flags, library.prelude(functions, text) + text)
         if done.returncode:
             raise CompileError(with_names(done.stderr, self.expanded))
@@ -203,12 +202,13 @@ class Program:
             ptx = self._ptx(self._front_end(32), name)
         asked = (option for option in self.expanded.options if "maxrregcount" in option)
         limits = [option.replace("-cl-nv", "") for option in asked]
+        ptx = re.sub(r"\.version 9\.\d+", ".version 9.0", _LINES.sub("", ptx))
         command = [ptxas.path, "-v", f"-arch={self._architecture}", *limits, "-o", os.devnull, "-"]
         pattern = (
             rf"for {re.escape(name)}\n\s*(\d+) bytes stack frame, (\d+) bytes spill stores, "
             r"(\d+) bytes spill loads\n.*Used (\d+) registers"
         )
-        if not (found := re.search(pattern, tools.run(command, _LINES.sub("", ptx)).stderr)):
+        if not (found := re.search(pattern, tools.run(command, ptx).stderr)):
             return None, 0, 0
         private, stores, loads, registers = map(int, found.groups())
         return registers, private, stores + loads

@@ -222,10 +222,10 @@ def _sites(ready: Ready, counts: Table, real_shares: Table) -> Table:
     blocks = {id(step): block for block in code.linked.blocks for step in block.body}
     uses = [step.use for step in code.steps if step.kind == state.ACCESS]
     facts = [
-        (*timetable.place(blocks[id(site)], site), uses[at], bool(_UNCACHED & {*site.opcode}), batches.get(at, 0))
+        (*timetable.place(blocks[id(site)], site), uses[at], bool(_UNCACHED & {*site.opcode}), site.operands[-1] == "1" or "inc" in site.opcode, batches.get(at, 0))
         for at, site in enumerate(code.sites)
     ]
-    table = np.hstack([np.reshape(facts, (len(counts), 6)), counts]).view(profile.SITE).ravel()
+    table = np.hstack([np.reshape(facts, (len(counts), 7)), counts]).view(profile.SITE).ravel()
     is_real = [timetable.is_access(blocks[id(site)], site) for site in code.sites]
     table = table[np.array(is_real, bool) & (table["requests"] > 0)]
     share = real_shares[table["region"].astype(int)]

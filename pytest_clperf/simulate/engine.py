@@ -67,6 +67,8 @@ def prepare(program: Program, name: str) -> Ready:
     timetable = schedule.plan(code, kernel.registers)
     for end, cycles in zip(code.ends, timetable.cycles, strict=True):
         end.cycles = cycles
+    for step in (step for step in code.steps if step.use == state.ATOMIC):
+        step.is_joined = timetable.is_joined(code.sites[step.number])
     loaded = launching.load(code, places, program.signatures[name], warp)
     return Ready(program, name, loaded, timetable, bool(_KEEPS_ITS_ORDER.search(kernel.ptx)))
 

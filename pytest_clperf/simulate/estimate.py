@@ -17,6 +17,8 @@ from pytest_clperf.simulate.profile import Profile, Table
 VERSION = 2
 _DISTANCES = 0.75 * 2.0 ** np.arange(state.BUCKETS) * (np.arange(state.BUCKETS) > 0)
 """The middle of each bucket of a histogram."""
+_LATELY = 8
+"""Sectors, for each line of a group: about what two groups use."""
 _NVIDIA_ISSUE, _L1_LANES = 128, 32
 """The lanes that a unit's schedulers serve in a cycle, and that its L1 does."""
 
@@ -55,6 +57,8 @@ class _Misses(NamedTuple):
 
     l1: Table
     """Sectors that go to L2."""
+    lately: Table
+    """Those of them that a neighbouring group has just asked for."""
     l2: Table
     """Sectors that go on to memory."""
     moved: Table
@@ -99,7 +103,7 @@ def estimate(
     if not fill:  # the slowest group may start at any time, and it is half way on average
         excess = own_time * (profile.longest - 1)
         cycles += max(excess - cycles / 2, 0) + min(excess, cycles / 2) ** 2 / cycles
-        cycles += k.ramp * min(own_time, work) + k.fetch * profile.length
+        cycles += min(k.ramp, own_time, work) + k.fetch * profile.length
     hidden = min(work / cycles, 1) ** k.hiding
     parts = {name: cycles * hidden * (time / work) ** k.overlap for name, time in busy.items()}
     parts["latency"], busy["latency"] = cycles * (1 - hidden), own_time * (waves + bool(last))
@@ -144,6 +148,9 @@ def _misses(
     known = known * is_gone + sites["shared"] @ is_elsewhere * (1 - is_gone)
     is_cached = is_load & (sites["is_uncached"] == 0)
     from_l2 = np.where(is_cached, sites["cold"] + known + again, sites["sectors"])
+    is_joinable = (sites["use"] == state.STORE) & (sites["is_uncached"] == 0)
+    from_l2 -= is_joinable * (sites["again"] @ (1 - missed(_DISTANCES, k.store_window)))
+    lately = np.minimum(sites["far"] @ (_DISTANCES < _LATELY * profile.group_lines), known) * is_cached
     since = np.full(len(footprints), whole) if distances is None else np.array(distances)
     is_cold = missed(since, l2)[region]
     evicted += sites["far"] @ missed(np.minimum(_DISTANCES * SECTOR, whole), l2)
@@ -152,13 +159,14 @@ def _misses(
     lone, partial = sites["lines"] / sectors, np.maximum(1 - sites["asked"] / SECTOR / sectors, 0)
     weight = np.where(is_load, 1, k.memory_store) * (1 + k.memory_lone * np.maximum(lone - 0.25, 0))
     moved = (first + evicted * (1 + np.where(is_load, lone, k.memory_partial * partial))) * weight
-    return _Misses(from_l2, sites["cold"] * is_cold + evicted, moved)
+    return _Misses(from_l2, lately, sites["cold"] * is_cold + evicted, moved)
 
 
 def _demands(profile: Profile, hardware: Hardware, k: Model, misses: _Misses) -> dict[str, Demand]:
     lines, sites, warp = profile.lines, profile.sites, hardware.warp
     space, is_load = sites["space"], sites["use"] == state.LOAD
     is_atomic, is_global = sites["use"] == state.ATOMIC, space == state.GLOBAL
+    is_counter = sites["is_counter"] > 0
     spills = lines["slots"] * profile.spills * k.spill
     issued = lines["slots"] + spills + lines["barriers"] * k.barrier
     floats = lines["slots"] - lines["integers"] - lines["doubles"] - lines["specials"]
@@ -169,8 +177,7 @@ def _demands(profile: Profile, hardware: Hardware, k: Model, misses: _Misses) ->
         [is_global, space == state.LOCAL, space == state.PRIVATE],
         [
             np.maximum(sites["passes"] * k.l1_pass, sites["lines"] * k.l1_line),
-            (sites["passes"] + is_atomic * (sites["turns"] - sites["phases"]) * k.local_atomic)
-            * k.local_pass,
+            np.where(is_atomic & ~is_counter, sites["turns"] * k.local_atomic, sites["passes"] * k.local_pass),
             np.maximum(sites["passes"], sites["asked"] / 4) * k.l1_pass,
         ],
     )
@@ -181,7 +188,8 @@ def _demands(profile: Profile, hardware: Hardware, k: Model, misses: _Misses) ->
         np.maximum(misses.l1 * k.l2_sector, lines_missed * k.l2_line),
         misses.l1 * k.l2_store + lines_missed * k.l2_store_line,
     )
-    slices = misses.l1 * np.where(is_load, k.l2_total, k.l2_total_store)
+    slices = misses.l1 - misses.lately * (1 - k.l2_joined)
+    slices *= np.where(is_load, k.l2_total, k.l2_total_store)
     slices += is_atomic * is_global * sites["sectors"] * k.atomic_sector
     atomics = is_atomic * is_global * sites["turns"]
     byte = hardware.clock / hardware.bandwidth / k.memory_share

@@ -73,8 +73,8 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     """The power of the norm that joins the busy times: 1 would add them, infinity take the most."""
     hiding: Amount = 2.5
     """The same for joining those with a work-group's own time."""
-    ramp: Amount = 0.3
-    """The share of a group's time that nothing hides, as the launch starts and ends."""
+    ramp: Amount = 1000
+    """The most of a group's time that nothing hides, as the launch starts and ends."""
     issue: Amount = 1
     """This and the next four scale the prices of instructions."""
     integer: Amount = 1
@@ -103,6 +103,10 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     """These four are for a unit's own way to L2, and the next two for all units together."""
     l2_total: Amount = 1.3
     l2_total_store: Amount = 2
+    l2_joined: Amount = 0.5
+    """The share of a sector's cost that is left when other groups have just asked for it."""
+    store_window: Amount = 6
+    """Stores to one sector leave a unit as one, if no more lines than this lie between them."""
     l2_share: Amount = 0.6
     l2_latency: Amount = 250
     memory_share: Amount = 0.9

@@ -71,12 +71,13 @@ def supported(target: Target) -> str:
 
 def _predefined(options: list[str], target: Target) -> list[str]:
     macros = {"__ENDIAN_LITTLE__": "1", "__IMAGE_SUPPORT__": "1"}
-    macros |= dict.fromkeys((name for name in target.extensions if name.startswith("cl_")), "1")
+    language = next(option for option in options if option.startswith("-cl-std="))
+    macros |= target.predefined(language.partition("=")[2])
     return [
         *("-E", "-undef", "-nostdinc", "-x", "cl", "-cl-no-stdinc"),
         *(name for name in options if name.startswith(("-cl-std", "-cl-fast-relaxed-math"))),
         *("-Xclang", f"-cl-ext={supported(target)}", "-imacros", str(INCLUDE / "constants.h")),
-        *(f"-D{name}={value}" for name, value in (macros | target.macros).items()),
+        *(f"-D{name}={value}" for name, value in macros.items()),
     ]
 
 

@@ -10,6 +10,7 @@ from pytest_clperf.simulate import prices
 from pytest_clperf.simulate.prices import FREE, Price
 from pytest_clperf.simulate.ptx.assembler import Code
 from pytest_clperf.simulate.ptx.flow import Block
+from pytest_clperf.simulate.ptx.linker import names_in
 from pytest_clperf.simulate.ptx.parser import Instruction, Place, bits_of
 
 IMAGE = "__clperf_image_"
@@ -20,6 +21,7 @@ _PREDICATED = 10
 """A branch around this many instructions is no branch in the machine code."""
 _BUSY_REGISTERS, _LEAST_IN_FLIGHT = 12, 4
 """The registers that loads in flight cannot have, and the least that they can."""
+_JOINABLE = re.compile(r"(atom|red).*\.(add|inc|min|max|and|or|xor)\..*[bsu]32")
 _ON_CHIP = {"shared", "const", "local", "param"}
 
 
@@ -35,12 +37,20 @@ class Timetable:
     """A rough time for each block, misses included."""
     callers: dict[Block, Place] = field(default_factory=dict)
     """For the blocks of a called function, where it is first called."""
+    varying: set[str] = field(default_factory=set)
+    """The registers that may differ between a warp's lanes."""
     in_images: set[Block] = field(default_factory=set)
 
     def place(self, block: Block, instruction: Instruction | None) -> Place:
         """The libraries' code has no place of its own."""
         own = instruction.place if instruction else block.place
         return own if own.line else self.callers.get(block, own)
+
+    def is_joined(self, site: Instruction) -> bool:
+        """The assembler lets one lane do an atomic for all, if it knows that they share its place."""
+        addresses = tuple(word for word in site.operands if str(word).startswith("["))
+        is_shared = self.varying.isdisjoint(names_in(Instruction((), addresses)))
+        return is_shared and bool(_JOINABLE.fullmatch(".".join(site.opcode)))
 
     def is_access(self, block: Block, site: Instruction) -> bool:
         """Whether the machine code has it too. It takes a constant at a fixed place as an operand."""
@@ -53,6 +63,7 @@ class Timetable:
 def plan(code: Code, registers: int | None) -> Timetable:
     table, functions = Timetable(_priced(code)), code.linked.functions
     table.in_images = {block for block, name in functions.items() if IMAGE in name}
+    table.varying = _varying(code)
     called: dict[str, Place] = {}
     for block in reversed(code.linked.blocks):  # callers come first
         table.callers[block] = called.get(functions[block], Place())
@@ -76,6 +87,17 @@ def plan(code: Code, registers: int | None) -> Timetable:
         table.cycles.append(round(walk.time - began + slots + USUAL_MISS * misses))
     table.batches = walk.batches
     return table
+
+
+def _varying(code: Code) -> set[str]:
+    made_from: dict[str, list[str]] = defaultdict(list)
+    found = ["%tid.x", "%tid.y", "%tid.z", "%laneid", "atom", "shfl", "local"]
+    for instruction in (step for block in code.linked.blocks for step in block.body):
+        for name in (*names_in(instruction), *instruction.opcode):
+            made_from[name] += code.linked.registers_of(instruction)[0]
+    for name in found:
+        found += made_from.pop(name, ())
+    return set(found)
 
 
 def _falls_through(block: Block, rank: dict[Block, int], blocks: list[Block]) -> bool:

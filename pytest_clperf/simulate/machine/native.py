@@ -241,9 +241,9 @@ class _Translator:
                 text = f"zext i1 {self._emit(f'icmp {_TESTS[type(test)]} i64 {sides}')} to i64"
             case ast.BoolOp(join, [first, *others]):
                 rest = ast.BoolOp(join, others) if others[1:] else others[0]
-                is_and = isinstance(join, ast.And)
-                choices = (rest, ast.Constant(0)) if is_and else (ast.Constant(1), rest)
-                return self._value(ast.IfExp(first, *choices))
+                self._assign(kept := ast.Name(f"first.{self._label()}"), self._value(first))
+                choices = (rest, kept) if isinstance(join, ast.And) else (kept, rest)
+                return self._value(ast.IfExp(kept, *choices))
             case ast.IfExp(condition, then, otherwise):
                 chosen = ast.Name(f"chosen.{self._label()}")
                 ways: Any = ([ast.Assign([chosen], way)] for way in (then, otherwise))

@@ -31,12 +31,13 @@ class Step(Structure):
 
     guard, flip: it applies to the lanes of the guard's mask, with those of `flip` inverted.
     address, offset, size, use, space: of an access. A `space` of 0 leaves it to the region.
+    is_joined: the assembler makes one atomic of the whole warp's.
     taken, next, cycles: where a block's lanes go, and how long a warp takes over the block.
     number: of the access's `Site`, or of the block's `Visits`.
     """
 
     _fields_ = _fields(
-        "kind guard address size use space taken next cycles number",
+        "kind guard address size use space is_joined taken next cycles number",
         c_uint32,
         handler=Handler,
         flip=c_int64,
@@ -58,7 +59,7 @@ class Site(Structure):
     """An access's counts. The histograms count sectors, by the logarithm of a distance.
 
     passes: through the banks, or the constant cache. phases: the least that would do.
-    asked: the distinct bytes. turns: the lanes that had to follow each other at one address.
+    asked: the distinct bytes. turns: the passes, if lanes at one address follow each other.
     cold: sectors that the launch had not yet read, or written. bursts: pairs that hold them.
     again: sectors that the work-group had used, by the lines that the warp has met since.
     shared: sectors that other groups had used, by how many did so lately.
@@ -77,6 +78,7 @@ class Line(Structure):
     """What has happened to 128 bytes of global memory.
 
     group: the last to use it, from 1. first, last: that group's clock at its first and last use.
+    atomics: the turns at the spot of memory that starts with this line.
     masks: four bits each, for the sectors that it has used, that any has, and that any has written.
     """
 
@@ -90,9 +92,14 @@ class Region(Structure):
 
 
 class Pattern(Structure):
-    """What follows from the distances between a request's addresses. Most requests repeat one."""
+    """What follows from the distances between a request's addresses. Most requests repeat one.
 
-    _fields_ = _fields("key passes phases asked turns count", lines=Numbers, sectors=Numbers)
+    queues: a byte for each sector of a line, with the most lanes at one of its addresses.
+    """
+
+    _fields_ = _fields(
+        "key passes phases asked turns count", lines=Numbers, sectors=Numbers, queues=Numbers
+    )
 
 
 class Warp(Structure):
@@ -112,7 +119,7 @@ class Machine(Structure):
     """One thread's part of a launch.
 
     group_id, pointers: the registers of the group's place, and of an access's real addresses.
-    stamp: the sectors that the launch has met. hottest: the most turns at one line.
+    stamp: the sectors that the launch has met. hottest: the most turns at one spot.
     steps, time, longest, own_time, met, group_lines: sums over the groups that have run.
     """
 
@@ -128,6 +135,7 @@ class Machine(Structure):
         offsets=Numbers,
         weights=Numbers,
         banks=Numbers,
+        queues=Numbers,
         chain=Numbers,
         repeats=Numbers,
         nowhere=Numbers,

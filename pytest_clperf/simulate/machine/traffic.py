@@ -29,6 +29,8 @@ from pytest_clperf.simulate.machine.state import (
 )
 
 _BANKS = 32
+_SPOT_LINES = 4
+"""So many lines in a row lie in one slice of L2, which does one atomic at a time."""
 _NEAR_LINES, _NEAR_SECTORS, _NEAR_GROUPS = 8, 1 << 14, 1 << 11
 """What is used again within these distances takes no more room in a cache."""
 
@@ -66,9 +68,9 @@ def count_request(machine: Machine, warp: Warp, step: Step, number: int, lanes: 
     site.passes += pattern.passes
     site.phases += pattern.phases
     site.asked += pattern.asked
-    site.turns += pattern.turns
+    site.turns += 1 if step.is_joined else pattern.turns
     if space == GLOBAL:
-        count_lines(machine, warp, site, region, pattern, first, step.use)
+        count_lines(machine, warp, site, region, pattern, first, step)
 
 
 def find_passes(machine: Machine, pattern: Pattern, size: int, space: int) -> None:
@@ -79,12 +81,12 @@ def find_passes(machine: Machine, pattern: Pattern, size: int, space: int) -> No
     is_serial = space == CONSTANT or space == PRIVATE
     shift, banks = width.bit_length() - 1, 1 if is_serial else _BANKS * 4 // width
     together = WARP if is_serial else banks * (1 + (width > 4 and is_paired(machine)))
-    pattern.passes, pattern.phases, pattern.turns = 0, 0, 1
+    pattern.passes, pattern.phases, pattern.turns = 0, 0, 0
     distinct, active = 0, 0
     for phase in range(WARP // together):
         for bank in range(banks):
-            machine.banks[bank] = -1
-        deepest = 0
+            machine.banks[bank], machine.queues[bank] = -1, 0
+        deepest, turns = 0, 0
         for lane in range(phase * together, (phase + 1) * together):
             if offsets[lane] < 0:
                 continue
@@ -93,14 +95,16 @@ def find_passes(machine: Machine, pattern: Pattern, size: int, space: int) -> No
             while other >= 0 and offsets[other] >> shift != word:
                 other, depth = chain[other], depth + 1
             active += 1
+            machine.queues[word & (banks - 1)] += 1
+            turns = max(turns, machine.queues[word & (banks - 1)])
             if other >= 0:
-                repeats[other] += 1
-                pattern.turns = max(pattern.turns, repeats[other])
+                repeats[other], repeats[lane] = repeats[other] + 1, 0
                 continue
             chain[lane], repeats[lane] = machine.banks[word & (banks - 1)], 1
             machine.banks[word & (banks - 1)] = lane
             deepest, distinct = max(deepest, depth), distinct + 1
         pattern.passes += deepest
+        pattern.turns += turns
         pattern.phases += deepest > 0
     pattern.asked = min(distinct * width, active * size)
 
@@ -125,13 +129,16 @@ def find_sectors(machine: Machine, pattern: Pattern, first: int) -> None:
             place -= 1
         if place < 0:
             place, count = count, count + 1
-            pattern.lines[place], pattern.sectors[place] = line, 0
-        pattern.sectors[place] |= 1 << (offset % LINE // SECTOR)
+            pattern.lines[place], pattern.sectors[place], pattern.queues[place] = line, 0, 0
+        sector = offset % LINE // SECTOR
+        pattern.sectors[place] |= 1 << sector
+        longer = machine.repeats[lane] - (pattern.queues[place] >> 8 * sector & 255)
+        pattern.queues[place] += max(longer, 0) << 8 * sector
     pattern.count = count
 
 
 def count_lines(
-    machine: Machine, warp: Warp, site: Site, region: Region, pattern: Pattern, first: int, use: int
+    machine: Machine, warp: Warp, site: Site, region: Region, pattern: Pattern, first: int, step: Step
 ) -> None:
     now, after = warp.clock, warp.clock
     site.lines += pattern.count
@@ -148,10 +155,11 @@ def count_lines(
         else:  # it follows another warp, and so keeps that one's time
             after = max(after, line.first + 1)
         distance = max(max(now - line.last, line.first - now), 0) + pattern.count
-        count_sectors(machine, site, region, line, pattern.sectors[place], distance, use)
-        if use == ATOMIC:
-            line.atomics += pattern.turns
-            machine.hottest = max(machine.hottest, line.atomics)
+        count_sectors(machine, site, region, line, pattern.sectors[place], distance, step.use)
+        if step.use == ATOMIC:
+            spot = region.lines[first + pattern.lines[place] & -_SPOT_LINES]
+            spot.atomics += 1 if step.is_joined else pattern.queues[place] * 0x01010101 >> 24 & 255
+            machine.hottest = max(machine.hottest, spot.atomics)
     for place in range(pattern.count):
         region.lines[first + pattern.lines[place]].last = after
     warp.clock = after
