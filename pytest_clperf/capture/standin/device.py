@@ -8,15 +8,6 @@ from pytest_clperf.capture.standin.refusals import Code, RefusalError
 from pytest_clperf.capture.wire import words
 from pytest_clperf.simulate.targets import Target, queries
 
-_IMAGE_LIMITS = {  # by CL_MEM_OBJECT_IMAGE*, for the width, the height, the depth and the layers
-    0x10F1: ("image2d_max_width", "image2d_max_height", None, None),
-    0x10F2: ("image3d_max_width", "image3d_max_height", "image3d_max_depth", None),
-    0x10F3: ("image2d_max_width", "image2d_max_height", None, "image_max_array_size"),
-    0x10F4: ("image2d_max_width", None, None, None),
-    0x10F5: ("image2d_max_width", None, None, "image_max_array_size"),
-    0x10F6: ("image_max_buffer_size", None, None, None),
-}
-
 
 def platform(target: Target, query: bytes) -> bytes:
     return _answer(queries.PLATFORM, target.platform, query)
@@ -61,20 +52,3 @@ def misaligned(target: Target, numbers: bytes) -> bytes:
         f"on {target.name}, a sub-buffer must start at a multiple of "
         f"{target.device['mem_base_addr_align'] // 8} bytes, not at {words(numbers)[0]:,}",
     )
-
-
-def image_formats(target: Target) -> bytes:
-    return b"".join(queries.UINT.pack(number) for pair in target.image_formats for number in pair)
-
-
-def image(target: Target, numbers: bytes) -> bytes:
-    """NVIDIA's driver gives these errors only at the image's first use."""
-    order, channel, kind, *shape = words(numbers)
-    if (order, channel) not in target.image_formats:
-        line = f"{target.name} has no images of channel order {order:#x} and type {channel:#x}"
-        raise RefusalError(Code.IMAGE_FORMAT_NOT_SUPPORTED, line)
-    for query, size in zip(_IMAGE_LIMITS.get(kind, ()), shape, strict=False):
-        if query and size > target.device.get(query, size):
-            line = f"{target.name} has an {query} of {target.device[query]:,}, not {size:,}"
-            raise RefusalError(Code.INVALID_IMAGE_SIZE, line)
-    return b""

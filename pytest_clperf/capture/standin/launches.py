@@ -70,7 +70,7 @@ def launch(
         *_shortages(program, kernel, local_size, given),
     ):
         raise RefusalError(code, f"{target.name} refuses this launch of {kernel}: {why}")
-    return as_words(*(*local_size, 1, 1)[:3], *_ways(program, kernel, any(able)))
+    return as_words(*(*local_size, 1, 1)[:3], *_ways(program, kernel, *map(bool, words(able))))
 
 
 def _faults_of_size(
@@ -115,17 +115,14 @@ def _shortages(
             yield code, f"its {registers} registers allow {most:,} work-items, not {items:,}"
 
 
-def _ways(program: Program, name: str, can_simulate: bool) -> list[int]:
+def _ways(program: Program, name: str, runner_has_formats: bool, can_simulate: bool) -> list[int]:
     """The runner's compiler may abort on another processor's assembly, in any of the kernels."""
-    kernel = program.kernel(name)
-    if not can_simulate:
-        return [_ON_RUNNER]
-    on_runner = [] if _ASSEMBLY.search(program.expanded.text) else [_ON_RUNNER]
-    if kernel.refusal and not on_runner:
+    kernel, has_assembly = program.kernel(name), _ASSEMBLY.search(program.expanded.text)
+    on_runner = [_ON_RUNNER] * (runner_has_formats and not (has_assembly and can_simulate))
+    simulated = [_SIMULATED] * (can_simulate and not kernel.refusal)
+    if not (ways := (kernel.cooperates and simulated) or [*on_runner, *simulated]):
         raise _cannot_run(program, name)
-    if kernel.refusal:
-        return on_runner
-    return [_SIMULATED] if kernel.cooperates else [*on_runner, _SIMULATED]
+    return ways
 
 
 def cannot_run(target: Target, number: bytes, name: bytes) -> bytes:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_clperf.capture import wire
-from pytest_clperf.capture.standin import device, launches, programs
+from pytest_clperf.capture.standin import device, images, launches, programs
 from pytest_clperf.capture.standin.refusals import Code, RefusalError
 from pytest_clperf.model.errors import ClperfError
 from pytest_clperf.model.launches import Memory
@@ -25,7 +25,8 @@ from pytest_clperf.simulate.targets import Target
 _ANSWERS: dict[str, Callable[..., bytes]] = {
     name: getattr(module, name)
     for module, names in {
-        device: "platform device allocation shortage misaligned image image_formats",
+        device: "platform device allocation shortage misaligned",
+        images: "image image_formats fill_color",
         programs: "build compile link load binary for_runner program kernels has_kernel kernel "
         "parameter work_group sub_group",
         launches: "argument launch cannot_run",

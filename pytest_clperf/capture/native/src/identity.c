@@ -100,23 +100,3 @@ STAND_IN(handle, CreateSubBuffer, handle parent, cl_flags flags, cl_uint type, c
     }
     return REAL(parent, CreateSubBuffer)(parent, flags, type, region, error);
 }
-
-cl_int check_image(const cl_uint *format, const ImageShape *shape) {
-    if (!meets_target() || !format || !shape) return CL_SUCCESS;
-    Bytes request = new_note("image");
-    PUT_WORDS(&request, format[0], format[1], shape->type, shape->width, shape->height, shape->depth, shape->layers);
-    return ask(request, NULL);
-}
-
-STAND_IN(cl_int, GetSupportedImageFormats, handle context, cl_flags flags, cl_uint type, cl_uint room,
-         cl_uint (*formats)[2], cl_uint *length) {
-    cl_int status = REAL(context, GetSupportedImageFormats)(context, flags, type, room, formats, length);
-    if (status || !meets_target()) return status;
-    Bytes answer;
-    status = ask(new_note("image_formats"), &answer);
-    size_t count = answer.size / sizeof *formats;
-    if (formats && count) memcpy(formats, answer.data, (count < room ? count : room) * sizeof *formats);
-    if (length) *length = (cl_uint)count;
-    free(answer.data);
-    return status;
-}

@@ -1,7 +1,7 @@
 /* Hooks for images, samplers, pipes and other APIs' objects. Their contents are not digested. */
 #include "recorder.h"
 
-static handle made(handle image, cl_flags flags) {
+static handle made(handle image, cl_flags flags, const cl_uint *carried) {
     handle parent = NULL;
     size_t size = 0;
     if (!image) return NULL;
@@ -11,39 +11,39 @@ static handle made(handle image, cl_flags flags) {
     Object *viewed = parent ? find_any(parent) : NULL;
     if (parent && !(viewed && is_memory(viewed))) remember(image, UNKNOWN_MEMORY, NULL);
     else new_memory(image, IMAGE, viewed, flags, size);
+    if (carried) memcpy(find_any(image)->memory.carried, carried, 2 * sizeof *carried);
     unlock();
     return image;
 }
 
-HOOK(handle, CreateImage, handle context, cl_flags flags, const void *format, const void *shape,
+/* The body of a hook that makes an image. */
+#define MAKE(shape, creation)                                                 \
+    const cl_uint *asked = format;                                            \
+    cl_uint carrier[2];                                                       \
+    cl_int status = check_image(context, flags, &format, shape, carrier);     \
+    return status ? refused(status, error) : made(creation, flags, format == asked ? NULL : asked)
+
+HOOK(handle, CreateImage, handle context, cl_flags flags, const cl_uint *format, const ImageShape *shape,
      void *host, cl_int *error) {
-    cl_int status = check_image(format, shape);
-    if (status) return refused(status, error);
-    return made(DRIVER(context, CreateImage)(context, flags, format, shape, host, error), flags);
+    MAKE(shape, DRIVER(context, CreateImage)(context, flags, format, shape, host, error));
 }
 
 HOOK(handle, CreateImageWithProperties, handle context, const cl_flags *properties, cl_flags flags,
-     const void *format, const void *shape, void *host, cl_int *error) {
+     const cl_uint *format, const ImageShape *shape, void *host, cl_int *error) {
     __auto_type create = REPLACED(context, CreateImageWithProperties);
-    cl_int status = check_image(format, shape);
-    if (status) return refused(status, error);
-    return made(create(context, properties, flags, format, shape, host, error), flags);
+    MAKE(shape, create(context, properties, flags, format, shape, host, error));
 }
 
-HOOK(handle, CreateImage2D, handle context, cl_flags flags, const void *format, size_t width,
+HOOK(handle, CreateImage2D, handle context, cl_flags flags, const cl_uint *format, size_t width,
      size_t height, size_t row, void *host, cl_int *error) {
-    __auto_type create = DRIVER(context, CreateImage2D);
-    cl_int status = check_image(format, &(ImageShape){CL_MEM_OBJECT_IMAGE2D, width, height, 0, 0});
-    if (status) return refused(status, error);
-    return made(create(context, flags, format, width, height, row, host, error), flags);
+    ImageShape shape = {CL_MEM_OBJECT_IMAGE2D, width, height, 0, 0};
+    MAKE(&shape, DRIVER(context, CreateImage2D)(context, flags, format, width, height, row, host, error));
 }
 
-HOOK(handle, CreateImage3D, handle context, cl_flags flags, const void *format, size_t width,
+HOOK(handle, CreateImage3D, handle context, cl_flags flags, const cl_uint *format, size_t width,
      size_t height, size_t depth, size_t row, size_t slice, void *host, cl_int *error) {
-    __auto_type create = DRIVER(context, CreateImage3D);
-    cl_int status = check_image(format, &(ImageShape){CL_MEM_OBJECT_IMAGE3D, width, height, depth, 0});
-    if (status) return refused(status, error);
-    return made(create(context, flags, format, width, height, depth, row, slice, host, error), flags);
+    ImageShape shape = {CL_MEM_OBJECT_IMAGE3D, width, height, depth, 0};
+    MAKE(&shape, DRIVER(context, CreateImage3D)(context, flags, format, width, height, depth, row, slice, host, error));
 }
 
 HOOK(handle, CreatePipe, handle context, cl_flags flags, cl_uint packet_size, cl_uint packets,

@@ -30,6 +30,7 @@ enum {
     CL_QUEUE_PROFILING_ENABLE = 2,
     CL_QUEUE_ON_DEVICE = 4,
     CL_MEM_READ_WRITE = 1,
+    CL_MEM_WRITE_ONLY = 2,
     CL_MEM_READ_ONLY = 4,
     CL_MEM_USE_HOST_PTR = 8,
     CL_MEM_COPY_HOST_PTR = 32,
@@ -70,6 +71,7 @@ enum {
     CL_IMAGE_FORMAT = 0x1110,
     CL_IMAGE_ELEMENT_SIZE = 0x1111,
     CL_IMAGE_WIDTH = 0x1114, /* HEIGHT, DEPTH and ARRAY_SIZE follow */
+    CL_DEPTH = 0x10BD,
     CL_MEM_OBJECT_IMAGE2D = 0x10F1,
     CL_MEM_OBJECT_IMAGE3D = 0x10F2,
     CL_MEM_OBJECT_IMAGE1D_ARRAY = 0x10F5,
@@ -177,6 +179,7 @@ cl_int EnqueueNDRangeKernel(
     handle, handle, cl_uint, const size_t *, const size_t *, const size_t *, EVENTS);
 cl_int EnqueueNativeKernel(handle, void *, void *, size_t, cl_uint, const handle *, const void **, EVENTS);
 cl_int ReleaseContext(handle), ReleaseKernel(handle), SetKernelArgSVMPointer(handle, cl_uint, const void *);
+cl_int GetSupportedImageFormats(handle, cl_flags, cl_uint, cl_uint, cl_uint (*)[2], cl_uint *);
 cl_int GetDeviceIDs(handle, cl_flags, cl_uint, handle *, cl_uint *);
 cl_int EnqueueCopyBufferToImage(handle, handle, handle, size_t, const size_t *, const size_t *, EVENTS);
 cl_int BuildProgram(handle, cl_uint, const handle *, const char *, void *, void *);

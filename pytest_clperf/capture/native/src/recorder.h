@@ -89,6 +89,7 @@ typedef struct Object {
             size_t offset, size; /* `offset` is a sub-buffer's */
             cl_flags flags;
             bool opaque, on_host;
+            cl_uint carried[2];  /* an image's format, where the device has it in another */
             long mappings;       /* open ones, its sub-buffers' included */
             uint64_t counted_in; /* the call whose unreleased bytes it is among */
             uint64_t blank_in;   /* the call that made it, until a command names it */
@@ -265,8 +266,12 @@ EXPORT void clperf_show(const handle *devices, size_t length);
 bool shows_target(void);
 cl_uint list_shown_platforms(cl_uint room, handle *found);
 handle context_on_target(const intptr_t *properties, cl_flags type, void *notify, void *data, cl_int *error);
-cl_int target_info(QUERY), check_allocation(size_t size), check_image(const cl_uint *format, const ImageShape *);
+cl_int target_info(QUERY), check_allocation(size_t size);
 handle explain_allocation(handle made, size_t size, const cl_int *error);
+
+/* target_images.c: the target's images. It may point `format` at `carrier`. */
+
+cl_int check_image(handle context, cl_flags flags, const cl_uint **format, const ImageShape *, cl_uint carrier[2]);
 
 /* target_programs.c: the target's programs and kernels. */
 

@@ -185,20 +185,22 @@ static cl_int run_simulated(Command *c, const Object *kernel, const size_t *loca
 cl_int launch_on_target(Command *c, Object *kernel, handle *event) {
     Bytes request = request_about("launch", kernel), sizes = {0}, answer;
     cl_flags abilities = 0;
+    bool has_carried_image = false;
     if (!c->dimensions) return free(request.data), CL_INVALID_WORK_DIMENSION;
     lock();
     const Object *arguments = kernel_object(c->kernel);
     (void)ASK(GetDeviceInfo, queue_object(c->queue)->queue.device, CL_DEVICE_EXECUTION_CAPABILITIES, abilities);
     for (size_t i = 0; i < arguments->argument_count; i++) {
         const Argument *argument = &arguments->arguments[i];
-        const Object *buffer = argument->kind == OBJECT ? find((handle)(uintptr_t)argument->word, BUFFER) : NULL;
-        uint64_t size = argument->kind == UNSET ? UINT64_MAX : argument->kind == LOCAL ? argument->word : buffer ? buffer->memory.size : 0;
+        const Object *image = argument->kind == OBJECT ? find((handle)(uintptr_t)argument->word, IMAGE) : NULL;
+        uint64_t size = argument->kind == UNSET ? UINT64_MAX : argument->kind == LOCAL ? argument->word : 0;
+        has_carried_image |= image && *image->memory.carried;
         append(&sizes, &size, sizeof size);
     }
     unlock();
     put_sizes(&request, c->global, c->dimensions), put_sizes(&request, c->local, c->dimensions);
     put_and_free(&request, sizes);
-    PUT_WORDS(&request, abilities & CL_EXEC_NATIVE_KERNEL && !arguments->kernel.opaque);
+    PUT_WORDS(&request, !has_carried_image, abilities & CL_EXEC_NATIVE_KERNEL && !arguments->kernel.opaque);
     cl_int status = ask(request, &answer);
     const size_t local[] = {word_in(answer, 0), word_in(answer, 1), word_in(answer, 2)};
     for (size_t i = LENGTH(local); word_in(answer, i) && (status || i == LENGTH(local)); i++)
