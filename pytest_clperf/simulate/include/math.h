@@ -148,7 +148,8 @@ MAP2(float, half_powr, float, float, powr(x, y))
     SECOND(remquo, T, int, XY, NV(W, remquo##f, (W, W, private int *), x, y, &out)) \
     SECOND(sincos, T, T, X, ({ \
         W sine, cosine; \
-        NV(void, sincos##f, (W, private W *, private W *), x, &sine, &cosine); \
+        if (IF_RELAXED(sizeof(W) == 4, 0)) sine = sin(x), cosine = cos(x); \
+        else NV(void, sincos##f, (W, private W *, private W *), x, &sine, &cosine); \
         out = cosine; sine; })) \
     SECOND(modf, T, T, X, (out = trunc(x), copysign(isinf(x) ? (T)0 : (T)(x - out), x))) \
     SECOND(fract, T, T, X, (out = floor(x), isnan(x) || x == 0 ? x : isinf(x) ? copysign((T)0, x) \

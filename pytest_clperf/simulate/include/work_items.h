@@ -31,8 +31,12 @@ BUILTIN uint __clperf_items(void) {
 
 BUILTIN void barrier(cl_mem_fence_flags flags) { __syncthreads(); }
 BUILTIN void mem_fence(cl_mem_fence_flags flags) { __nvvm_membar_cta(); }
-BUILTIN void read_mem_fence(cl_mem_fence_flags flags) { mem_fence(flags); }
-BUILTIN void write_mem_fence(cl_mem_fence_flags flags) { mem_fence(flags); }
+// In NVIDIA's driver these two reach the whole device, and mem_fence only the work-group.
+BUILTIN void read_mem_fence(cl_mem_fence_flags flags) {
+    if (flags & CLK_GLOBAL_MEM_FENCE) __nvvm_membar_gl();
+    else mem_fence(flags);
+}
+BUILTIN void write_mem_fence(cl_mem_fence_flags flags) { read_mem_fence(flags); }
 
 #if __OPENCL_C_VERSION__ >= 200
 BUILTIN size_t get_enqueued_local_size(uint axis) { return get_local_size(axis); }
