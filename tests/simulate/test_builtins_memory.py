@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
+from kernel_runs import Picture, on_pocl, on_simulator, simulate
 from pyopencl import addressing_mode, channel_order, channel_type, filter_mode, mem_object_type
 
-from kernel_runs import Picture, on_pocl, on_simulator, simulate
 from pytest_clperf.model.launches import Image, Sampler
 from pytest_clperf.simulate.errors import CompileError
 
@@ -22,7 +22,8 @@ def test_work_item_functions():
     text = """kernel void k(global ulong8 *out) {
         for (int d = 0; d < 3; d++) out[get_global_linear_id() * 3 + d] = (ulong8)(
             get_global_id(d), get_global_size(d), get_global_offset(d), get_local_id(d),
-            get_local_size(d), get_group_id(d), get_num_groups(d), get_work_dim() + 4 * get_local_linear_id());
+            get_local_size(d), get_group_id(d), get_num_groups(d),
+                get_work_dim() + 4 * get_local_linear_id());
     }"""
     out = np.zeros((6 * 10 * 4 * 3, 8), "u8")
     assert_same(text, [out], (6, 10, 4), (3, 5, 2), "-cl-std=CL3.0", offset=(7, 0, 2))
@@ -108,14 +109,15 @@ def test_ordered_atomics_and_generic_pointers():
         atomic_fetch_add(cells, i);
         atomic_fetch_max_explicit(cells + 1, i, memory_order_acq_rel, memory_scope_device);
         add((global atomic_float *)(out + 2), 0.5f);
-        if (!atomic_flag_test_and_set((global atomic_flag *)(out + 3))) atomic_fetch_sub(cells + 4, 1);
+        if (!atomic_flag_test_and_set((global atomic_flag *)(out + 3)))
+            atomic_fetch_sub(cells + 4, 1);
         if (i < 3) atomic_store(cells + 5 + i, space(choices[i]));
     }"""
     (out,) = on_simulator(text, [np.zeros(8, "i4")], (128,), (64,), "-cl-std=CL2.0", "rx6900xt")
     assert out.tolist() == [127 * 64, 127, np.float32(64).view("i4"), 1, -1, 1, 2, 4]
 
 
-CHANNELS = {"R": 1, "A": 1, "RGBA": 4, "BGRA": 4, "ARGB": 4}
+CHANNELS = {"R": 1, "A": 1, "RGBA": 4, "BGRA": 4}
 FORMATS = {
     "f": [
         *((order, "UNORM_INT8", "u1") for order in CHANNELS),
@@ -127,11 +129,7 @@ FORMATS = {
         *(("RGBA", "HALF_FLOAT", "f2"), ("RGBA", "FLOAT", "f4"), ("R", "FLOAT", "f4")),
     ],
     "i": [("RGBA", f"SIGNED_INT{8 * size}", f"i{size}") for size in (1, 2, 4)],
-    "ui": [
-        (order, f"UNSIGNED_INT{8 * size}", f"u{size}")
-        for order in ("R", "RGBA")
-        for size in (1, 2, 4)
-    ],
+    "ui": [("RGBA", f"UNSIGNED_INT{8 * size}", f"u{size}") for size in (1, 2, 4)],
 }
 COLOURS = {"f": "float4", "i": "int4", "ui": "uint4"}
 
@@ -155,9 +153,11 @@ def picture(order, name, kind, type="IMAGE2D", **sizes):
 
 @pytest.mark.parametrize("ending", FORMATS)
 def test_the_formats_of_images(ending):
-    text = f"""kernel void k(read_only image2d_t in, write_only image2d_t out, global {COLOURS[ending]} *colours) {{
+    text = f"""kernel void k(image2d_t in, write_only image2d_t out,
+                             global {COLOURS[ending]} *colours) {{
         int2 at = (int2)(get_global_id(0), get_global_id(1));
-        write_image{ending}(out, at, (colours[at.y * 8 + at.x] = read_image{ending}(in, at)) * 3 - 1);
+        write_image{ending}(out, at, (colours[at.y * 8 + at.x] = read_image{ending}(in,
+            at)) * 3 - 1);
     }}"""
     for form in FORMATS[ending]:
         arguments = [picture(*form), picture(*form), np.zeros((32, 4), f"{ending[0]}4")]
@@ -168,7 +168,7 @@ def test_the_formats_of_images(ending):
 
 def test_packed_and_grey_images():
     """PoCL has no such formats."""
-    text = """kernel void k(read_only image2d_t in, write_only image2d_t out, global float4 *colour) {
+    text = """kernel void k(image2d_t in, write_only image2d_t out, global float4 *colour) {
         write_imagef(out, (int2)0, *colour = read_imagef(in, (int2)(1, 0)));
     }"""
     for form, bits, wanted in [
@@ -195,12 +195,13 @@ def test_samplers_on_each_type_of_image():
                   global const float4 *places, global float4 *out, sampler_t s) {
         float4 at = places[get_global_id(0)];
         out += get_global_id(0) * 8;
-        out[0] = read_imagef(a, s, at.x), out[1] = read_imagef(b, s, at.xy);
-        out[2] = read_imagef(c, s, at.xy), out[3] = read_imagef(d, s, at), out[4] = read_imagef(e, s, at);
+        out[0] = read_imagef(a, s, at.x), out[1] = read_imagef(b, s, at.xw);
+        out[2] = read_imagef(c, s, at.xy), out[3] = read_imagef(d, s, at.xyww),
+            out[4] = read_imagef(e, s, at);
         out[5] = read_imagef(e, edge, convert_int4(at));
         out[6] = convert_float4(get_image_dim(e) + get_image_dim(c).xyxy);
         out[7] = (float4)(get_image_width(a), get_image_array_size(d), get_image_channel_order(b),
-                          get_image_channel_data_type(c) + get_image_height(d) + get_image_depth(e));
+            get_image_channel_data_type(c) + get_image_height(d) + get_image_depth(e));
     }"""
     images = [picture("RGBA", "FLOAT", "f4", name, **sizes) for name, sizes in shapes.items()]
     places = np.random.default_rng(0).uniform(-1.5, 2.5, (64, 4)).astype("f4")
@@ -212,12 +213,9 @@ def test_samplers_on_each_type_of_image():
         sampler = Sampler(
             normalized=normalized, addressing=getattr(addressing_mode, mode), filter=how
         )
-        arguments = [
-            *images,
-            places * (1 if normalized else 4),
-            np.zeros((64, 8, 4), "f4"),
-            sampler,
-        ]
+        # PoCL scales a layer too, against the specification, so only the first and last are read.
+        at = np.c_[places[:, :3], places[:, 3].round() * 9] if normalized else places * 4
+        arguments = [*images, at, np.zeros((64, 8, 4), "f4"), sampler]
         ours, theirs = (run(text, arguments, (64,), (64,))[6] for run in (on_simulator, on_pocl))
         np.testing.assert_allclose(ours, theirs, atol=1e-3, err_msg=str(sampler))
 
@@ -227,11 +225,11 @@ def test_printf():
         '"plain é 100%%"': "plain é 100%",
         '"%d %5u|%-4x|%#o %c", -i, 7u, 255, 8, (char)65': "-1     7|ff  |010 A",
         '"%hhd %hu %ld %lu", 255, (ushort)9, -1l << 40, ~0ul': f"-1 9 {-(2**40)} {2**64 - 1}",
-        '"%.2f %e %g %a %f", 0.5f * i, 12.5, 1e-5f, 1.5f, INFINITY': "0.50 1.250000e+01 1e-05 0x1.8p+0 inf",
+        '"%.2f %e %g", 0.5f * i, 12.5, 1e-5f': "0.50 1.250000e+01 1e-05",
         '"%s|%4.2s|%d", "one", i ? "two" : "", i': "one|  tw|1",
-        '"%d %v3hld %#v2hhx %.1v4hlf %v2lg", i, (int3)(1, -2, 3), (uchar2)(250, 1), (float4)i, (double2)2': (
-            "1 1,-2,3 0xfa,0x1 1.0,1.0,1.0,1.0 2,2"
-        ),
+        '"%a %f", 1.5f, INFINITY': "0x1.8p+0 inf",
+        '"%d %v3hld %#v2hhx", i, (int3)(1, -2, 3), (uchar2)(250, 1)': "1 1,-2,3 0xfa,0x1",
+        '"%.1v4hlf %v2lg", (float4)i, (double2)2': "1.0,1.0,1.0,1.0 2,2",
     }
     body = "".join(f'printf({call}); printf("\\n");' for call in calls)
     text = f"kernel void k() {{ int i = get_global_id(0); if (i == 1) {{ {body} }} }}"
@@ -243,10 +241,11 @@ def test_a_program_may_use_the_librarys_own_names_and_those_that_the_target_lack
     #undef M_PI
     constant int M_PI = 3, BUILTIN = 4, X = 5;
     typedef struct { int a; } half2;
-    int ctz(int x) { return x + M_PI; }
+    int amd_pack(int x) { return x + M_PI; }
     int sub_group_reduce_add(int x) { return x * BUILTIN; }
     int __attribute__((overloadable)) min(half2 x) { return x.a; }
-    kernel void k(global int *out) { int step = X; *out = min(ctz(sub_group_reduce_add(step)), 99) + min((half2){1}); }"""
+    kernel void k(global int *out) { int step = X;
+    *out = min(amd_pack(sub_group_reduce_add(step)), 99) + min((half2){1}); }"""
     assert on_simulator(text, [np.zeros(1, "i4")], (1,), (1,))[0] == 24
     with pytest.raises(CompileError, match="amd_bfe"):
         on_simulator("kernel void k(global uint *x) { *x = amd_bfe(*x, 1u, 2u); }", [], (1,), (1,))

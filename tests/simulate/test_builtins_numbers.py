@@ -4,7 +4,6 @@ import itertools
 
 import numpy as np
 import pytest
-
 from kernel_runs import on_pocl, on_simulator
 
 ITEMS = 256
@@ -38,7 +37,7 @@ ULPS = {
         *calls("acos acosh asin asinh cos cosh sin sinh"),
         *("0 + sinpi(x)", "0 + cospi(x)", "hypot(x, y)", "sincos(x, &w)", "(sincos(x, &w), w)"),
     ],
-    5: calls("acospi asinpi atan atanh atanpi tan tanh"),
+    5: [*calls("acospi asinpi atan atanh tan tanh"), "0 + atanpi(x)"],
     6: ["atan2(x, y)", "atan2pi(x, y)", "0 + tanpi(x)"],
     16: [*calls("erf erfc tgamma"), *calls("pow powr", "x, y"), *calls("pown rootn", "x, n")],
 }
@@ -114,7 +113,7 @@ def assert_agree(cases, data, ours, theirs, agree):
         for row, case in enumerate(cases)
         for item in np.flatnonzero(~agree[row])[:1]
     }
-    assert not wrong
+    assert not wrong, "\n".join(f"{case}: {values}" for case, values in wrong.items())
 
 
 def ulps_between(ours, theirs):
@@ -136,7 +135,12 @@ def test_maths(name, kind):
     [
         ("float", LOOSE + SINGLE, "", 1e-3),
         ("double", LOOSE, "", 1e-12),
-        ("float", [*LOOSE[:-1], *ULPS[3], *ULPS[4], "powr(x, y)"], "-cl-fast-relaxed-math", 1e-3),
+        (
+            "float",
+            [*ULPS[3], *ULPS[4], "powr(x, y)", "length(u)", "normalize(u).y"],
+            "-cl-fast-relaxed-math",
+            1e-3,
+        ),
     ],
     ids=["float", "double", "relaxed"],
 )

@@ -4,7 +4,6 @@ import random
 
 import numpy as np
 import pytest
-
 from kernel_runs import on_pocl, on_simulator
 
 VARIABLES = {
@@ -42,7 +41,8 @@ __attribute__((noinline)) Pair pair(uint x, ulong y) { Pair p = {x, y}; p.high +
 uint helper(uint x, const uint *limit) { while (x > *limit) x /= 3; return x; }
 kernel void k(global const uint *in, global ulong *out) {
     local uint shared[48];
-    uint i = get_global_id(0), l = get_local_id(0), a = in[i], b = in[255 - i], b2 = l + 9, own[7] = {a, b};
+    uint i = get_global_id(0), l = get_local_id(0), a = in[i], b = in[255 - i], b2 = l + 9,
+        own[7] = {a, b};
     ulong c = upsample(a, b); uchar d = a; ushort e = b; uint4 v = vload4(l, in);
 """
 

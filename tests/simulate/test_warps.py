@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 import warp_cases
 from kernel_runs import on_simulator
 from warp_cases import FAMILIES, GROUP, ITEMS
@@ -18,12 +17,16 @@ def test_results_equal_the_h100s(family):
     cases, recorded = FAMILIES[family], np.load(RECORDED)
     arrays = warp_cases.inputs(), np.zeros((len(cases), ITEMS), "u8"), np.zeros(ITEMS, "u8")
     rows = on_simulator(warp_cases.source(cases.values()), arrays, (ITEMS,), (GROUP,))[1]
-    wrong = {
-        name: (item, hex(row[item]), hex(wanted[item]))
-        for name, row in zip(cases, rows, strict=True)
-        for item in np.flatnonzero(row != (wanted := recorded[f"{family}: {name}"]))[:1]
-    }
-    assert not wrong
+    wrong = {}
+    for name, ours in zip(cases, rows, strict=True):
+        differs = ours != (theirs := recorded[f"{family}: {name}"])
+        if name.endswith(("f16", "f16x2", "f16.f32")):  # any NaN will do for another
+            halves = ours.view("u2"), theirs.view("u2")
+            are_nans = np.isnan(ours.view("f2")) & np.isnan(theirs.view("f2"))
+            differs = (np.not_equal(*halves) & ~are_nans).reshape(ITEMS, -1).any(axis=1)
+        for item in np.flatnonzero(differs)[:1]:
+            wrong[name] = item, hex(ours[item]), hex(theirs[item])
+    assert not wrong, "\n".join(f"{case}: {values}" for case, values in wrong.items())
 
 
 def evaluate(cases, values, local, target):

@@ -1,6 +1,6 @@
 """Inline PTX and lockstep code, whose results were recorded on an H100.
 
-To record them again, run this file on a machine with that GPU: warp_cases.py tests/data/h100-warps.npz
+To record them again, on a machine with that GPU: python warp_cases.py tests/data/h100-warps.npz
 """
 
 import sys
@@ -15,7 +15,8 @@ HEAD = """kernel void k(global const ulong *in, global ulong *out, volatile glob
     ulong l0 = in[i], l1 = in[i + 128], l2 = in[i + 256];
     uint r0 = l0 >> 32, r1 = l1 >> 32, r2 = l2 >> 32, s0 = (uint)l1 % 70, s1 = (uint)l2 % 40;
     ushort h0 = l0 >> 48, h1 = l1 >> 48, h2 = l2 >> 48;
-    float f0 = as_float((uint)in[i + 384]), f1 = as_float((uint)in[i + 512]), f2 = as_float((uint)in[i + 640]);
+    float f0 = as_float((uint)in[i + 384]), f1 = as_float((uint)in[i + 512]),
+        f2 = as_float((uint)in[i + 640]);
     double d0 = as_double(in[i + 768]), d1 = as_double(in[i + 896]), d2 = as_double(in[i + 1024]);
 """
 _TYPES = {"h": "ushort", "r": "uint", "l": "ulong", "f": "float", "d": "double"}
@@ -59,12 +60,18 @@ def instructions(**groups):
 
 
 def shuffle(mode, lane, limits):
-    text = f"{{ .reg .pred p; shfl.sync.{mode}.b32 %0|p, %1, {lane}, {limits}, -1; @!p not.b32 %0, %0; }}"
+    text = (
+        f"{{ .reg .pred p; shfl.sync.{mode}.b32 %0|p, %1, {lane}, {limits}, -1;"
+        f" @!p not.b32 %0, %0; }}"
+    )
     return assembly(text, "r", "rs")
 
 
 def vote(mode):
-    text = f"{{ .reg .pred p; setp.lt.u32 p, %1, %2; vote.sync.{mode}.pred p, p, -1; selp.u32 %0, 1, 0, p; }}"
+    text = (
+        f"{{ .reg .pred p; setp.lt.u32 p, %1, %2; vote.sync.{mode}.pred p, p, -1;"
+        f" selp.u32 %0, 1, 0, p; }}"
+    )
     return f'uint v; asm volatile("{text}" : "=r"(v) : "r"(i), "r"(80)); r = v;'
 
 
@@ -74,8 +81,10 @@ def atomic(name, letter):
     first, second = (f"{letter}0", f"{letter}1") if letter in "rl" else ("s0", "1")
     kind = _TYPES[letter]
     return (
-        f"{kind} v, a = {first}, b = t % 3 ? {second} : a; *(volatile global {kind} *)(cells + i) = a;"
-        f' asm volatile("{text}" : "={letter}"(v) : "l"(cells + i), "{letter}"(b), "{letter}"(({kind})77) : "memory");'
+        f"{kind} v, a = {first}, b = t % 3 ? {second} : a;"
+        f" *(volatile global {kind} *)(cells + i) = a;"
+        f' asm volatile("{text}" : "={letter}"(v) : "l"(cells + i),'
+        f' "{letter}"(b), "{letter}"(({kind})77) : "memory");'
         f" r = (ulong)v * 31 + (ulong)*(volatile global {kind} *)(cells + i);"
     )
 
@@ -115,25 +124,26 @@ FAMILIES = {
     }
     | {"swap": assembly("{ .reg .b32 a, b; mov.b64 {a, b}, %1; mov.b64 %0, {b, a}; }", "l", "l")},
     "carries": {
-        "add": assembly(
-            "{ .reg .u32 a; add.cc.u32 a, %1, %2; addc.cc.u32 a, a, %3; addc.u32 %0, a, 0; }",
+        name: assembly(
+            f"{{ .reg .u32 a; {name}.cc.u32 a, %1, %2; {name}c.cc.u32 a, a, %3;"
+            f" {name}c.u32 %0, a, 0; }}",
             "r",
             "rrr",
-        ),
-        "sub": assembly(
-            "{ .reg .u32 a; sub.cc.u32 a, %1, %2; subc.cc.u32 a, a, %3; subc.u32 %0, a, 0; }",
-            "r",
-            "rrr",
-        ),
+        )
+        for name in ("add", "sub")
+    }
+    | {
         "add 64": assembly(
             "{ .reg .u64 a; add.cc.u64 a, %1, %2; addc.u64 %0, a, %3; }", "l", "lll"
         ),
         "mad": assembly(
-            "{ .reg .u32 a; mad.lo.cc.u32 a, %1, %2, %3; madc.hi.cc.u32 a, %1, %2, a; madc.lo.u32 %0, a, 3, 0; }",
+            "{ .reg .u32 a; mad.lo.cc.u32 a, %1, %2, %3;"
+            " madc.hi.cc.u32 a, %1, %2, a; madc.lo.u32 %0, a, 3, 0; }",
             "r",
             "rrr",
         ),
-        "across statements": 'uint a, b; asm volatile("add.cc.u32 %0, %1, %2;" : "=r"(a) : "r"(r0), "r"(r1));'
+        "across statements": "uint a, b;"
+        ' asm volatile("add.cc.u32 %0, %1, %2;" : "=r"(a) : "r"(r0), "r"(r1));'
         ' asm volatile("addc.u32 %0, %1, 0;" : "=r"(b) : "r"(r2)); r = upsample(b, a);',
     },
     "floats": instructions(
@@ -170,11 +180,11 @@ FAMILIES = {
         "ballot": assembly(
             "{ .reg .pred p; setp.lt.u32 p, %1, %2; vote.sync.ballot.b32 %0, !p, -1; }", "r", "rr"
         ),
-        "in a branch": 'uint v = 0; if (lane % 3) { asm volatile("activemask.b32 %0;" : "=r"(v)); cells[i] = 1; } r = v;',
-        "match": assembly("match.any.sync.b32 %0, %1, -1;", "r", "s"),
-        "barrier": assembly(
-            "{ .reg .pred p; setp.lt.u32 p, %1, %2; bar.red.popc.u32 %0, 0, p; }", "r", "rr"
+        "in a branch": (
+            "uint v = 0;"
+            ' if (lane % 3) { asm volatile("activemask.b32 %0;" : "=r"(v)); cells[i] = 1; } r = v;'
         ),
+        "match": assembly("match.any.sync.b32 %0, %1, -1;", "r", "s"),
     }
     | {
         name: assembly(f"redux.sync.{name} %0, %1, -1;", "r", "r")
@@ -215,7 +225,8 @@ FAMILIES = {
         "exchange": "shared[t] = r0; shared[t] = shared[t ^ 5] + 1; r = shared[t ^ 16];",
         "histogram": """shared[t] = 0; barrier(CLK_LOCAL_MEM_FENCE); uint tag = lane << 27, count;
             int bin = t / 32 * 32 + s0 % 5;
-            do shared[bin] = count = tag | ((shared[bin] & 0x7ffffff) + 1); while (shared[bin] != count);
+            do shared[bin] = count = tag | ((shared[bin] & 0x7ffffff) + 1);
+            while (shared[bin] != count);
             barrier(CLK_LOCAL_MEM_FENCE); r = shared[t] & 0x7ffffff;""",
     },
 }

@@ -25,7 +25,8 @@ UNPACK(0) UNPACK(1) UNPACK(2) UNPACK(3)
 WINDOWS(amd_qsad, amd_sad) WINDOWS(amd_mqsad, amd_msad)
 
 #define FIELD(T) \
-    MAP3(T, amd_bfe, T, uint, uint, (y &= 31, z &= 31, !z ? 0 : y + z < 32 ? (T)(x << (32 - y - z)) >> (32 - z) : x >> y))
+    MAP3(T, amd_bfe, T, uint, uint, (y &= 31, z &= 31, !z ? 0 \
+        : y + z < 32 ? (T)(x << (32 - y - z)) >> (32 - z) : x >> y))
 FIELD(int) FIELD(uint)
 #define OF_THREE(T) \
     MAP3(T, amd_min3, T, T, T, min(min(x, y), z)) \
@@ -89,7 +90,8 @@ BUILTIN int __clperf_dpp_lane(int control, int lane) {
     case 0x10: return at + n < 16 ? lane + n : -1;
     case 0x11: return at >= n ? lane - n : -1;
     case 0x12: return row | ((at - n) & 15);
-    case 0x13: return n == 0 ? (lane < 63 ? lane + 1 : -1) : n == 4 ? (lane + 1) & 63 : n == 8 ? lane - 1 : (lane - 1) & 63;
+    case 0x13: return n == 0 ? (lane < 63 ? lane + 1 : -1) : n == 4 ? (lane + 1) & 63
+        : n == 8 ? lane - 1 : (lane - 1) & 63;
     case 0x14: return n == 0 ? lane ^ 15 : n == 1 ? lane ^ 7 : n == 2 ? row - 1 : lane >= 32 ? 31 : -1;
     case 0x15: return row | n;
     default: return lane ^ n;

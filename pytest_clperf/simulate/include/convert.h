@@ -34,37 +34,38 @@ BUILTIN ushort __clperf_half(double x) { ushort bits; __builtin_store_half(x, (p
                                          (A)min((ulong)HIGHEST(R), (ulong)HIGHEST(A))))
 #define FROM_INTEGER(A, S, U, R) BETWEEN_INTEGERS(, , R, A) ROUNDINGS(BETWEEN_INTEGERS, R, A)
 
-// PTX's conversions to W, of 32 or 64 bits, saturate. `from` and `to` name the types in the compiler's built-ins.
-#define ROUNDED(suffix, ptx, R, W, to, A, from) \
-    CONVERT(R, suffix, A, (R)__nvvm_##from##2##to##_##ptx(x)) \
-    CONVERT(R, _sat##suffix, A, convert_##R##_sat((W)__nvvm_##from##2##to##_##ptx(x)))
-#define FROM_FLOAT(R, W, to, A, from) \
-    ROUNDINGS(ROUNDED, R, W, to, A, from) \
-    CONVERT(R, , A, (R)(W)x) CONVERT(R, _sat, A, convert_##R##_sat_rtz(x))
+// PTX's conversions from F to W, of 32 or 64 bits, saturate. `pair` names the two as NVVM does.
+#define ROUNDED(suffix, ptx, R, W, A, F, pair) \
+    CONVERT(R, suffix, A, (R)NVVM(W, pair, ptx, (F), x)) \
+    CONVERT(R, _sat##suffix, A, IS_NAN_WRONG(W, F) && isnan(x) ? 0 : convert_##R##_sat(NVVM(W, pair, ptx, (F), x)))
+#define IS_NAN_WRONG(W, F) (sizeof(W) == 8 || sizeof(F) == 8)  // PTX then gives other than 0 for it
+#define FROM_FLOAT(R, W, A, F, pair) \
+    ROUNDINGS(ROUNDED, R, W, A, F, pair) CONVERT(R, , A, (R)(W)x) CONVERT(R, _sat, A, convert_##R##_sat_rtz(x))
 
 #define TO_INTEGER(R, W, to) INTEGERS(FROM_INTEGER, R)
 #define TO_INTEGERS(M) \
     M(char, int, i) M(uchar, uint, ui) M(short, int, i) M(ushort, uint, ui) \
     M(int, int, i) M(uint, uint, ui) M(long, long, ll) M(ulong, ulong, ull)
 #define FLOATS_TO_INTEGER(R, W, to) \
-    FROM_FLOAT(R, W, to, float, f) FROM_FLOAT(R, W, to, double, d) IF_HALF(FROM_FLOAT(R, W, to, half, f))
+    FROM_FLOAT(R, W, float, float, f2##to) FROM_FLOAT(R, W, double, double, d2##to) \
+    IF_HALF(FROM_FLOAT(R, W, half, float, f2##to))
 TO_INTEGERS(TO_INTEGER)
 TO_INTEGERS(FLOATS_TO_INTEGER)
 
 #define EXACT(suffix, ptx, R, A) CONVERT(R, suffix, A, (R)x)
-#define INEXACT(suffix, ptx, R, A, pair) CONVERT(R, suffix, A, __nvvm_##pair##_##ptx(x))
+#define INEXACT(suffix, ptx, R, A, W, pair) CONVERT(R, suffix, A, NVVM(R, pair, ptx, (W), x))
 // A float holds every integer that a half can round to, and rounds the others the same way.
 #define INTEGER_TO_HALF(suffix, ptx, A) \
     CONVERT(half, suffix, A, AS(half, __clperf_half##suffix(convert_float##suffix(x))))
 #define INTEGER_TO_FLOATS(A, W, from) \
-    ROUNDINGS(INEXACT, float, A, from##2f) ROUNDINGS(INEXACT, double, A, from##2d) \
+    ROUNDINGS(INEXACT, float, A, W, from##2f) ROUNDINGS(INEXACT, double, A, W, from##2d) \
     EXACT(, , float, A) EXACT(, , double, A) \
     IF_HALF(ROUNDINGS(INTEGER_TO_HALF, A) EXACT(, , half, A))
 TO_INTEGERS(INTEGER_TO_FLOATS)
 
 #define WIDEN(R, A) EXACT(, , R, A) ROUNDINGS(EXACT, R, A)
 WIDEN(float, float) WIDEN(double, float) WIDEN(double, double)
-EXACT(, , float, double) ROUNDINGS(INEXACT, float, double, d2f)
+EXACT(, , float, double) ROUNDINGS(INEXACT, float, double, double, d2f)
 #ifdef cl_khr_fp16
 #define FLOAT_TO_HALF(suffix, ptx, A) CONVERT(half, suffix, A, AS(half, __clperf_half##suffix(x)))
 WIDEN(half, half) WIDEN(float, half) WIDEN(double, half)

@@ -1,13 +1,18 @@
 // Sub-group and work-group functions. A sub-group is a warp.
 
-BUILTIN uint __clperf_lane(void) { return __nvvm_read_ptx_sreg_laneid(); }
+BUILTIN uint __clperf_lane(void) {
+    uint lane;  // the compiler's own function would promise it fewer than 32
+    __asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+    __builtin_assume(lane < CLPERF_WARP);
+    return lane;
+}
 BUILTIN uint __clperf_warp(void) { return __clperf_item() / CLPERF_WARP; }
 BUILTIN uint __clperf_warps(void) { return (__clperf_items() + CLPERF_WARP - 1) / CLPERF_WARP; }
 BUILTIN uint __clperf_lanes(void) { return min(__clperf_items() - __clperf_warp() * CLPERF_WARP, (uint)CLPERF_WARP); }
 
 // The lanes that are running and for which `test` holds. Masks of 64 bits are the simulator's own PTX.
 BUILTIN ulong __clperf_ballot(bool test) {
-#if CLPERF_WARP == 64
+#if CLPERF_WARP == 64 && !defined(CLPERF_FOR_PTXAS)
     ulong mask;
     __asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b64 %0, p, -1; }"
                    : "=l"(mask) : "r"((uint)test));
@@ -64,7 +69,9 @@ BUILTIN int sub_group_all(int test) { return !sub_group_any(!test); }
 #define SUB_GROUP(T, name, join, identity) \
     BUILTIN T sub_group_scan_inclusive_##name(T x) { return __clperf_through_##name(x); } \
     BUILTIN T sub_group_scan_exclusive_##name(T x) { return __clperf_before_##name(__clperf_through_##name(x)); } \
-    BUILTIN T sub_group_reduce_##name(T x) { return __clperf_value_of(__clperf_through_##name(x), __clperf_lanes() - 1); }
+    BUILTIN T sub_group_reduce_##name(T x) { \
+        return __clperf_value_of(__clperf_through_##name(x), __clperf_lanes() - 1); \
+    }
 COLLECTIVES(SUB_GROUP)
 
 #define FROM_LANE(T, S, U, name, ...) BUILTIN T name(T x, uint y) { return __clperf_value_of(x, __VA_ARGS__); }
@@ -105,7 +112,9 @@ __asm(".shared .align 8 .b8 __clperf_partials[256];");
         barrier(CLK_LOCAL_MEM_FENCE); \
         return total; \
     } \
-    BUILTIN T work_group_reduce_##name(T x) { return __clperf_warps_##name(__clperf_through_##name(x), __clperf_warps()); } \
+    BUILTIN T work_group_reduce_##name(T x) { \
+        return __clperf_warps_##name(__clperf_through_##name(x), __clperf_warps()); \
+    } \
     BUILTIN T work_group_scan_inclusive_##name(T x) { \
         x = __clperf_through_##name(x); \
         return __clperf_join_##name(__clperf_warps_##name(x, __clperf_warp()), x); \

@@ -32,7 +32,8 @@ BUILTIN uint4 __clperf_channels(int order) {
 
 // The number of bits in each channel, and the bit of the pixel at which each begins.
 BUILTIN uint4 __clperf_widths(int type) {
-    if (IS_PACKED(type)) return type == CLK_UNORM_SHORT_565 ? (uint4)(5, 6, 5, 1) : type == CLK_UNORM_SHORT_555 ? 5 : 10;
+    if (IS_PACKED(type)) return type == CLK_UNORM_SHORT_565 ? (uint4)(5, 6, 5, 1)
+        : type == CLK_UNORM_SHORT_555 ? 5 : 10;
     if (IS_INTEGER(type)) return 8 << (type - CLK_SIGNED_INT8) % 3;
     return type == CLK_FLOAT ? 32 : type == CLK_SNORM_INT8 || type == CLK_UNORM_INT8 ? 8 : 16;
 }
@@ -44,7 +45,8 @@ BUILTIN uint __clperf_word(uint4 words, uint index) {
     return index == 0 ? words.x : index == 1 ? words.y : index == 2 ? words.z : words.w;
 }
 BUILTIN uint4 __clperf_words(uint4 words, uint4 at) {
-    return (uint4)(__clperf_word(words, at.x), __clperf_word(words, at.y), __clperf_word(words, at.z), __clperf_word(words, at.w));
+    return (uint4)(__clperf_word(words, at.x), __clperf_word(words, at.y), __clperf_word(words, at.z),
+        __clperf_word(words, at.w));
 }
 
 // The bits of a pixel's colour: integers for a format of integers, and otherwise floats.
@@ -67,7 +69,8 @@ BUILTIN uint4 __clperf_colour(IMAGE image, uint sampler, int3 at, int axes) {
             double4 share = convert_double4(AS(int4, words)) / convert_double4(__clperf_highest(type, widths));
             float4 value = fmax(convert_float4(share), -1.0f);
             if (IS_SRGB(image->channel_order))
-                value.xyz = value.xyz <= 0.04045f ? value.xyz / 12.92f : native_powr((value.xyz + 0.055f) / 1.055f, 2.4f);
+                value.xyz = value.xyz <= 0.04045f ? value.xyz / 12.92f
+                    : native_powr((value.xyz + 0.055f) / 1.055f, 2.4f);
             words = AS(uint4, value);
         }
     }
@@ -110,7 +113,8 @@ CALLED void __clperf_image_store(IMAGE image, int3 at, int axes, uint4 colour) {
     if (IS_SRGB(image->channel_order))
         value.xyz = value.xyz <= 0.0031308f ? value.xyz * 12.92f : 1.055f * native_powr(value.xyz, 1 / 2.4f) - 0.055f;
     // A channel that stands for several colours takes the first of them.
-    UNROLLED for (int i = 3; i >= 0; i--) values = channels[i] == (uint4)(0, 1, 2, 3) ? (uint4)AS(uint4, value)[i] : values;
+    UNROLLED for (int i = 3; i >= 0; i--) values = channels[i] == (uint4)(0, 1, 2, 3) ? (uint4)AS(uint4,
+        value)[i] : values;
 
     uint4 highest = __clperf_highest(type, widths);
     int4 top = AS(int4, highest);
@@ -138,10 +142,12 @@ CALLED void __clperf_image_store(IMAGE image, int3 at, int axes, uint4 colour) {
 // N is the width of the coordinates `at`, and `...` makes a place of them.
 #define SAMPLED(ending, T, W, type, axes, N, ...) \
     BUILTIN T read_image##ending(type image, sampler_t sampler, int##N at) { \
-        return convert_##T(AS(W, __clperf_image_fetch(DESCRIPTOR(image), AS(ulong, sampler), (int3)(__VA_ARGS__), axes))); \
+        return convert_##T(AS(W, __clperf_image_fetch(DESCRIPTOR(image), AS(ulong, sampler), \
+            (int3)(__VA_ARGS__), axes))); \
     } \
     BUILTIN T read_image##ending(type image, sampler_t sampler, float##N at) { \
-        return convert_##T(AS(W, __clperf_image_sample(DESCRIPTOR(image), AS(ulong, sampler), (float3)(__VA_ARGS__), axes))); \
+        return convert_##T(AS(W, __clperf_image_sample(DESCRIPTOR(image), AS(ulong, sampler), \
+            (float3)(__VA_ARGS__), axes))); \
     }
 #define FETCHED(ending, T, W, type, axes, N, ...) \
     BUILTIN T read_image##ending(type image, int##N at) { \

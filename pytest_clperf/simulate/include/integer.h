@@ -47,8 +47,8 @@ NARROW(ushort, ushort, uint, (uint)x * y >> 16)
 NARROW(int, uint, long, __nvvm_mulhi_i(x, y))
 NARROW(uint, uint, ulong, __nvvm_mulhi_ui(x, y))
 
-MAP2(long, mul_hi, long, long, __nvvm_mulhi_ll(x, y))
-MAP2(ulong, mul_hi, ulong, ulong, __nvvm_mulhi_ull(x, y))
+MAP2(long, mul_hi, long, long, NVVM(long, mulhi, ll, (long, long), x, y))
+MAP2(ulong, mul_hi, ulong, ulong, NVVM(ulong, mulhi, ull, (ulong, ulong), x, y))
 MAP3(ulong, mad_sat, ulong, ulong, ulong, mul_hi(x, y) ? ULONG_MAX : add_sat(x * y, z))
 MAP3(long, mad_sat, long, long, long, ({
     ulong low = (ulong)x * y + z;

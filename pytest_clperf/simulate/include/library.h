@@ -3,14 +3,15 @@
 // CLPERF_WARP        32 or 64: the size of a sub-group
 // CLPERF_AMD         adds AMD's own functions
 // CLPERF_EXACT_SQRT  -cl-fp32-correctly-rounded-divide-sqrt
+// CLPERF_FOR_PTXAS   keeps to real PTX, which has no masks of 64 lanes
 #include "constants.h"
 #include "overloads.h"
 #include "types.h"
 
 #include "work_items.h"
 #include "integer.h"
-#include "convert.h"
 #include "relational.h"
+#include "convert.h"
 #include "math.h"
 #include "geometric.h"
 #include "memory.h"

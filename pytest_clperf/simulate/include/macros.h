@@ -12,7 +12,8 @@
 int vprintf(constant char *format, private void *arguments);
 struct __clperf_nothing {};
 #define __clperf_none ((struct __clperf_nothing){})
-#define __clperf_field(x, name) __typeof__(_Generic((x), float: (double)0, half: (double)0, default: 1 ? (x) : (x))) name;
+#define __clperf_field(x, name) __typeof__(_Generic((x), float: (double)0, half: (double)0, \
+    default: 1 ? (x) : (x))) name;
 #define __clperf_print(format, more, fields, ...) ({ \
     _Static_assert(sizeof(more) == 0, "the simulator's printf takes 64 arguments at most"); \
     struct { fields } __clperf_arguments = {__VA_ARGS__}; \

@@ -70,9 +70,7 @@ NUMBERS(COPIES)
 BUILTIN void wait_group_events(int count, event_t *events) { barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE); }
 
 #if IF_GENERIC(1) + 0
-#define IS_IN(name, p) ({ \
-    extern __attribute__((const)) bool __clperf_in_##name(const void *) __asm("llvm.nvvm.isspacep." #name); \
-    __clperf_in_##name(p); })
+#define IS_IN(space, p) NVVM(bool, isspacep, space, (const void *), p)
 HOOK global void *__to_global(void *p) { return IS_IN(global, p) ? (global void *)p : 0; }
 HOOK local void *__to_local(void *p) { return IS_IN(shared, p) ? (local void *)p : 0; }
 HOOK private void *__to_private(void *p) { return IS_IN(local, p) ? (private void *)p : 0; }

@@ -75,3 +75,7 @@
 
 // A call of NVIDIA's libdevice.
 #define NV(R, name, parameters, ...) ({ extern R __nv_##name parameters; __nv_##name(__VA_ARGS__); })
+// A call of llvm.nvvm.first.second. Clang's own built-ins take a `long long` for 128 bits in OpenCL.
+#define NVVM(R, first, second, parameters, ...) ({ \
+    extern __attribute__((const)) R __clperf_##first##_##second parameters __asm("llvm.nvvm." #first "." #second); \
+    __clperf_##first##_##second(__VA_ARGS__); })

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from pytest_clperf.simulate.machine import native
 from pytest_clperf.simulate.machine.state import Step
 from pytest_clperf.simulate.ptx import operations
+from pytest_clperf.simulate.ptx.arithmetic import How
 from pytest_clperf.simulate.ptx.lanes import Lanes, Writer
 
 
@@ -70,7 +71,7 @@ def _write(form: Form) -> Writer:
         stored(pointer(number), slot).to(f"u{slot.bits}").view(slot.kind)
         for number, slot in enumerate(form.operands, len(form.results))
     ]
-    how = operations.How(form.opcode, writer, form.results[0].kind if form.results else "")
+    how = How(form.opcode, writer, form.results[0].kind if form.results else "")
     computed = operations.find(form.opcode).compute(how, *operands) or ()
     results = [computed] if isinstance(computed, Lanes) else computed
     values = [
