@@ -142,13 +142,13 @@ FAMILIES = {
             "r",
             "rrr",
         ),
-        "across statements": "uint a, b;"
+        "apart": "uint a, b;"
         ' asm volatile("add.cc.u32 %0, %1, %2;" : "=r"(a) : "r"(r0), "r"(r1));'
         ' asm volatile("addc.u32 %0, %1, 0;" : "=r"(b) : "r"(r2)); r = upsample(b, a);',
     },
     "floats": instructions(
-        fff="add.rz.f32 add.rm.f32 sub.rp.f32 mul.rz.f32 mul.rp.f32 add.sat.f32 div.rn.f32 div.rz.f32"
-        " div.rp.f32 min.f32 max.f32 min.NaN.f32 copysign.f32",
+        fff="add.rz.f32 add.rm.f32 sub.rp.f32 mul.rz.f32 mul.rp.f32 add.sat.f32 div.rn.f32"
+        " div.rz.f32 div.rp.f32 min.f32 max.f32 min.NaN.f32 copysign.f32",
         ffff="fma.rn.f32 fma.rz.f32 fma.rm.f32 fma.rp.f32",
         ff="sqrt.rn.f32 sqrt.rp.f32 rcp.rn.f32 rcp.rm.f32 cvt.rni.f32.f32 cvt.sat.f32.f32",
         ddd="add.rz.f64 mul.rm.f64 div.rp.f64 min.f64",
