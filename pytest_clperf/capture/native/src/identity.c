@@ -29,7 +29,7 @@ cl_uint list_shown_platforms(cl_uint room, handle *found) {
 static cl_int list_shown_devices(handle platform, cl_flags type, cl_uint room, handle *devices, cl_uint *length) {
     cl_uint count = 0;
     if (devices ? !room : !length) return CL_INVALID_VALUE;
-    if (type != CL_DEVICE_TYPE_ALL && (!type || type >= 2 * CL_DEVICE_TYPE_CUSTOM)) return CL_INVALID_DEVICE_TYPE;
+    if (!(type & (CL_DEVICE_TYPE_ORDINARY | CL_DEVICE_TYPE_CUSTOM))) return CL_INVALID_DEVICE_TYPE;
     if (type & (CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_DEFAULT)) {
         for (size_t i = 0; i < shown_count && !(count && type == CL_DEVICE_TYPE_DEFAULT); i++)
             if (platform_of(shown[i]) == platform && count++ < room && devices) devices[count - 1] = shown[i];
