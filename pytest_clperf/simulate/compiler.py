@@ -116,7 +116,9 @@ class Program:
     def _front_end(self, warp: int) -> str:
         hardware, text = self.target.hardware, self.expanded.text
         flags = ["-x", "cl", "-cl-no-stdinc", "-fgnu-keywords", "-fno-jump-tables", "-O3"]
-        flags += ["-Xclang", f"-cl-ext={supported(self.target)},+cl_khr_fp64,+__opencl_c_fp64"]
+        halves = ",+cl_khr_fp16" * ("cl_khr_fp16" in text)  # NVIDIA's driver has them, unlisted
+        extensions = f"{supported(self.target)},+cl_khr_fp64,+__opencl_c_fp64{halves}"
+        flags += ["-Xclang", f"-cl-ext={extensions}"]
         given = filter(_FOR_CLANG.fullmatch, self.expanded.options)
         flags += [re.sub(r"CL1\.[01]", "CL1.2", option) for option in given]  # for `static`
         macros = [f"WARP={warp}", *["AMD"] * (hardware.maker == "amd")]

@@ -164,7 +164,7 @@ def test_halves_give_a_floats_result_rounded():
     ]
     data, out = moderate("f2").astype("f4"), np.zeros((len(cases), ITEMS), "f4")
     text = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n" + real_kernel("half", cases, "float")
-    ours = on_simulator(text, [data, out], (ITEMS,), (64,), target="rx6900xt")[1]
+    ours = on_simulator(text, [data, out], (ITEMS,), (64,))[1]
     text = real_kernel("float", cases).replace("convert_half", "convert_float")
     with np.errstate(over="ignore"):
         theirs = on_pocl(text, [data, out], (ITEMS,), (64,))[1].astype("f2")

@@ -1,8 +1,9 @@
 // Work-item functions, barriers and fences.
 
+// With its own functions, the compiler would know the ranges of these better than NVIDIA's driver does.
+#define SPECIAL(name) ({ int value; __asm("mov.u32 %0, %%" name ";" : "=r"(value)); value; })
 #define AXIS(r, otherwise) \
-    (axis == 0 ? (int)__nvvm_read_ptx_sreg_##r##_x() : axis == 1 ? (int)__nvvm_read_ptx_sreg_##r##_y() \
-     : axis == 2 ? (int)__nvvm_read_ptx_sreg_##r##_z() : otherwise)
+    (axis == 0 ? SPECIAL(#r ".x") : axis == 1 ? SPECIAL(#r ".y") : axis == 2 ? SPECIAL(#r ".z") : otherwise)
 BUILTIN size_t get_local_id(uint axis) { return AXIS(tid, 0); }
 BUILTIN size_t get_local_size(uint axis) { return AXIS(ntid, 1); }
 BUILTIN size_t get_group_id(uint axis) { return AXIS(ctaid, 0); }
