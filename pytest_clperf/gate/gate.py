@@ -16,6 +16,7 @@ from pytest_clperf.gate.conductor import Conductor, terminate_as_interrupt
 from pytest_clperf.gate.counterparts import Counterparts
 from pytest_clperf.gate.inquiry import Inquiry
 from pytest_clperf.gate.inventory import Inventory
+from pytest_clperf.gate.kept_screen import KeptScreen
 from pytest_clperf.gate.policy import Saving
 from pytest_clperf.gate.trial import Start, Trial
 from pytest_clperf.git import accept_trailers
@@ -37,6 +38,7 @@ from pytest_clperf.workers.pool import Pool, Side, WorkerSpec
 from pytest_clperf.workers.suites import Suite
 
 _NOT_INHERITED = ("PYTEST_XDIST_", "PYTEST_CURRENT_TEST", "COV_CORE_", "COVERAGE_PROCESS_")
+_OUTPUT = ("--cl-report=", "--cl-target=", "--benchmark-json=", "--junitxml=", "--randomly-seed=")
 _NO_BASELINE = "max_regression was not checked: that takes --cl-baseline or --cl-against"
 _DISABLED = "no limit was checked: under --benchmark-disable each callable runs once, untimed"
 
@@ -63,6 +65,7 @@ class Gate:
         self._began, self._stack = time.monotonic(), contextlib.ExitStack()
         self._pools: list[Pool] = []
         self._former_ids: dict[str, str] = {}
+        self._kept: KeptScreen | None = None
         self._tests: Mapping[str, Test] = {}
         # A comparison's own file is for the record. Only a numbered run becomes a baseline.
         is_baseline = not options.against or archive.run_name or (options.processes or 1) > 1
@@ -108,6 +111,10 @@ class Gate:
                 side.pool.wait_until_quiet()
                 self._pools[0].wait_until_quiet()
                 self.other = Counterparts(side, tests, self.inventory)
+            if found.commit and options.proof and not side.is_upgrade:
+                what = found.commit, self.root, options.against_setup, _selection(suite, tests)
+                self._kept = KeptScreen(what, inherited)
+                self._stack.callback(self._kept.save)
             self.warnings += sides.pin_warnings(found, options)
         self._stack.callback(self.stop_workers)
         saved = baseline.sources if baseline else {}
@@ -128,6 +135,8 @@ class Gate:
             return start
         is_same = test in self._tests and theirs.source == self._tests[test].source
         job = replace(start.job, digests_first_run=is_same and not self.other.is_upgrade)
+        if is_same and self._kept and self._kept.has(test, slug):
+            return start._replace(job=job)
         look = replace(self._job_for(job, test, slug), randomness=start.randomness)
         timeout = min(self.options.timeout + 10, self._budget.left())
         with terminate_as_interrupt(), self._budget.spending():
@@ -143,7 +152,12 @@ class Gate:
         inquiry = self._inquiry(trial, cases, may_rerun)
         for case in () if may_rerun else cases:
             case.baseline, case.is_final = None if case.in_turns else case.baseline, True
+        kept = self._kept if may_rerun else None
+        if kept and not any(case.theirs or case.is_final for case in cases):
+            kept.clear(trial.identity.test, trial.slug, cases)
         self._conductor.screen(inquiry)
+        if kept:
+            kept.keep(trial.identity.test, trial.slug, cases)
         if inquiry.ours.pool.is_reusable and all(judge(case).verdict == "ok" for case in cases):
             inquiry.calls.discard()  # every program is screened before any is judged
         return Screened(trial, inquiry)
@@ -167,6 +181,7 @@ class Gate:
         found = Evidence.against_saved(record, self.baseline)
         if self.other:
             found = Evidence([record], self.other.name, in_turns=True, suite=self._budget.tests)
+            found.is_upgrade = self.other.is_upgrade
         found.may_end_early = self.options.proof
         return found
 
@@ -179,7 +194,7 @@ class Gate:
             most_idle = 64 if calibration.info.kind == "cpu" else min(max(gigabytes // 2, 2), 16)
             for pool in self._pools:
                 pool.most_idle = most_idle // len(self._pools)
-        job = replace(self._job_for(self.job, trial.identity.test, trial.slug), peaks=peaks)
+        job = replace(self._job_for(trial.start.job, trial.identity.test, trial.slug), peaks=peaks)
         timeout = self.options.timeout + 10 + 10 * trial.took
         theirs = self.other.side_for(trial, cases) if self.other and may_rerun else None
         inquiry = Inquiry(cases, job, timeout, Side(self._pools[0]), theirs)
@@ -249,6 +264,13 @@ class Gate:
 
     def close(self) -> None:
         self._stack.close()
+
+
+def _selection(suite: Suite, tests: Mapping[str, Test]) -> list[str]:
+    """The arguments, but for those that name output, and the whole tests: a first run depends on
+    the tests before it."""
+    arguments = (word for word in getattr(suite, "arguments", ()) if not word.startswith(_OUTPUT))
+    return [*arguments, *(name for name, test in tests.items() if test.slugs and not test.is_timed)]
 
 
 def _trailers(root: Path, base: str) -> list[Acceptance] | str:

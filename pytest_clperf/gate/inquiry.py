@@ -97,6 +97,7 @@ class Inquiry:
             with_proof = job.with_proof and any(record.work_digest for record in own)
             job = replace(job, with_references=False, with_proof=with_proof, first_run=first_run)
             return replace(job, effort=_LOOK_EFFORT, randomness=self.randomness)
+        job = replace(job, digests_first_run=False)
         later = [record for case in cases for record in case.ours if not record.first_run]
         # The digest that a whole test is saved with takes a run of its own.
         lacks_digest = first_run and not any(record.work_digest for record in later)

@@ -23,6 +23,8 @@ from pytest_clperf.model.records import Judgement, Record
 
 _WAKE_UP = 0.5e-3
 """A thread that has slept through a long kernel can take this long to run again."""
+_SLOWEST_COPY = 0.5e9
+"""Bytes a second. The runner copies for `COPY_HOST_PTR` in no command, and into fresh pages."""
 _STANDS_FOR = {
     "kernel_time": (COST,),
     "transfer_time": (TRANSFERS,),
@@ -51,24 +53,26 @@ class Estimated:
         return target.kernels_of(self.old, self.new)
 
     @property
-    def _wake_up_allowance(self) -> float:
-        """How much of the host's own work can still depend on how long the commands take here."""
+    def _runners_share(self) -> float:
+        """How much of the host's own work can still depend on the runner's speed at commands."""
         sides = self.old, self.new
         on_device = max(getattr(side.metrics.get("device_time"), "median", 0) for side in sides)
         waits = max(side.counts.get("waits", 0) for side in sides) + 1
-        return self.measured.empty_launch + min(on_device, waits * _WAKE_UP)
+        before, after = (getattr(side.command_costs, "created_bytes", 0) for side in sides)
+        copying = abs(after - before) / _SLOWEST_COPY
+        return self.measured.empty_launch + min(on_device, waits * _WAKE_UP) + copying
 
     def _host_work(self, limit: float) -> Judgement | None:
         if watched.why_only_simulated(self.old, self.new):
             return None
-        return self.measured.judge(HOST_WORK, limit, self._wake_up_allowance)
+        return self.measured.judge(HOST_WORK, limit, self._runners_share)
 
     def _judge(self, metric: str, limit: float) -> Judgement:
         old, new = self.old, self.new
         if metric == HOST_WORK:
-            return self.measured.judge(metric, limit, self._wake_up_allowance)
+            return self.measured.judge(metric, limit, self._runners_share)
         if metric.startswith(KERNEL_PREFIX):
-            return self.kernel_time(metric.removeprefix(KERNEL_PREFIX), limit, 0)
+            return self.kernel_time(metric.removeprefix(KERNEL_PREFIX), limit, 0, 0)
         if not metric.startswith(SIMULATED_PREFIX):
             return self.measured.judge(metric, limit)
         if obstacle := target.obstacle(old, new, metric):
@@ -100,7 +104,7 @@ class Estimated:
         if "kernels" in self.new.settings:
             return None
         total, host = self._judge(TOTAL, limit), self._host_work(limit)
-        noise = self._wake_up_allowance
+        noise = self._runners_share
         if host is None or (total.verdict == "faster" and growth(host) <= noise):
             return WholeCall(total, -growth(total), 0)
         return WholeCall(host, self.measured.time_saved(host) - growth(total) - noise, 0)
@@ -126,13 +130,15 @@ class Estimated:
 
         return {name: old[name].cost for name in old if name in new and has_changed(name)}
 
-    def kernel_time(self, name: str, limit: float, least: float) -> Judgement:
+    def kernel_time(self, name: str, limit: float, allowed: float, least: float) -> Judgement:
         if obstacle := target.obstacle(self.old, self.new, COST):
             return obstacle
         old, new = ({name: side[name]} if name in side else {} for side in self._kernels)
         if name in old:
-            limit = max(limit, least / old[name].cost)
+            limit = max(limit, allowed / old[name].cost)
         found = target.judge_cost(old, new, limit, self.new.fill)
+        if least and growth(found) <= least:
+            return replace(found, verdict="ok")
         is_one_of_many = len(self._kernels[1]) > 1 and found.change is not None
         return replace(found, reason=f"{name}'s {found.reason}") if is_one_of_many else found
 
@@ -145,5 +151,5 @@ class Estimated:
         )
         on_host = Gain()
         if not watched.why_only_simulated(self.old, self.new):
-            on_host = self.measured.gain(HOST_WORK, self._wake_up_allowance)
+            on_host = self.measured.gain(HOST_WORK, self._runners_share)
         return Gain(*(max(before - after, 0) + fall for fall in on_host))

@@ -43,6 +43,8 @@ class Evidence:
     """How many measurements the run compares."""
     may_end_early: bool = True
     """Work that looks the same on both sides needs only readings that agree."""
+    is_upgrade: bool = False
+    """The other side has another environment, or another Python."""
     is_final: bool = False
     """No more can be had."""
     trouble: Reason | None = None
@@ -147,7 +149,13 @@ def _compare(evidence: Evidence, old: Record | None, new: Record) -> Judgement:
         speedup = saved.host_speedup(old, new)
     checked = launches.without_unchanged(old, new)
     measured = Measured(
-        *checked, rule, evidence.suite, is_confirmed, evidence.may_end_early, speedup
+        *checked,
+        rule,
+        evidence.suite,
+        is_confirmed,
+        evidence.may_end_early,
+        speedup,
+        evidence.is_upgrade,
     )
     is_estimated = bool(new.target) and bool(new.kernels or old.kernels or new.command_costs)
     found = regression.compare(Estimated(measured) if is_estimated else measured, origin)

@@ -54,8 +54,8 @@ class Instrument(Protocol):
     def changed_kernels(self) -> dict[str, float]:
         """The former time, in one call, of each kernel that has other code, options or sizes."""
 
-    def kernel_time(self, name: str, limit: float, least: float) -> Judgement:
-        """It is `slower` only if it also adds `least` seconds to the call."""
+    def kernel_time(self, name: str, limit: float, allowed: float, least: float) -> Judgement:
+        """To be `slower`, it must add over `allowed` seconds to the call, and over `least`."""
 
     def gain_beside(self, name: str) -> Gain:
         """Of the other kernels, the transfers and the host."""

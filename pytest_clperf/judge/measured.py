@@ -18,6 +18,9 @@ Statistics = Callable[[Question], Judgement | None]
 
 _LARGE_SHARE = 0.05
 """A loop's time is set by the kernels that have at least this share of it."""
+_NO_SIGN = 0.125
+"""Half of the least limit on the host's time. A digest may miss something, but a reading of
+identical work that adds less than this share to the whole call is no sign of that."""
 _CLEAR_FALL = 0.1
 """Single readings of the host's time often differ by less."""
 
@@ -33,13 +36,14 @@ class Measured:
     may_end_early: bool = True
     speedup: float = 1.0
     """The factor by which this run's host is faster than the baseline's."""
+    is_upgrade: bool = False
+    """The sides have different environments, so identical work may well take another time."""
 
     def question(self, metric: str, limit: float) -> Question:
         old, new = self.old, self.new
         on_host = metric in METRICS and METRICS[metric].source == "host"
-        # A whole test's commands each start cold, and so are noisy. Where they are identical, only
-        # what would show in the test's own time is a sign that the digest has missed something.
-        is_whole_test = new.subject == "test"
+        # Single readings are noisy on a CPU, and for a whole test's commands, which start cold.
+        is_noisy = (new.subject == "test" or new.device.kind == "cpu") and not self.is_upgrade
         return Question(
             metric=metric,
             limit=limit,
@@ -49,7 +53,7 @@ class Measured:
             same_kernels=comparable.same_kernels(old, new),
             same_commands=self.may_end_early and comparable.same_commands(old, new),
             identical=is_device_work(metric) and comparable.same_work(old, new),
-            excused=limit / 2 * old.metrics["host_time"].median if is_whole_test else 0,
+            excused=_NO_SIGN * getattr(old.metrics.get("host_time"), "median", 0) * is_noisy,
         )
 
     def judge(self, metric: str, limit: float, extra_floor: float = 0.0) -> Judgement:
@@ -134,10 +138,10 @@ class Measured:
         changed = (n for n in self._timed_kernels() if causes.has_changed(self.old, self.new, n))
         return {name: self.old.kernels[name].time or 0 for name in changed}
 
-    def kernel_time(self, name: str, limit: float, least: float) -> Judgement:
+    def kernel_time(self, name: str, limit: float, allowed: float, least: float) -> Judgement:
         before, after = self.old.kernels[name], self.new.kernels[name]
-        allowed = ((before.time or 0) + least) / after.launches - (before.per_launch or 0)
-        return self.judge(KERNEL_PREFIX + name, limit, max(allowed, 0))
+        most = ((before.time or 0) + max(allowed, least)) / after.launches
+        return self.judge(KERNEL_PREFIX + name, limit, max(most - (before.per_launch or 0), 0))
 
     def gain_beside(self, name: str) -> Gain:
         old, new = self.old, self.new

@@ -98,7 +98,12 @@ def _change(pairs: Sequence[Pair]) -> float:
 def _agree(pairs: Sequence[Pair], cpu: Sequence[Pair], question: Question) -> bool:
     """Whether the work looks unchanged, and the readings bear that out."""
     old = estimators.median([pair.old for pair in pairs])
-    if question.identical and abs(old * math.expm1(_change(pairs))) <= question.excused:
+    added = old * math.expm1(max(_change(pairs), min(pair.typical for pair in pairs)))
+    if (
+        question.identical
+        and question.excused
+        and -2 * question.excused < added <= question.excused
+    ):
         return True
     bound = question.bound(old)
     if max(abs(_change(pairs)), min(pair.typical for pair in pairs)) > bound:

@@ -92,10 +92,10 @@ def _single_kernels(instrument: Instrument, device: Judgement, limit: float) -> 
         return
     least = max(_LEAST_SHARE * device.old, instrument.empty_kernel)
     for name, time in instrument.changed_kernels().items():
-        if not reads_past_limit(instrument.kernel_time(name, limit, max(least, limit * time))):
+        if not reads_past_limit(instrument.kernel_time(name, limit, limit * time, least)):
             continue
         sure, possible = (
-            instrument.kernel_time(name, limit, max(least, limit * time + _AS_MUCH * gain))
+            instrument.kernel_time(name, limit, limit * time + _AS_MUCH * gain, least)
             for gain in instrument.gain_beside(name)
         )
         if reads_past_limit(possible):

@@ -108,8 +108,8 @@ def finish(
         warnings=tuple(timing.warnings),
         **more,
     )
-    if job.target:
-        record = simulation.with_target(record, job.target)
+    if job.target and attempt.sampler.last:
+        record = simulation.with_target(record, job.target, attempt.sampler.last.activity)
     if (kept := attempt.kept()) is not None:
         record = _simulated(attempt, record, timing, kept, root)
     # A flag or an ini key may name a kernel or a counter that only some tests have.
@@ -199,7 +199,7 @@ def _thinned(values: Sequence[float], most: int) -> tuple[float, ...]:
     return tuple(map(estimators.rounded, estimators.thin(values, most)))
 
 
-def _load() -> float:
+def load_factor() -> float:
     """See `ProcessResult.load`. It spends a fixed CPU time, so that one pause cannot decide it."""
     began, cpu = now(), thread_cpu()
     if not cpu:  # Windows has no such clock
@@ -213,7 +213,7 @@ def _processes(attempt: Attempt, columns: Mapping[str, Metric]) -> tuple[Process
     """This process; or, for a program, each of its runs."""
     rounds = len(columns["host_time"].values)
     parts = min(rounds, _MOST_RUNS_KEPT) if attempt.subject.kind == "program" else 1
-    load = estimators.rounded(_load()) if attempt.job.with_references else 1.0
+    load = estimators.rounded(load_factor()) if attempt.job.with_references else 1.0
 
     def part(values: Sequence[float], place: int) -> list[float]:
         return sorted(values[place * len(values) // parts : (place + 1) * len(values) // parts])

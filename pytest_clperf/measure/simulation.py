@@ -15,6 +15,7 @@ from pathlib import Path
 
 import msgspec
 
+from pytest_clperf.model.calls import Activity
 from pytest_clperf.model.launches import Launch, LostLaunch
 from pytest_clperf.model.metrics import SIMULATED_PREFIX, TOTAL
 from pytest_clperf.model.records import LaunchDigests, Record
@@ -104,14 +105,15 @@ def target_like(device: str) -> str:
     return getattr(target_of_device(device), "name", "nvidia")
 
 
-def with_target(record: Record, name: str) -> Record:
+def with_target(record: Record, name: str, call: Activity) -> Record:
     from pytest_clperf.simulate.commands import price_commands
     from pytest_clperf.simulate.targets import find_target
     from pytest_clperf.simulate.tools import versions
 
     target = find_target(name)
-    is_whole = "kernels" not in record.settings
-    costs = price_commands(record.counts, record.transfers, target.times) if is_whole else None
+    costs = None
+    if "kernels" not in record.settings:
+        costs = price_commands(record.counts, record.transfers, call, target.times)
     tools = versions(target) | {"target": _digest(msgspec.json.encode(target))}
     return record.replace(target=target.name, command_costs=costs, simulator=tools)
 

@@ -54,6 +54,10 @@ class Activity(NamedTuple):
     """Kernels whose own time is unknown, though the time of their untimed launches together is."""
     own_time: int = 0
     """What the recorder took to inspect the call, or to keep its launches."""
+    created_bytes: int = 0
+    """Of the bytes to the device, those of `COPY_HOST_PTR`, which is no command."""
+    filled_bytes: int = 0
+    """Of the bytes on the device, those of fills."""
 
 
 class Call(NamedTuple):

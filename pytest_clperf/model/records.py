@@ -170,8 +170,9 @@ class CommandCosts:
 
     transfers: float
     overhead: float
-    """What enqueueing and waiting add."""
+    """What enqueueing and waiting add, and the uploads of `COPY_HOST_PTR`."""
     empty_kernel: float
+    created_bytes: int = 0
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, rename={"processes": "draws"}):

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 import hashlib
 import inspect
+import linecache
+import tokenize
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -71,9 +73,10 @@ def _source_of(item: pytest.Item) -> str | None:
 def _digest_of(code: Any) -> str | None:
     """Of a function's arguments and statements: not of its name, comments or layout."""
     try:
-        source = inspect.getsource(code)
+        lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]
+        source = "".join(inspect.getblock(lines))  # `getsource` searches every module
         tree = ast.parse(f"if 1:\n{source}" if source[0].isspace() else source)
-    except (OSError, SyntaxError):
+    except (IndexError, SyntaxError, tokenize.TokenError):
         return None
     for node in ast.walk(tree):
         if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):

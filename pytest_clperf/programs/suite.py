@@ -15,7 +15,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from pytest_clperf import git
 from pytest_clperf.config.ids import Renamer
-from pytest_clperf.gate.trial import Account, Filing, Trial
+from pytest_clperf.gate.trial import Account, Filing, Start, Trial
 from pytest_clperf.measure.job import Identity, Job
 from pytest_clperf.measure.timer import Owner, Timer
 from pytest_clperf.model.errors import ClperfError, MeasurementError
@@ -159,6 +159,7 @@ class Runner:
         trial = Trial(
             identity=Identity(name, source=self.tests[name].source), account=account, slug=slug
         )
+        trial.start = Start(job)
         trial.calibration = self.devices.calibration(device, queue)
         layers = [options.flags, options.ini]
         owner = Owner(identity=trial.identity, layers=layers, job=job, root=self._root, **hooks)

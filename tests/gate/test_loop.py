@@ -47,6 +47,39 @@ def test_the_same_work_ends_a_comparison_only_while_the_readings_agree(new, old,
     assert (found.low is not None, found.high is not None) == (pairs > 0, pairs > 0)
 
 
+@pytest.mark.parametrize(
+    ("ratio", "is_upgrade", "verdict", "pairs"),
+    [
+        (1.11, False, "ok", 0),
+        (0.8, False, "ok", 0),
+        (1.3, False, "slower", 3),
+        (0.8, True, "faster", 3),
+    ],
+)
+def test_identical_work_on_a_cpu_is_suspect_once_the_whole_call_shows_it(
+    ratio, is_upgrade, verdict, pairs
+):
+    old, new = (taking(time, "a", device=made_up.CPU) for time in (1, ratio))
+    case, ours = Evidence([new], "main", in_turns=True, is_upgrade=is_upgrade), FakePool.of(new)
+    settle([Inquiry([case], Job(), 1, Side(ours), Side(FakePool.of(old), "main"))])
+    assert (judge(case).verdict, len(ours.asked)) == (verdict, pairs)
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "verdict", "pairs"),
+    [(105, 100, "ok", 0), (150, 100, "ok", 1), (50, 200, "slower", 3), (200, 200, "slower", 3)],
+)
+def test_the_screen_of_a_whole_test_hides_no_slowdown_on_the_host(first, later, verdict, pairs):
+    def run(host, **fields):
+        return taking(1, host=host * 1e-3, arguments="a", subject="test", **fields)
+
+    ours = FakePool.of(run(later))
+    theirs = FakePool(lambda _, job: run(100, **screened if job.first_run else {}))
+    screened = {"digest": "a", "first_run": True}
+    found = against(run(first, **screened), ours, theirs)
+    assert (found.verdict, len(ours.asked)) == (verdict, pairs)
+
+
 def test_one_disturbed_reading_of_identical_work_costs_one_pair():
     ours, theirs = FakePool.of(taking(1)), FakePool.of(taking(1, "a"))
     found = against(taking(2, "a"), ours, theirs).comparison

@@ -72,7 +72,9 @@ def run(monkeypatch, tmp_path):
 
     def run(ours, theirs=None, baseline=None, is_saving=False):
         monkeypatch.setattr(gate, "Pool", lambda *_: ours.pool)
-        monkeypatch.setattr(sides, "find_checkout", lambda *_: contextlib.nullcontext())
+        monkeypatch.setattr(
+            sides, "find_checkout", lambda *_: contextlib.nullcontext(Checkout("main", None, None))
+        )
         monkeypatch.setattr(
             sides, "open_side", lambda *_: contextlib.nullcontext(other_side(theirs))
         )

@@ -14,7 +14,7 @@ def load_with(monkeypatch, wall_of):
     monkeypatch.setattr(
         assemble, "thread_cpu", lambda: spent.append(next(ticks) / 1e5) or spent[-1]
     )
-    return assemble._load()
+    return assemble.load_factor()
 
 
 def test_a_thread_that_has_a_third_of_a_core_has_a_load_of_3(monkeypatch):
@@ -28,4 +28,4 @@ def test_one_pause_at_the_start_is_spread_over_the_whole_probe(monkeypatch):
 
 def test_without_a_cpu_clock_no_load_is_allowed_for(monkeypatch):
     monkeypatch.setattr(assemble, "thread_cpu", float)
-    assert assemble._load() == 1
+    assert assemble.load_factor() == 1

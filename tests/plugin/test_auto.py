@@ -100,6 +100,31 @@ def test_against_the_marker_measures_one_test(suite):
     suite.work(SLOW).run("--cl-against=HEAD", WIDE).expect(1, "1 slower", failed=1, passed=3)
 
 
+def test_an_unchanged_test_with_random_data_runs_once_on_each_side(suite):
+    suite.tests(
+        f"""
+        from library import prepared, solve
+        def log():
+            with open({str(suite.path / "runs.log")!r}, "a") as file:
+                print(np.random.default_rng().random(), file=file)
+
+        def test_k():
+            queue, _, out = prepared()
+            cl.enqueue_copy(queue, out, np.random.rand(1).astype("f"))
+            log(), time.sleep(2), solve()
+
+        def test_that_checks_for_a_wait(request):
+            from pytest_clperf.plugin.state import STATE
+            solve()
+            assert not request.node.stash[STATE].start.job.digests_first_run
+        """
+    ).commit()
+    flags = "--cl-auto", "--cl-against=HEAD", "--benchmark-json=run.json", WIDE
+    suite.run(*flags).expect(0, passed=2)
+    theirs, ours = (suite.path / "runs.log").read_text().split()
+    assert theirs == ours and suite.saved(suite.path / "run.json")["test_k"]["work_digest"]
+
+
 def test_a_kernel_that_is_small_only_in_the_first_run_is_compared(suite):
     suite.tests(
         f"""

@@ -57,6 +57,17 @@ def test_the_line_is_named_in_every_report(pocl):
     assert "in[(i * 1 +" in (pocl.path / "report.html").read_text(encoding="utf-8")
 
 
+def test_unchanged_launches_are_simulated_only_where_their_numbers_are_read(pocl):
+    write(pocl, 1).write("ours.toml", 'like = "h100"')
+    pocl.commit()
+    pocl.write("ours.toml", 'like = "h100"\n[times]\nwait = 1.0')
+    flags = "--cl-target=ours.toml", "--cl-auto", "--cl-against=HEAD", "--benchmark-json=run.json"
+    pocl.run(*flags, "--cl-max-regression=simulated:total=0%").expect(0, "2 ok", "not simulated")
+    read, unread = pocl.saved(pocl.path / "run.json").values()
+    assert (read["target"], round(read["simulated_total"])) == ("ours", 1) and read["simulator"]
+    assert (unread["simulations"], unread["comparison"]["code"]) == ({}, "same-launches")
+
+
 def test_a_program_is_explained_saved_and_gated(pocl):
     def run(*flags):
         return pocl.clperf("run", "--cl-target=h100", *flags, "--", sys.executable, "library.py")
@@ -83,8 +94,7 @@ def test_two_callables_are_compared_for_the_target(pocl):
     pocl.run("--cl-target=nvidia").expect(1, "max_ratio: the candidate takes an estimated")
 
 
-def test_an_unknown_gpu_or_a_missing_tool_is_refused_before_any_test(pocl, monkeypatch, tmp_path):
+def test_an_unknown_gpu_or_a_missing_tool_is_refused_before_any_test(pocl):
     pocl.tests().run("--cl-target=voodoo").expect(4, "'voodoo' is not a GPU", "h100")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setenv("CXX", "no-such-compiler")
+    pocl.hooks("from pytest_clperf.simulate import tools; tools.clang = lambda: None")
     pocl.run("--cl-target=amd").expect(4, "--cl-target needs the simulator", "install")

@@ -168,6 +168,8 @@ class ProgramRecord:
         path.unlink()
         total.queues += call.queues
         total.own_time += call.own_time
+        total.created_bytes += call.created_bytes
+        total.filled_bytes += call.filled_bytes
         total.counts[:] = [a + b for a, b in zip(total.counts, call.counts, strict=True)]
 
     def _estimated(self, tables: Iterable[NDArray[Any]]) -> NDArray[Any]:

@@ -42,7 +42,7 @@ class Call(ctypes.Structure):
         ("empty_size", c_uint64 * 3),
         ("own_time", c_uint64),
         ("own_since", c_uint64),
-        ("untimed", c_uint64),
+        *((name, c_uint64) for name in ("untimed", "created_bytes", "filled_bytes")),
     )
 
 

@@ -114,9 +114,8 @@ def activity_of(
         error = problems.failed_command("clFinish", call.status)
     is_described = not (missed or flags & (Flag.NO_SEQUENCE | Flag.UNSEEN_COMMAND))
     sequence = call.sequence if is_described else None
-    return Activity(
-        commands, counts, untimed, error, sequence, unseen=unseen, own_time=call.own_time
-    )
+    more = {name: getattr(call, name) for name in ("own_time", "created_bytes", "filled_bytes")}
+    return Activity(commands, counts, untimed, error, sequence, unseen=unseen, **more)
 
 
 def _unseen_counts(flags: int) -> dict[str, str]:

@@ -197,6 +197,8 @@ static void count_transfer(const Command *c) {
     if (c->direction & TO_DEVICE) call->counts[BYTES_TO_DEVICE] += bytes * element;
     if (c->direction & FROM_DEVICE) call->counts[BYTES_FROM_DEVICE] += bytes * element;
     if (c->direction & ON_DEVICE) call->counts[BYTES_ON_DEVICE] += bytes * element;
+    if (c->direction & ON_DEVICE && (c->what == fill_buffer || c->what == fill_image || c->what == svm_memfill))
+        call->filled_bytes += bytes * element;
     if (c->direction & SOMEWHERE) call->flags |= UNKNOWN_DIRECTION;
     call->counts[TRANSFERS]++;
     call->counts[WAITS] += c->blocking;

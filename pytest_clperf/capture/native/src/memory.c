@@ -19,6 +19,7 @@ Object *new_memory(handle key, Kind kind, Object *parent, cl_flags flags, size_t
     if (flags & CL_MEM_COPY_HOST_PTR) {
         call->counts[TRANSFERS]++;
         call->counts[BYTES_TO_DEVICE] += size;
+        call->created_bytes += size;
     } else if (kind != POINTER && !(flags & CL_MEM_USE_HOST_PTR)) {
         /* Its contents are undefined, and so no input. */
         object->memory.digested = object->memory.blank_in = recording;

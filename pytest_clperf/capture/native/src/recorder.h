@@ -224,6 +224,7 @@ typedef struct {
     uint64_t empty, empty_dimensions, empty_size[3]; /* an empty launch's `what` and geometry */
     uint64_t own_time, own_since; /* ns of the recorder's and the target's work, and since when */
     uint64_t untimed;             /* launches that were counted and got no event */
+    uint64_t created_bytes, filled_bytes; /* of the bytes to and on the device: COPY_HOST_PTR's, and fills' */
 } Call;
 
 extern _Atomic uint64_t recording; /* the number of the call, or 0 outside one */

@@ -1,0 +1,46 @@
+"""The other side's readings from an earlier run clear only what they cannot be stale for."""
+
+import made_up
+import pytest
+
+from pytest_clperf.gate import kept_screen
+from pytest_clperf.gate.kept_screen import KeptScreen
+from pytest_clperf.judge.evidence import Evidence
+
+
+def case(digest="a", host=1e-3, theirs=()):
+    return Evidence(
+        [made_up.call(1e-3, host=host, work_digest=digest)], "main", None, True, [*theirs]
+    )
+
+
+@pytest.fixture
+def is_cleared(monkeypatch, tmp_path):
+    def is_cleared(now, then=None, load=1.0, commit="1", **variables):
+        monkeypatch.setattr(kept_screen, "load_factor", lambda: load)
+        first = KeptScreen("1", {"GITHUB_RUN_ID": "1"})
+        first.keep("test", None, [then or case(theirs=case().ours)])
+        first.save()
+        KeptScreen(commit, variables).clear("test", None, [now])
+        return bool(now.theirs)
+
+    monkeypatch.setattr(kept_screen.cache, "folder", lambda: tmp_path)
+    return is_cleared
+
+
+def test_the_same_work_that_reads_the_same_needs_no_run_of_the_other_side(is_cleared):
+    assert is_cleared(case(), GITHUB_RUN_ID="2")
+
+
+@pytest.mark.parametrize("now", [case("b"), case(None), case(host=2e-3), case(host=0.5e-3)])
+def test_other_work_or_another_host_time_does(is_cleared, now):
+    assert not is_cleared(now)
+
+
+@pytest.mark.parametrize("change", [{"commit": "2"}, {"POCL_DEVICES": "basic"}, {"load": 2.0}])
+def test_so_does_another_commit_or_environment_or_a_reading_under_load(is_cleared, change):
+    assert not is_cleared(case(), **change)
+
+
+def test_a_reading_that_ours_did_not_bear_out_is_not_kept(is_cleared):
+    assert not is_cleared(case(host=3e-3), then=case(theirs=case(host=3e-3).ours))
