@@ -21,6 +21,7 @@ from pytest_clperf.judge.saved import resolvable
 from pytest_clperf.model.records import DeviceInfo, ProcessResult
 from pytest_clperf.model.text import printable
 from pytest_clperf.model.units import format_percent
+from pytest_clperf.opencl.lock import device_lock
 
 _PROCESSES = 5
 _PATIENCE = 120
@@ -60,20 +61,30 @@ def run(args: argparse.Namespace) -> int:
     status = 0
     for device in selection.select(args.device or ["all"], listed, "--device"):
         print(printable(f"{device.index}  {device.info.slug}  ({device.info.name})"), flush=True)
-        status |= _show(_findings(device.info))
+        with device_lock(facts["hardware"][device.info.slug], _say_of_lock):  # no time limit
+            status |= _show(_findings(device.info))
     print("simulation, for --cl-target", flush=True)
     return status | _show(_simulation())
 
 
+def _say_of_lock(line: str) -> None:
+    _show([("warning", "lock", line)])
+
+
 def _simulation() -> Iterator[Finding]:
     """Timing needs none of this, so what is missing is no problem."""
-    from pytest_clperf.simulate import missing_compiler, missing_tools
+    from pytest_clperf.simulate import tools
 
-    why = missing_tools("nvidia")
-    yield "warning" if why else "ok", "simulator", why or "Oclgrind works with our plugin"
-    for maker in ("nvidia", "amd"):
-        why = missing_compiler(maker)
-        yield "warning" if why else "ok", maker, why or "its compiler gives registers and spills"
+    for find, loss in (
+        (tools.clang, "nothing can be simulated"),
+        (tools.nvvm, "loops are unrolled otherwise than by NVIDIA's driver"),
+        (tools.libdevice, "kernels that call the maths library cannot be simulated"),
+        (tools.ptxas, "registers and spills are not known"),
+    ):
+        if tool := find():
+            yield "ok", find.__name__, tool.version
+        else:
+            yield "warning", find.__name__, f"it is missing, so {loss}. Run {tools.INSTALL}"
 
 
 def _show(findings: Iterator[Finding] | Sequence[Finding]) -> int:

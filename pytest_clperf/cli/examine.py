@@ -13,7 +13,6 @@ from pytest_clperf.measure.stopping import Plan
 from pytest_clperf.model.records import ProcessResult
 from pytest_clperf.model.units import format_duration
 from pytest_clperf.opencl import devices
-from pytest_clperf.opencl.lock import device_lock
 from pytest_clperf.opencl.watchdog import Watchdog
 from pytest_clperf.stats import estimators
 
@@ -63,9 +62,9 @@ def examine(calibration: Calibration) -> None:
 def main(what: str) -> None:
     found = devices.discover()
     _tell(devices=[(msgspec.to_builtins(listed.info), listed.places) for listed in found.values()])
+    _tell(hardware={at.info.slug: devices.hardware_id(d, at.info) for d, at in found.items()})
     for device, listed in found.items():
         if listed.info.slug == what:
-            with device_lock(devices.hardware_id(device, listed.info), print):
-                context = devices.make_context(device)  # on Intel, a queue does not keep it alive
-                queue = devices.make_queue(context, device)
-                examine(Calibration(queue, listed.info, Watchdog(60, sys.stderr.fileno())))
+            context = devices.make_context(device)  # on Intel, a queue does not keep it alive
+            queue = devices.make_queue(context, device)
+            examine(Calibration(queue, listed.info, Watchdog(60, sys.stderr.fileno())))

@@ -1,12 +1,32 @@
+import contextlib
 import os
 import shutil
 import sys
+
+from pytest_clperf.cli import doctor, main
+from pytest_clperf.opencl import lock
 
 
 def test_a_sound_device_is_examined_in_full(project):
     found = project.clperf("doctor", "--device", project.slug)
     found.expect(0, "builds, links and runs", "agree with the wall clock", "launch floor")
-    found.expect(0, "tick", "between processes", "against a saved run")
+    found.expect(0, "tick", "between processes", "against a saved run", "clang", "ptxas")
+
+
+def test_a_held_lock_is_named_and_waited_for(monkeypatch, tmp_path, capsys):
+    info = dict.fromkeys(("name", "platform", "driver", "key", "slug"), "x") | {"kind": "cpu"}
+    facts = {"devices": [(info, [(0, 0)])], "hardware": {"x": "cpu"}}
+    monkeypatch.setenv("CLPERF_LOCK_DIR", str(tmp_path))
+    monkeypatch.delenv(lock.HELD, raising=False)
+    monkeypatch.setattr(lock, "_PATIENCE", 0)
+    monkeypatch.setattr(doctor, "_examine", lambda what: (facts, None))
+    monkeypatch.setattr(doctor, "_findings", lambda info: [("ok", "build", "examined")])
+    with contextlib.ExitStack() as other:
+        assert lock.try_lock(lock.lock_path("cpu"), other)
+        monkeypatch.setattr(lock.time, "sleep", lambda seconds: other.close())
+        assert main(["doctor"]) == 0
+    said = " ".join(capsys.readouterr().out.split())
+    assert said.index("lock waiting for another process") < said.index("examined")
 
 
 def test_a_runtime_that_aborts_is_survived(pocl, monkeypatch, tmp_path):

@@ -4,7 +4,6 @@ tests/data/h100_trials.json is its output on an H100. With a target, it must pri
 """
 
 import json
-import re
 import sys
 import warnings
 
@@ -107,9 +106,7 @@ def registers():
             for (int j = 0; j < out[4]; j++) ALL a[i] = a[i] * a[(i + 1) % {count}] + 1;
             ALL x[1024 * i] = a[i];
             {SIZES}"""
-        k = kernel(body, options="-cl-nv-verbose")
-        log = k.program.get_build_info(device, cl.program_build_info.LOG)
-        yield f"{count} values: log", re.findall(r"Used (\d+) registers", log)
+        k = kernel(body)
         yield f"{count} values: answers", answers(k)
         yield f"{count} values: chosen", outcome(chosen, k, (1024,))
         for size in (256, 288, 384, 416, 512, 544, 640, 768, 1024):
@@ -237,14 +234,8 @@ def allocations():
         yield f"an image of {shape}", outcome(cl.create_image, context, flags, form, shape)
     form = cl.ImageFormat(cl.channel_order.RGB, cl.channel_type.UNORM_SHORT_565)
     yield "a rare format", outcome(cl.create_image, context, flags, form, (4, 4))
-    for flags in ("READ_ONLY", "WRITE_ONLY"):
-        for kind in ("IMAGE2D", "IMAGE3D"):
-            given = getattr(cl.mem_flags, flags), getattr(cl.mem_object_type, kind)
-            forms = cl.get_supported_image_formats(context, *given)
-            yield (
-                f"formats {flags} {kind}",
-                sorted([f.channel_order, f.channel_data_type] for f in forms),
-            )
+    forms = cl.get_supported_image_formats(context, flags, cl.mem_object_type.IMAGE2D)
+    yield "formats READ_ONLY IMAGE2D", sorted([f.channel_order, f.channel_data_type] for f in forms)
     for kind in ("CPU", "GPU", "ACCELERATOR", "DEFAULT", "ALL"):
         wanted = getattr(cl.device_type, kind)
         yield f"devices of type {kind}", outcome(lambda t=wanted: len(platform.get_devices(t)))

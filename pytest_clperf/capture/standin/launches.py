@@ -9,11 +9,12 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from pytest_clperf.capture.standin.programs import local_bytes, program_of
 from pytest_clperf.capture.standin.refusals import Code, RefusalError
 from pytest_clperf.capture.wire import as_words, text, words
-from pytest_clperf.simulate.compiler import Program
+from pytest_clperf.simulate.compiler import Program, build
 from pytest_clperf.simulate.targets import Target
 
 _NULL, _ZERO, _OTHER, _BUFFER, _IMAGE, _SAMPLER = range(6)
@@ -108,11 +109,23 @@ def _shortages(
     if arguments and used > most:
         yield code, f"a work-group may have {most:,} bytes of local memory, and this has {used:,}"
     if target.is_nvidia and kernel.registers:
-        hardware, registers = target.hardware, kernel.registers
-        for_warp = -(-registers // _REGISTER_STEP) * _REGISTER_STEP * hardware.warp
-        most = hardware.registers // _QUARTERS // for_warp * _QUARTERS * hardware.warp
-        if (items := math.prod(group)) > most:
-            yield code, f"its {registers} registers allow {most:,} work-items, not {items:,}"
+        hardware, items = target.hardware, math.prod(group)
+        warps = -(-items // (hardware.warp * _QUARTERS))
+        most = hardware.registers // (_QUARTERS * warps * hardware.warp)
+        most -= most % _REGISTER_STEP
+        if kernel.registers > most and _spills(program, name, most):
+            needs = f"it needs about {kernel.registers}"
+            yield (
+                code,
+                f"in a group of {items:,}, a work-item may have {most} registers, and {needs}",
+            )
+
+
+def _spills(program: Program, name: str, registers: int) -> bool:
+    """The driver often takes fewer registers than our compiler, so only a need for them counts."""
+    others = (option for option in program.expanded.options if "maxrregcount" not in option)
+    held = replace(program.expanded, options=(*others, f"-cl-nv-maxrregcount={registers}"))
+    return build(held, program.target).kernel(name).spilled_bytes > 0
 
 
 def _ways(program: Program, name: str, runner_has_formats: bool, can_simulate: bool) -> list[int]:

@@ -35,7 +35,9 @@ enum {
     CL_MEM_USE_HOST_PTR = 8,
     CL_MEM_COPY_HOST_PTR = 32,
     CL_MEM_HOST_CANNOT_READ = 128 | 512,
+    CL_MEM_HOST_IS_RESTRICTED = 128 | 256 | 512,
     CL_MAP_READ = 1,
+    CL_MAP_WRITE = 2,
     CL_MAP_WRITE_INVALIDATE_REGION = 4,
     CL_MIGRATE_MEM_OBJECT_HOST = 1,
     CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED = 2,
@@ -180,6 +182,8 @@ cl_int EnqueueNDRangeKernel(
 cl_int EnqueueNativeKernel(handle, void *, void *, size_t, cl_uint, const handle *, const void **, EVENTS);
 cl_int ReleaseContext(handle), ReleaseKernel(handle), SetKernelArgSVMPointer(handle, cl_uint, const void *);
 cl_int GetSupportedImageFormats(handle, cl_flags, cl_uint, cl_uint, cl_uint (*)[2], cl_uint *);
+void *EnqueueMapBuffer(handle, handle, cl_uint, cl_flags, size_t, size_t, EVENTS, cl_int *);
+cl_int EnqueueUnmapMemObject(handle, handle, void *, EVENTS);
 cl_int GetDeviceIDs(handle, cl_flags, cl_uint, handle *, cl_uint *);
 cl_int EnqueueCopyBufferToImage(handle, handle, handle, size_t, const size_t *, const size_t *, EVENTS);
 cl_int BuildProgram(handle, cl_uint, const handle *, const char *, void *, void *);

@@ -76,6 +76,7 @@ static cl_int run_on_device(const Command *c, Object *kernel, const Object *argu
         c->queue, runner, c->dimensions, c->offset, c->global, local, c->wait_count, c->wait_list, event);
 }
 
+/* The native kernel's arguments. */
 typedef struct {
     Bytes request;
     size_t count;
@@ -85,18 +86,7 @@ typedef struct {
     } places[];
 } Job;
 
-/* A native kernel's arguments. The driver turns the buffers into addresses, but PoCL 3 mixes up
-   their order. So each buffer's address is learnt by a native kernel of its own. */
-typedef struct {
-    Job *job;
-    size_t index;
-    void *buffers[];
-} Native;
-
-static void locate(Native *native) { native->job->places[native->index].address = *native->buffers; }
-
-static void simulate(Native *native) {
-    Job *job = native->job;
+static void simulate(Job *job) {
     int server = has_fault ? -1 : send_request(job->request); /* after a fault, a GPU runs no more */
     for (size_t i = 0; server >= 0 && i < job->count; i++)
         if (!send_all(server, job->places[i].address, job->places[i].size)) shutdown(server, SHUT_WR);
@@ -108,7 +98,7 @@ static void simulate(Native *native) {
     if (printed.size) fwrite(printed.data, 1, printed.size, stdout), fflush(stdout);
     if (failed) flag(KERNEL_FAULT), has_fault = true;
     if (server >= 0) close(server);
-    free(answer.data), free(job->request.data), free(job);
+    free(answer.data), free(job->request.data);
 }
 
 /* Commands that follow each other, on any kind of queue. */
@@ -124,60 +114,72 @@ static void link_next(Chain *chain) {
     chain->last = chain->next;
 }
 
-#define THEN(chain, function, ...)                                                    \
-    ((chain)->status = (chain)->status ?: REAL(c->queue, function)(c->queue, __VA_ARGS__, \
-         (chain)->last ? 1 : c->wait_count, (chain)->last ? &(chain)->last : c->wait_list, &(chain)->next), link_next(chain))
+#define WAITING(chain) (chain)->last ? 1 : c->wait_count, (chain)->last ? &(chain)->last : c->wait_list, &(chain)->next
+#define THEN(chain, function, ...) \
+    ((chain)->status = (chain)->status ?: REAL(c->queue, function)(c->queue, __VA_ARGS__, WAITING(chain)), link_next(chain))
 
-static void then_native(const Command *c, Chain *chain, void (*function)(Native *), Job *job, size_t index,
-                        cl_uint length, const handle *buffers) {
-    size_t size = sizeof(Native) + length * sizeof(void *);
-    Native *native = zeroed(size);
-    const void *places[length + 1];
-    native->job = job, native->index = index;
-    for (cl_uint i = 0; i < length; i++) native->buffers[i] = buffers[i], places[i] = &native->buffers[i];
-    THEN(chain, EnqueueNativeKernel, (void *)function, native, size, length, length ? buffers : NULL, length ? places : NULL);
-    free(native);
+static const size_t ORIGIN[3];
+
+/* An image, or a buffer that the host may not map, goes through a new buffer. */
+static handle then_copy(const Command *c, Chain *chain, handle context, const Memory *memory) {
+    const Object *object = &memory->object;
+    if (object->kind != IMAGE && !(object->memory.flags & CL_MEM_HOST_IS_RESTRICTED)) return object->key;
+    handle copy = chain->status ? NULL : REAL(context, CreateBuffer)(context, CL_MEM_READ_WRITE, memory->size, NULL, &chain->status);
+    if (object->kind == IMAGE) THEN(chain, EnqueueCopyImageToBuffer, object->key, copy, ORIGIN, memory->region, 0);
+    else THEN(chain, EnqueueCopyBuffer, object->key, copy, 0, 0, memory->size);
+    return copy;
 }
 
-/* An image's pixels go through a buffer. */
+static void then_copy_back(const Command *c, Chain *chain, handle copy, const Memory *memory) {
+    const Object *object = &memory->object;
+    if (!copy || copy == object->key) return;
+    if (object->kind != IMAGE) THEN(chain, EnqueueCopyBuffer, copy, object->key, 0, 0, memory->size);
+    else if (!(object->memory.flags & CL_MEM_READ_ONLY)) THEN(chain, EnqueueCopyBufferToImage, copy, object->key, 0, ORIGIN, memory->region);
+    REAL(copy, ReleaseMemObject)(copy);
+}
+
+/* A native kernel could take the buffers itself, but PoCL 3 mixes up their order, and PoCL 7 crashes
+   on one that has sub-buffers. A CPU device maps a buffer in its place. */
+static void *then_map(const Command *c, Chain *chain, handle buffer, size_t size) {
+    void *address = chain->status ? NULL : REAL(buffer, EnqueueMapBuffer)(
+        c->queue, buffer, false, CL_MAP_READ | CL_MAP_WRITE, 0, size, WAITING(chain), &chain->status);
+    link_next(chain);
+    return address;
+}
+
+/* The launch's event is a native kernel's, which events.c knows for a launch. */
+static void end_launch(void *unused) { (void)unused; }
+
 static cl_int run_simulated(Command *c, const Object *kernel, const size_t *local, handle *event) {
     Launch launch = {0};
     lock();
     describe_arguments(&launch, c->kernel);
     handle context = queue_object(c->queue)->queue.context;
     unlock();
-    const size_t count = launch.memory_count, origin[3] = {0};
-    Job *job = zeroed(sizeof *job + count * sizeof *job->places);
-    handle keys[count + 1], buffers[count + 1];
-    cl_uint buffer_count = 0;
+    const size_t count = launch.memory_count, size = sizeof(Job) + count * sizeof *((Job *)0)->places;
+    Job *job = zeroed(size);
+    handle buffers[count + 1];
     job->request = request_about("run", kernel), job->count = count;
     put_launch(&job->request, c, local, &launch);
     Chain chain = {.status = launch.lost ? CL_INVALID_KERNEL_ARGS : CL_SUCCESS};
     for (size_t i = 0; i < count; i++) {
         const Memory *memory = &launch.memories[i];
-        job->places[i].address = keys[i] = memory->object.key, job->places[i].size = memory->size;
-        if (memory->object.kind == POINTER) continue;
-        if (memory->object.kind == IMAGE) {
-            keys[i] = chain.status ? NULL : REAL(context, CreateBuffer)(context, CL_MEM_READ_WRITE, memory->size, NULL, &chain.status);
-            THEN(&chain, EnqueueCopyImageToBuffer, memory->object.key, keys[i], origin, memory->region, 0);
-        }
-        then_native(c, &chain, locate, job, i, 1, &keys[i]);
-        buffers[buffer_count++] = keys[i];
+        buffers[i] = memory->object.kind == POINTER ? NULL : then_copy(c, &chain, context, memory);
+        job->places[i].address = buffers[i] ? then_map(c, &chain, buffers[i], memory->size) : memory->object.key;
+        job->places[i].size = memory->size;
     }
-    then_native(c, &chain, simulate, job, 0, buffer_count, buffers);
-    if (chain.status && !chain.first) free(job->request.data), free(job); /* or a command still has it */
+    THEN(&chain, EnqueueNativeKernel, (void *)simulate, job, size, 0, NULL, NULL);
+    if (chain.status) free(job->request.data);
     for (size_t i = 0; i < count; i++) {
-        const Memory *memory = &launch.memories[i];
-        if (memory->object.kind != IMAGE || !keys[i]) continue;
-        if (!(memory->object.memory.flags & CL_MEM_READ_ONLY))
-            THEN(&chain, EnqueueCopyBufferToImage, keys[i], memory->object.key, 0, origin, memory->region);
-        REAL(keys[i], ReleaseMemObject)(keys[i]);
+        if (buffers[i]) THEN(&chain, EnqueueUnmapMemObject, buffers[i], job->places[i].address);
+        then_copy_back(c, &chain, buffers[i], &launch.memories[i]);
     }
+    if (count) THEN(&chain, EnqueueNativeKernel, (void *)end_launch, NULL, 0, 0, NULL, NULL);
     if (!chain.status && c->call && chain.first != chain.last) c->opening = chain.first;
     else if (chain.first) REAL(chain.first, ReleaseEvent)(chain.first);
     if (!chain.status && event) *event = chain.last;
     else if (chain.last) REAL(chain.last, ReleaseEvent)(chain.last);
-    free(launch.memories), free(launch.arguments.data);
+    free(job), free(launch.memories), free(launch.arguments.data);
     return chain.status;
 }
 
