@@ -32,7 +32,7 @@ def test_a_c_library_with_its_own_context_is_seen(bench, tmp_path):
     if worker.start(ctypes.c_void_p(bench.device.int_ptr)):
         pytest.skip("the system has no OpenCL loader")
     assert native.obstacle(bench.queue) is None
-    assert any(path.endswith("libOpenCL.so.1") for path in hooks._process().loaders)
+    assert any("/libOpenCL.so" in path for path in hooks._process().loaders)
     activity = bench.record(lambda: worker.work(ctypes.c_long(3)))
     assert named(activity) == [("bump", 1)] * 3 + [("read_buffer", 1)]
     assert activity.untimed is None

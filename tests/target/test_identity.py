@@ -18,7 +18,7 @@ DATA = Path(__file__).parents[1] / "data"
 TRIALS = json.loads((DATA / "h100_trials.json").read_text())
 MEMORY_SIZES, POINTERS = {0x1010: 1 << 30, 0x101F: 4 << 30}, (0x1031, 0x1042)
 DIFFERENT = {
-    # The card refuses these only at their first use.
+    # The card accepts these when they are made.
     "a buffer of 107374182400": -4,
     "a buffer of 1073741824000": -4,
     "an image of (32769, 2)": -40,
@@ -81,9 +81,10 @@ def test_a_library_that_looks_as_it_is_imported_meets_a_target_of_the_users_own(
         """
         import ctypes, os, sys
         assert "pyopencl" not in sys.modules
-        loader, platform, device = ctypes.CDLL("libOpenCL.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
+        loader, gpu = ctypes.CDLL("libOpenCL.so.1"), ctypes.c_uint64(4)
+        platform, device = ctypes.c_void_p(), ctypes.c_void_p()
         assert loader.clGetPlatformIDs(1, ctypes.byref(platform), None) == 0
-        assert loader.clGetDeviceIDs(platform, ctypes.c_uint64(4), 1, ctypes.byref(device), None) == 0
+        assert loader.clGetDeviceIDs(platform, gpu, 1, ctypes.byref(device), None) == 0
         """,
     )
     project.tests("""

@@ -36,7 +36,10 @@ def recorded(gpu, call, folder=None):
 
 def test_a_cooperating_kernel_is_simulated_and_recorded_as_one_launch(gpu):
     hidden = cl.mem_flags.HOST_NO_ACCESS | cl.mem_flags.COPY_HOST_PTR
-    source, older = cl.Buffer(gpu.context, hidden, hostbuf=np.arange(8, dtype="i")), gpu.buffer([0] * 256)
+    source, older = (
+        cl.Buffer(gpu.context, hidden, hostbuf=np.arange(8, dtype="i")),
+        gpu.buffer([0] * 256),
+    )
     k, to = gpu.kernel(REVERSE), older.get_sub_region(512, 32)
     events = []
     activity, recorder = recorded(
@@ -70,7 +73,9 @@ def test_shared_virtual_memory_and_printf(gpu, capfd):
 
 
 def test_inline_ptx_and_the_other_kernels_of_its_program(gpu):
-    source = """kernel void k(global int *x) { asm("mov.u32 %0, %%laneid;" : "=r"(x[get_local_id(0)])); }
+    source = """kernel void k(global int *x) {
+            asm("mov.u32 %0, %%laneid;" : "=r"(x[get_local_id(0)]));
+        }
         kernel void twice(global int *x) { x[get_global_id(0)] *= 2; }"""
     x = gpu.buffer([0] * 64)
     for k in cl.Program(gpu.context, source).build().all_kernels():
@@ -100,7 +105,7 @@ def test_images_of_the_targets_formats(gpu, order, channel, read):
     first, second = (cl.create_image(gpu.context, 1, form, shape=(4, 4)) for _ in "ab")
     assert first.format.channel_order == form.channel_order
     cl.enqueue_fill_image(gpu.queue, first, np.float32([1, 0, 1, 0]), (0, 0), (4, 4))
-    k = gpu.kernel("""kernel void k(read_only image2d_t from, write_only image2d_t to, global int4 *x) {
+    k = gpu.kernel("""kernel void k(image2d_t from, write_only image2d_t to, global int4 *x) {
         float4 color = read_imagef(from, (int2)(1, 2));
         barrier(CLK_GLOBAL_MEM_FENCE);
         write_imagef(to, (int2)(1, 2), color);

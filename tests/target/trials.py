@@ -83,7 +83,7 @@ def sizes():
         (1,), (64,), (256,), (257,), (1000,), (1024,), (4096,), (4099,), (6000,), (65536,),
         (1 << 20,), (1000000,), (1, 1024), (8, 8), (16, 16), (64, 64), (100, 100), (512, 512),
         (1920, 1080), (3, 1000), (4, 4, 4), (32, 32, 32), (1, 1, 128), (257, 64), (514,), (526,),
-        (1021,), (1031,), (257 * 257,), (2 * 1031,), (1024, 1024, 2),
+        (1021,), (1031,), (257 * 257,), (2 * 1031,), (512, 8, 2),
     ]  # fmt: skip
     yield from ((f"chosen for {whole}", outcome(chosen, k, whole)) for whole in wholes)
     for size in (64, 512, 2048):
@@ -172,6 +172,9 @@ def arguments():
         "local memory for a number": (1, cl.LocalMemory(4)),
     }  # fmt: skip
     yield from ((name, outcome(k.set_arg, *given)) for name, given in wrong.items())
+
+
+def parameters():
     for options in ("", "-cl-kernel-arg-info"):
         more = ", uint n, local float *a, constant float4 *restrict c"
         more += ", write_only image2d_t i, sampler_t s"
@@ -190,7 +193,9 @@ def builds():
         -cl-no-subgroup-ifp; -cl-nv-maxrregcount=32; -cl-nv-maxrregcount 32; -cl-nv-opt-level=2;
         -cl-nv-opt-level 2; -cl-nv-arch sm_90; -cl-nv-arch=sm_90; -cl-nv-cstd=CL1.2; -nv-line-info;
         -cl-nv-nonsense; -D A=1; -DA; -UA; -U A; -I .; -I/nowhere; -D A="1 + 2"; -x clc++;
-        -cl-intel-greater-than-4GB-buffer-required; -fno-bin-llvmir; -ffast-math; -save-temps"""
+        -cl-intel-greater-than-4GB-buffer-required; -fno-bin-llvmir; -ffast-math; -save-temps;
+        -include /dev/null; -D A=1 + 2; -DA -DA=2; -D A(x)=x; -D A='a b';
+        -DA="a -b"; -I"/a b"; -D A = 1"""
     for option in map(str.strip, options.split(";")):
         yield option, outcome(kernel, "", options=option)
     yield "a syntax error", outcome(kernel, "oops")
@@ -243,7 +248,7 @@ def allocations():
         yield f"a context of type {kind}", outcome(cl.Context, dev_type=wanted, properties=where)
 
 
-KINDS = sizes, registers, memory, arguments, builds, macros, allocations
+KINDS = sizes, registers, memory, arguments, parameters, builds, macros, allocations
 
 if __name__ == "__main__":
     wanted = [kind for kind in KINDS if kind.__name__ in sys.argv[1:] or not sys.argv[1:]]

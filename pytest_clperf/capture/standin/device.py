@@ -27,7 +27,7 @@ def _answer(
 
 
 def allocation(target: Target, numbers: bytes) -> bytes:
-    """NVIDIA's driver gives its error only at the buffer's first use."""
+    """NVIDIA's driver makes such a buffer, which cannot be used."""
     (size,), limit = words(numbers), target.driver.largest_allocation
     if size > limit:
         code = Code.MEM_OBJECT_ALLOCATION_FAILURE if target.is_nvidia else Code.INVALID_BUFFER_SIZE

@@ -36,7 +36,7 @@ def image_formats(target: Target) -> bytes:
 
 
 def image(target: Target, numbers: bytes) -> bytes:
-    """Gives the carrier's format. NVIDIA's driver refuses only at the image's first use."""
+    """Gives the carrier's format. NVIDIA's driver would not refuse an image this early."""
     order, channel, kind, *shape = words(numbers)
     if (order, channel) not in target.image_formats:
         line = f"{target.name} has no images of channel order {order:#x} and type {channel:#x}"

@@ -68,7 +68,7 @@ def launch(
         *_faults_of_size(
             program, kernel, global_size, local_size, is_given=bool(group or required)
         ),
-        *_shortages(program, kernel, local_size, given),
+        *_shortages(program, kernel, words(group), given),
     ):
         raise RefusalError(code, f"{target.name} refuses this launch of {kernel}: {why}")
     return as_words(*(*local_size, 1, 1)[:3], *_ways(program, kernel, *map(bool, words(able))))
@@ -102,6 +102,7 @@ def _faults_of_size(
 def _shortages(
     program: Program, name: str, group: Sequence[int], sizes: Sequence[int]
 ) -> Iterator[tuple[Code, str]]:
+    """A group that the driver chooses, which is then not given here, fits the registers."""
     target, kernel, code = program.target, program.kernel(name), Code.OUT_OF_RESOURCES
     kinds = [parameter.kind for parameter in program.signatures[name].parameters]
     arguments = sum(size for kind, size in zip(kinds, sizes, strict=True) if kind == "local")

@@ -28,7 +28,7 @@ from pytest_clperf.simulate.targets.queries import TEXT, UINT, ULONG
 
 _WORD = r"""(?:\\.|"(?:\\.|[^"\\])*"|'[^']*'|\S)+"""
 _STANDARD_OPTIONS = (
-    rf"-(?:[DIU]|include)\s*{_WORD}|-w|-Werror|-g|-cl-std=CL(1\.[012]|[23]\.0)|-cl-(single-precision-constant"
+    rf"-[DIU]\s*{_WORD}|-w|-Werror|-g|-cl-std=CL(1\.[012]|[23]\.0)|-cl-(single-precision-constant"
     "|denorms-are-zero|fp32-correctly-rounded-divide-sqrt|opt-disable|strict-aliasing|mad-enable"
     "|no-signed-zeros|unsafe-math-optimizations|finite-math-only|fast-relaxed-math|kernel-arg-info)"
 )
@@ -46,6 +46,7 @@ class Build(NamedTuple):
     options: str = ""
     log: str = ""
     binary: Binary | None = None
+    tells_parameters: bool = False
 
 
 _builds = {0: Build()}
@@ -82,7 +83,8 @@ def _make(
         number = _numbered(Build(-2, options, str(error)))
         limits = re.findall(rf"(?m)^.*\b{re.escape(target.name)} (?:allows|has no) .*", str(error))
         raise RefusalError(failure, "; ".join(limits), as_fields(number)) from None
-    state = Build(0, options, "", Binary(_identity(target), kind, expanded))
+    tells = "-cl-kernel-arg-info" in options or failure == Code.LINK_PROGRAM_FAILURE
+    state = Build(0, options, "", Binary(_identity(target), kind, expanded), tells)
     return as_fields(_numbered(state), variables)
 
 
@@ -218,7 +220,9 @@ def kernel(target: Target, number: bytes, name: bytes, query: bytes) -> bytes:
 def parameter(target: Target, number: bytes, name: bytes, index: bytes, query: bytes) -> bytes:
     parameters = program_of(target, number).signatures[text(name)].parameters
     if words(index)[0] >= len(parameters):
-        raise RefusalError(Code.INVALID_ARG_INDEX)
+        raise RefusalError(Code.INVALID_VALUE if target.is_nvidia else Code.INVALID_ARG_INDEX)
+    if target.is_nvidia and not state_of(number).tells_parameters:
+        raise RefusalError(Code.KERNEL_ARG_INFO_NOT_AVAILABLE)
     found = parameters[words(index)[0]]
     return _answer(query, {
         0x1196: lambda: UINT.pack(_ADDRESS_SPACES.get(found.kind, 0x119E)),

@@ -82,15 +82,16 @@ class Target(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         return self.predefined(self.language)
 
     def choose_local_size(self, global_size: tuple[int, ...]) -> tuple[int, ...]:
-        """As its driver does for a launch without one. NVIDIA's divides the first dimension."""
+        """As its driver does for a launch without one. NVIDIA's divides only the first dimension,
+        and goes past its usual size where that would leave a tiny group."""
         room, sizes = self.driver.work_group_size, []
         for size in global_size:
-            sizes.append(next(part for part in range(room, 0, -1) if size % part == 0))
+            sizes.append(_largest_divisor(size, room))
             room = 1 if self.is_nvidia else room // sizes[-1]
-        if (
-            self.is_nvidia
-            and sizes[0] == 1
-            and global_size[0] <= self.device["max_work_group_size"]
-        ):
-            sizes[0] = global_size[0] or 1
+        if self.is_nvidia and sizes[0] < self.hardware.warp:
+            sizes[0] = _largest_divisor(global_size[0], self.device["max_work_group_size"])
         return tuple(sizes)
+
+
+def _largest_divisor(number: int, most: int) -> int:
+    return next(part for part in range(most, 0, -1) if number % part == 0)
