@@ -13,7 +13,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ _OTHERS = re.compile(
     r"|in|mako|j2|jinja2?|tm?pl|template)"
 )
 _MOST_FILES, _LARGEST_FILE, _MOST_BYTES = 20_000, 4_000_000, 100_000_000
-_MOST_CANDIDATES, _MOST_PLACES, _WORDS_SOUGHT = 12, 32, 12
+_MOST_CANDIDATES, _MOST_PLACES, _WORDS_SOUGHT = 12, 16, 12
 _AROUND = 40
 """So many tokens on each side of the place are compared."""
 _SEED, _SHORTEST_STRING = 3, 6
@@ -53,6 +53,10 @@ class _Tokens:
         for index in range(len(self.words)):
             seeds.setdefault(tuple(self.words[index : index + _SEED]), []).append(index)
         return seeds
+
+    @functools.cached_property
+    def longest(self) -> list[str]:
+        return _longest(self.words)
 
     def at(self, offset: int) -> int:
         """The token that begins there, or else the next, or else the last."""
@@ -95,7 +99,9 @@ def locate(
     source = _tokens(text)
     token = source.at(sum(map(len, lines[: line - 1])) + line - 1 + offset)
     files = {file: _tokens(_read(file)) for file in _candidates(source, token, origin, root)}
-    matches = {file: _match(source, token, tokens) for file, tokens in files.items()}
+    exact = {file: _exact(source, token, tokens) for file, tokens in files.items()}
+    is_settled = any(match and file in tracked for file, match in exact.items())
+    matches = exact if is_settled else {file: _match(source, token, files[file]) for file in files}
     found = {file: match for file, match in matches.items() if match and _is_credible(match)}
 
     def rank(file: Path) -> tuple[float, ...]:
@@ -127,16 +133,38 @@ def _is_credible(match: _Match) -> bool:
     return match.is_whole or match.context >= (0.5 if match.is_template else 0.7)
 
 
-def _match(ours: _Tokens, token: int, theirs: _Tokens) -> _Match | None:
+def _exact(ours: _Tokens, token: int, theirs: _Tokens) -> _Match | None:
+    """The usual case, which is quick: all the tokens around it are there."""
+    here = _around(ours, token)
     if ours.words == theirs.words:
         return _Match(1, 1, len(ours.words), is_whole=True, is_template=False, token=token)
+    words = ours.words[here.start : here.stop]
+    starts = theirs.seeds.get(tuple(words[:_SEED]), ())
+    same = (start for start in starts if theirs.words[start : start + len(here)] == words)
+    places = sorted((start + token - here.start for start in same), key=lambda at: abs(at - token))
+    return max((_with_run(ours, token, theirs, at) for at in places[:_MOST_PLACES]), default=None)
+
+
+def _with_run(ours: _Tokens, token: int, theirs: _Tokens, place: int) -> _Match:
+    before = _common(ours, theirs, range(token - 1, -1, -1), range(place - 1, -1, -1))
+    after = _common(ours, theirs, range(token, len(ours.words)), range(place, len(theirs.words)))
+    run = before + after if after else 0
+    is_whole = run in (len(ours.words), len(theirs.words)) or (
+        run >= _SHORTEST_STRING and _is_string(theirs, place - before, place + after - 1)
+    )
+    return _Match(1, 1, run, is_whole, is_template=False, token=place)
+
+
+def _match(ours: _Tokens, token: int, theirs: _Tokens) -> _Match | None:
+    if exact := _exact(ours, token, theirs):
+        return exact
     votes = Counter(
         place - index + token
         for index in _around(ours, token)
         for place in theirs.seeds.get(tuple(ours.words[index : index + _SEED]), ())
     )
     places = sorted(votes, key=lambda place: (-votes[place], abs(place - token)))[:_MOST_PLACES]
-    near = (place for place in places if 2 * votes[place] >= votes[places[0]])
+    near = (place for place in places if votes[place] >= max(0.8 * votes[places[0]], 2))
     return max(filter(None, (_compare(ours, token, theirs, place) for place in near)), default=None)
 
 
@@ -160,17 +188,12 @@ def _compare(ours: _Tokens, token: int, theirs: _Tokens, place: int) -> _Match |
     else:  # it was filled in, after the last token that both have
         earlier = (pairs[index] + 1 for index in reversed(pairs) if index < token)
         place = min(next(earlier, min(pairs.values())), len(theirs.words) - 1)
-    before = _common(ours.words[:token][::-1], theirs.words[:place][::-1])
-    after = _common(ours.words[token:], theirs.words[place:])
-    run = before + after if after else 0
-    is_whole = run in (len(ours.words), len(theirs.words)) or (
-        run >= _SHORTEST_STRING and _is_string(theirs, place - before, place + after - 1)
-    )
     # What differs in the statement itself must be a placeholder there.
     ends = (pairs.get(statement[0] - 1, place), pairs.get(statement[-1] + 1, place))
     span = ends if share < 1 else (min(pairs.values()), max(pairs.values()))
     is_template = _PLACEHOLDER.search(theirs.between(*span)) is not None
-    return _Match(share, len(pairs) / len(here), run, is_whole, is_template, place)
+    match = _with_run(ours, token, theirs, place)
+    return match._replace(statement=share, context=len(pairs) / len(here), is_template=is_template)
 
 
 def _length(words: Sequence[str]) -> int:
@@ -178,9 +201,9 @@ def _length(words: Sequence[str]) -> int:
     return next((index for index, word in enumerate(words) if word in ";{}"), len(words))
 
 
-def _common(ours: Sequence[str], theirs: Sequence[str]) -> int:
-    pairs = enumerate(zip(ours, theirs, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(ours), len(theirs)))
+def _common(ours: _Tokens, theirs: _Tokens, here: range, there: range) -> int:
+    are_same = (ours.words[a] == theirs.words[b] for a, b in zip(here, there, strict=False))
+    return sum(takewhile(bool, are_same))
 
 
 def _is_string(tokens: _Tokens, first: int, last: int) -> bool:
@@ -193,18 +216,23 @@ def _is_string(tokens: _Tokens, first: int, last: int) -> bool:
 
 def _candidates(source: _Tokens, token: int, origin: Path, root: Path) -> list[Path]:
     """The files that have most of the words near the token, and then most of the whole source's."""
-    texts, tracked = _texts(root), tracked_files(root)
+    tracked = tracked_files(root)
     near = [source.words[index] for index in _around(source, token)]
-    hits = Counter(chain.from_iterable(_having(word, root) for word in _longest(near)))
+    hits = _hits(_longest(near), root)
     closest = _longest([source.words[index] for index in _around(source, token, _SHORTEST_STRING)])
-    hits.update(chain.from_iterable(_having(word, root) for word in closest))
-    distant = _longest(source.words)
+    hits += _hits(closest, root)
+
+    distant = _hits(source.longest, root)
 
     def rank(file: Path) -> tuple[int, ...]:
-        return hits[file], sum(word in texts[file] for word in distant), file in tracked
+        return hits[file], distant[file], file in tracked
 
-    files = sorted((file for file, _ in hits.most_common(500)), key=rank, reverse=True)
+    files = sorted(hits, key=rank, reverse=True)
     return files[:_MOST_CANDIDATES] + [origin] * (origin.is_relative_to(root) and origin.is_file())
+
+
+def _hits(words: Sequence[str], root: Path) -> Counter[Path]:
+    return Counter(chain.from_iterable(_having(word, root) for word in words))
 
 
 def _longest(words: Sequence[str]) -> list[str]:
