@@ -8,25 +8,17 @@ from __future__ import annotations
 import functools
 import os
 import re
-import sys
-from pathlib import Path
 
 import msgspec
 
 from pytest_clperf.model.launches import Expanded
-from pytest_clperf.simulate import cache, library, tools
+from pytest_clperf.simulate import backend, cache, library, tools
 from pytest_clperf.simulate.errors import CompileError, NotSimulatedError
 from pytest_clperf.simulate.preprocessor import expand, supported, with_names
 from pytest_clperf.simulate.ptx import parser
 from pytest_clperf.simulate.ptx.assembler import assemble
 from pytest_clperf.simulate.ptx.layout import lay_out
-from pytest_clperf.simulate.signatures import (
-    KERNEL,
-    VARIABLE,
-    Signature,
-    bytes_in_space,
-    signatures_in,
-)
+from pytest_clperf.simulate.signatures import Signature, bytes_in_space, signatures_in
 from pytest_clperf.simulate.targets import Target
 
 __all__ = ["CompileError", "Kernel", "Program", "build", "expand"]
@@ -35,11 +27,6 @@ _FOR_CLANG = re.compile(
     r"-cl-(std=.*|fast-relaxed-math|unsafe-math-optimizations|finite-math-only|no-signed-zeros"
     r"|single-precision-constant|fp32-correctly-rounded-divide-sqrt)"
 )
-_NVVM_LAYOUT = (
-    "e-p:64:64:64-p6:32:32:32-i1:8:8-i8:8:8-i16:16:16-i32:32:32-i64:64:64-i128:128:128-f32:32:32-"
-    "f64:64:64-f128:128:128-v16:16:16-v32:32:32-v64:64:64-v128:128:128-n16:32:64-a:8:8"
-)
-_NVVM_VERSION = "!nvvmir.version = !{!999999999}\n!999999999 = !{i32 2, i32 0, i32 3, i32 1}\n"
 _LIKE_AMD = "sm_90"
 """AMD's code is run as PTX too."""
 _COOPERATION = re.compile(
@@ -86,8 +73,7 @@ class Program:
         self.key = cache.digest(expanded.text, expanded.options, machine)
         self._front = front = cache.cached(_Front, self.key, self._read)
         self.signatures = front.signatures
-        changing = (found for found in VARIABLE.finditer(front.code) if _is_variable(found))
-        self.variable_names = frozenset(found["name"].replace(".", "_$_") for found in changing)
+        self.variable_names = frozenset(backend.changing_variables(front.code).values())
         self.kernel = functools.cache(self._kernel)
         self._check("local", target.driver.largest_local_arrays)
         self._check("constant", target.device["max_constant_buffer_size"])
@@ -126,7 +112,8 @@ class Program:
         functions = _library((*flags, *(f"-DCLPERF_{name}" for name in macros)), self._key_of_tools)
         flags += ["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-cl-kernel-arg-info"]
         flags += ["-gline-directives-only", "-fdebug-compilation-dir=."]
-        flags += ["-ffp-contract=fast-honor-pragmas", "-ffinite-loops"]
+        flags += ["-Xclang", "-ffp-contract=fast-honor-pragmas"]
+        flags += ["-fno-discard-value-names", *["-Xclang", "-no-opaque-pointers"] * bool(tools.nvvm())]
         done = tools.run_clang(flags, library.prelude(functions, text) + text)
         if done.returncode:
             raise CompileError(with_names(done.stderr, self.expanded))
@@ -170,32 +157,12 @@ class Program:
         )
 
     def _ptx(self, code: str, kernel: str | None) -> str:
+        ptx = backend.to_ptx(code, kernel, self.expanded.options, self._architecture)
         required = self.signatures[kernel].required_size if kernel else None
-        code, nvvm, maths = _alone(code, kernel, required), tools.nvvm(), tools.libdevice()
-        is_fast = self._has("-cl-fast-relaxed-math", "-cl-unsafe-math-optimizations")
-        is_exact = int(self._has("-cl-fp32-correctly-rounded-divide-sqrt"))
-        flushes = int(is_fast or self._has("-cl-denorms-are-zero"))
-        level = 0 if self._has("-cl-opt-disable", "-cl-nv-opt-level=0") else 3
-        if nvvm and maths:
-            code = re.sub("target datalayout.*", f'target datalayout = "{_NVVM_LAYOUT}"', code)
-            options = [f"-arch={self._architecture.replace('sm', 'compute')}", f"-opt={level}"]
-            options += [f"-prec-div={is_exact}", f"-prec-sqrt={is_exact}", f"-ftz={flushes}"]
-            options += ["-nvvm-version=nvvm-latest", "-fma=0"]  # clang has said what may be fused
-            script = Path(__file__).with_name("nvvm.py")
-            command = [sys.executable, "-IS", script, nvvm.path, maths.path, *options]
-            done = tools.run(command, code + _NVVM_VERSION)
-        else:
-            flags = ["-x", "ir", "-S", f"-O{level}", "-fno-dwarf-directory-asm"]
-            flags += ["-mllvm", f"-nvptx-prec-divf32={1 + is_exact - is_fast}"]
-            flags += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(maths.path)] if maths else []
-            done = tools.run_clang(flags, code)
-        if done.returncode:
-            errors = [line for line in done.stderr.splitlines() if "warning" not in line]
-            raise CompileError(f"the target's compiler failed on it: {' '.join(errors[:2])}")
-        if required and ".reqntid" not in done.stdout:  # without it, ptxas takes far more registers
-            directive = f"\n.reqntid {', '.join(map(str, required))}"
-            return re.sub(r"\.entry [^)]*\)", lambda head: head[0] + directive, done.stdout)
-        return done.stdout
+        if not required or ".reqntid" in ptx:
+            return ptx
+        directive = f"\n.reqntid {', '.join(map(str, required))}"  # ptxas picks registers by it
+        return re.sub(r"\.entry [^)]*\)", lambda head: head[0] + directive, ptx)
 
     def _registers(self, name: str, ptx: str) -> tuple[int | None, int, int]:
         if not (ptxas := tools.ptxas()):
@@ -204,13 +171,12 @@ class Program:
             ptx = self._ptx(self._front_end(32), name)
         asked = (option for option in self.expanded.options if "maxrregcount" in option)
         limits = [option.replace("-cl-nv", "") for option in asked]
-        ptx = re.sub(r"\.version 9\.\d+", ".version 9.0", _LINES.sub("", ptx))
         command = [ptxas.path, "-v", f"-arch={self._architecture}", *limits, "-o", os.devnull, "-"]
         pattern = (
             rf"for {re.escape(name)}\n\s*(\d+) bytes stack frame, (\d+) bytes spill stores, "
             r"(\d+) bytes spill loads\n.*Used (\d+) registers"
         )
-        if not (found := re.search(pattern, tools.run(command, ptx).stderr)):
+        if not (found := re.search(pattern, tools.run(command, _LINES.sub("", ptx)).stderr)):
             return None, 0, 0
         private, stores, loads, registers = map(int, found.groups())
         return registers, private, stores + loads
@@ -235,37 +201,3 @@ def _library(flags: tuple[str, ...], tools_used: str) -> str:
         return done.stdout
 
     return cache.cached(str, (flags, tools_used), preprocess)
-
-
-def _is_variable(found: re.Match[str]) -> bool:
-    return found["space"] == "1" and found["kind"] == "global"
-
-
-def _alone(code: str, kernel: str | None, required: tuple[int, ...] | None) -> str:
-    """The IR with one kernel left, so that the optimiser spends no time on the others."""
-
-    def function(found: re.Match[str]) -> str:
-        if (head := KERNEL.match(found[0])) and head[1] == kernel:
-            sizes = f' "nvvm.reqntid"="{",".join(map(str, required))}"' if required else ""
-            return re.sub(r" #\d+", lambda group: group[0] + sizes, found[0], count=1)
-        linkage = r"^define (?:(?:internal|dso_local|weak|linkonce_odr|available_externally) )*"
-        return re.sub(linkage, "define internal ", found[0])
-
-    def variable(found: re.Match[str]) -> str:
-        if _is_variable(found):  # another kernel may change it
-            return found[0].replace("= internal ", "= ", 1)
-        if found["space"] == str(_LOCAL):  # ptxas joins neighbouring loads, as it knows their places
-            return re.sub(r", align [1248]\b", ", align 16", found[0])
-        return found[0]
-
-    for name in (found["name"] for found in VARIABLE.finditer(code) if _is_variable(found)):
-        code = re.sub(rf"@{re.escape(name)}(?![\w.])", "@" + name.replace(".", "_$_"), code)
-    code = VARIABLE.sub(variable, re.sub(r"(?m)^define .*", function, code))
-    code = re.sub(r'"(target-cpu|target-features|frame-pointer)"="[^"]*"', "", code)
-    # Clang before 20 lists the kernels apart.
-    code = re.sub(rf'(@(?!{re.escape(kernel or " ")},)\S+, !)"kernel"', r'\1"unused"', code)
-    # Clang never inlines a kernel's body, and a driver does.
-    bodies = re.findall(r"(?m)^define .* (#\d+) .*!kernel_arg_addr_space", code)
-    for group in set(bodies):
-        code = re.sub(rf"(?m)^(attributes {group} = .*) noinline", r"\1", code)
-    return re.sub(r"\b(?:ptx|spir)_kernel (?!\S+ @%s\()" % re.escape(kernel or " "), "", code)

@@ -16,6 +16,7 @@ from pytest_clperf.simulate.targets import Target
 
 INSTALL = "pip install 'pytest-clperf[simulate]'"
 _OLDEST_CLANG, _NEWEST_CLANG = 15, 30
+_LAST_WITH_TYPED_POINTERS = 16
 _LONGEST = 600
 _CUDA = Path("/usr/local/cuda")
 
@@ -35,25 +36,29 @@ def _from_wheel(package: str, file: str) -> Tool | None:
 
 
 def _from_system(*names: str) -> Tool | None:
-    if not (path := next(filter(None, map(shutil.which, names)), None)):
-        return None
-    number = re.search(r"\d+\.\d+\.\d+", run([path, "--version"]).stdout)
-    return number and Tool(Path(path), number[0])
+    path = next(filter(None, map(shutil.which, names)), None)
+    return _asked(Path(path)) if path else None
+
+
+def _asked(path: Path, *words: str) -> Tool | None:
+    number = re.search(r"\d+\.\d+\.\d+", run([path, *words, "--version"]).stdout)
+    return Tool(path, number[0]) if number else None
 
 
 @functools.cache
 def clang() -> Tool | None:
     numbered = (f"clang-{major}" for major in range(_NEWEST_CLANG, _OLDEST_CLANG - 1, -1))
-    if tool := _from_wheel("ziglang", "ziglang/zig"):
-        return tool
-    tool = _from_system(*numbered, "clang")
+    wheel = _from_wheel("ziglang", "ziglang/zig")
+    tool = _asked(wheel.path, "clang") if wheel else _from_system(*numbered, "clang")
     return tool if tool and int(tool.version.partition(".")[0]) >= _OLDEST_CLANG else None
 
 
 @functools.cache
 def nvvm() -> Tool | None:
-    """NVIDIA's optimiser. It unrolls and schedules as the driver does, and clang's does not."""
-    return _from_wheel("nvidia-nvvm", "nvidia/*/lib/libnvvm.so.*")
+    """NVIDIA's optimiser. It reads typed pointers alone, which later clangs cannot write."""
+    if not (tool := clang()) or int(tool.version.partition(".")[0]) > _LAST_WITH_TYPED_POINTERS:
+        return None
+    return _from_wheel("nvidia-nvvm", "nvidia/*/**/libnvvm.so*")
 
 
 @functools.cache
@@ -77,7 +82,7 @@ def missing(target: Target) -> str | None:
 
 def versions(target: Target) -> dict[str, str]:
     """Of every tool that has a part in the numbers."""
-    found = {find.__name__: find() for find in (clang, nvvm, libdevice, ptxas)}
+    found = {"clang": clang(), "nvvm": nvvm(), "libdevice": libdevice(), "ptxas": ptxas()}
     return {name: tool.version for name, tool in found.items() if tool}
 
 

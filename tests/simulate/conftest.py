@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from pytest_clperf.model.launches import Buffer, Launch, Memory, Source
-from pytest_clperf.simulate import compilers, missing_tools, simulate
-from pytest_clperf.simulate.engine import NotSimulatedError
+from pytest_clperf.simulate import counting, tools
+from pytest_clperf.simulate.kernels import simulate
+from pytest_clperf.simulate.targets import find_target
 
 SIZE = 1 << 26
 
@@ -25,7 +26,7 @@ class Simulator:
         text += f"int i = get_global_id(0), l = get_local_id(0);\n{body}\n}}\n"
         given = Memory(size=SIZE)
         if data is not None:
-            np.asarray(data, np.int32).tofile(path := self.root / "data")
+            np.asarray(data, np.int32).tofile(path := self.root / f"data{len([*self.root.iterdir()])}")
             given = Memory(size=path.stat().st_size, file=path)
         size, local = ((each,) if isinstance(each, int) else each for each in (size, local))
         usual = Launch(
@@ -38,23 +39,15 @@ class Simulator:
         )
         return dataclasses.replace(usual, **fields)
 
-    def __call__(self, *args, target="h100", **kwargs):
-        return simulate([self.launch(*args, **kwargs)], target, self.root)["k"]
+    def __call__(self, *args, target="h100", budget=counting.BUDGET, **kwargs):
+        return self.all([self.launch(*args, **kwargs)], target, budget)["k"]
+
+    def all(self, launches, target="h100", budget=counting.BUDGET):
+        return simulate(launches, find_target(target), self.root, budget)
 
 
 @pytest.fixture
-def with_compiler(tmp_path):
-    if why := missing_tools("h100"):
+def run(tmp_path):
+    if why := tools.missing(find_target("h100")):
         pytest.skip(why)
     return Simulator(tmp_path)
-
-
-@pytest.fixture
-def run(with_compiler, monkeypatch):
-    """Without the target's compiler, which would take most of the time."""
-
-    def refuse(*_):
-        raise NotSimulatedError("no compiler")
-
-    monkeypatch.setattr(compilers, "compile_kernel", refuse)
-    return with_compiler

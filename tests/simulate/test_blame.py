@@ -70,3 +70,33 @@ def test_a_line_in_a_string_is_named_in_the_file_that_holds_it(run):
     indented = run.launch(body).source.text.replace("\n", "\n    ")
     (run.root / "module.py").write_text(f'import os\n\nSOURCE = """{indented}"""\n')
     assert costliest(run(body, 1 << 20, 256)) == ("module.py", 6)
+
+
+def test_a_load_of_a_vector_is_blamed_on_the_line_that_loads(run):
+    body = "int2 w = ((global int2 *)in)[i * 16];\nint scale = i * 3;\nout[i] = w.x * scale;"
+    assert costliest(run(body, 1 << 18, 256)) == ("source", 3)
+
+
+def test_the_causes_add_up_to_the_cost(run):
+    body = f"local int t[999]; t[l * 2] = in[i * 3]; {SYNC} if (l % 3) atomic_add(out + l, t[l]);"
+    found = run(body, 1 << 16, 64)
+    assert sum(burden.cost for burden in found.burdens) == pytest.approx(found.cost, rel=1e-3)
+
+
+def test_a_fault_in_a_small_launch_is_in_doubt_and_fails_on_a_full_gpu(run):
+    pair = sides(run, "\nout[i] = in[@];", "i", "i * 33 % 4096", 4096, 128)
+    assert compare(*pair, 0.1).code == "small-launch"
+    assert "uncoalesced" in compare(*pair, 0.1).reason
+    assert compare(*pair, 0.1, fill=True).verdict == "slower"
+
+
+def test_on_a_full_gpu_more_of_the_same_work_items_are_no_slowdown(run):
+    pair = [{"k": run("out[i] = in[i];", size, 128)} for size in (4096, 16384)]
+    assert compare(*pair, 0.1, fill=True).verdict == "ok"
+
+
+def test_changed_code_that_a_sample_did_not_reach_is_not_ok(run):
+    body = "out[i] = 1;\nif (get_group_id(0) == 12345) out[i] = in[i] * @;"
+    pair = [{"k": run(body.replace("@", n), 1 << 22, 256, budget=10**6)} for n in "35"]
+    assert compare(*pair, 0.1).code == "unreached"
+    assert compare(pair[0], pair[0], 0.1).verdict == "ok"

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from pytest_clperf.model.launches import Buffer, Image, Local, Memory, Source
-from pytest_clperf.simulate import missing_compiler
+from pytest_clperf.model.launches import Buffer, Image, Local, Memory, Source, Value
+from pytest_clperf.simulate import tools
 
 WARPS, SECTOR = 8, 32
 SYNC = "barrier(CLK_LOCAL_MEM_FENCE);"
@@ -81,40 +81,88 @@ def test_atomics_count_by_lane_and_doubles_by_warp(run):
     assert run("((global double *)out)[i] += 0.1;").double_instructions == WARPS
 
 
-def test_a_sample_stands_for_the_whole_range_and_is_the_same_each_time(run, monkeypatch):
+def test_lanes_meet_again_after_a_loop_that_they_leave_one_by_one(run):
+    loop = "int x = 0; for (int j = 0; j < l % 4; j++) { if (in[j] == 7) continue; x += in[j + 9]; }"
+    alone, then_more = (run(f"{loop} out[i] = x; {more}") for more in ("", "out[i + 256] = 1;"))
+    assert then_more.memory_bytes - alone.memory_bytes == WARPS * 4 * SECTOR
+
+
+def test_every_work_group_is_counted(run):
+    found = run("if (get_group_id(0) == 2777) out[i] = 1;", 4096 * 64)
+    assert (found.memory_bytes, found.sampling_error, found.unreached) == (64 * 4, 0, ())
+
+
+def test_every_launch_is_counted_with_its_own_data(run):
+    launches = [run.launch("if (in[0]) out[i] = 1;", data=[step == 77]) for step in range(100)]
+    found = run.all(launches)["k"]
+    assert (found.launches, found.memory_bytes) == (100, 100 * WARPS * SECTOR + 256 * 4)
+
+
+def test_past_the_budget_a_sample_stands_for_the_whole_range(run):
     # Only the middle half of the groups works, so the first and the last say nothing of it.
-    body = "if (get_group_id(0) / 1024 % 3) out[i] = 1;"
-    first = run(body, 4096 * 64)
-    assert first.memory_bytes == pytest.approx(2048 * 64 * 4, rel=0.03)
-    monkeypatch.setattr("pytest_clperf.simulate.cache.read", lambda key: None)
-    assert run(body, 4096 * 64) == first
+    found = run("if (get_group_id(0) / 4096 % 3) out[i] = 1;", 16384 * 64, budget=2_000_000)
+    assert found.memory_bytes == pytest.approx(8192 * 64 * 4, rel=0.05)
+    assert 0 < found.sampling_error < 0.1
 
 
 def test_gigabytes_of_buffers_and_a_million_launches_cost_no_more_than_a_sample(run):
     memories = (Memory(size=1 << 30),) * 2
-    found = run("out[i] = in[i];", 1 << 28, 256, memories=memories, count=10**6)
-    assert (found.memory_bytes, found.bound) == (10**6 << 31, "memory")
+    found = run("out[i] = in[i];", 1 << 28, 256, memories=memories, count=10**6, budget=10**7)
+    assert (found.memory_bytes, found.bound) == (pytest.approx(10**6 << 31), "memory")
 
 
-@pytest.mark.parametrize("target", ["nvidia", "amd"])
-def test_the_targets_compiler_sees_an_array_leave_its_registers(with_compiler, target):
-    if why := missing_compiler(target):
-        pytest.skip(why)
+def test_the_assembler_sees_an_array_leave_its_registers(run):
     body = "int a[256];\n#pragma unroll\n"
     body += "for (int j = 0; j < 256; j++) a[j] = in[j]; out[i] = a[INDEX];"
-    kept, spilled = (
-        with_compiler(body, options=f"-DINDEX={index}", target=target) for index in (7, "l")
-    )
+    kept, spilled = (run(body, options=f"-DINDEX={index}") for index in (7, "l"))
     assert kept.spilled_bytes == 0 < kept.registers
     assert 1024 <= spilled.spilled_bytes < 1100
 
 
-def test_without_that_compiler_its_numbers_are_absent(run):
-    found = run("out[i] = 1;")
+def test_the_targets_limit_on_registers_holds(run):
+    body = "int a[64], x = 0;\n#pragma unroll\nfor (int j = 0; j < 64; j++) a[j] = in[i + j];"
+    body += f"{SYNC}\n#pragma unroll\nfor (int j = 0; j < 64; j++) out[i + j] = a[j] * in[j];"
+    free, held = (run(body, options=options) for options in ("", "-cl-nv-maxrregcount 32"))
+    assert (free.registers > 64, free.spilled_bytes) == (True, 0)
+    assert (held.registers, held.spilled_bytes > 0) == (32, True)
+
+
+def test_clang_alone_gives_the_counts_and_no_registers(run, monkeypatch):
+    for tool in ("nvvm", "ptxas"):
+        monkeypatch.setattr(tools, tool, lambda: None)
+    found = run("out[i] = in[2 * i] + 12345;")
+    assert found.memory_bytes == WARPS * (8 + 4) * SECTOR
     assert found.registers is found.spilled_bytes is found.occupancy is None
-    assert found.absent["registers"] == "no compiler"
+    assert "pip install" in found.absent["registers"]
 
 
-def test_local_memory_that_was_sized_for_a_cpu_leaves_one_group_to_a_unit(run):
-    found = run(f"local int t[1 << 17]; t[l] = i; {SYNC} out[i] = t[l ^ 1] + in[i];", 1 << 20)
+def test_much_local_memory_leaves_few_groups_to_a_unit(run):
+    found = run(f"local int t[12000]; t[l] = i; {SYNC} out[i] = t[l ^ 1] + in[in[i]];", 1 << 20)
     assert (found.burdens[0].cause, found.burdens[0].detail) == ("occupancy", "local memory")
+    assert found.occupancy == 4 * 2 / 64
+
+
+@pytest.mark.parametrize(("words", "groups"), [(8192, 2), (8193, 1)])
+def test_amds_local_memory_is_shared_out_to_the_byte(run, words, groups):
+    body = f"local int t[{words}]; t[l] = i; {SYNC} out[i] = t[in[i]];"
+    limit = next(b for b in run(body, 1 << 16, 256, target="mi210").burdens if b.cause == "occupancy")
+    assert limit.needed / limit.total == pytest.approx(groups * 4 / 32, rel=0.2)
+
+
+def test_a_launch_finds_in_l2_what_the_launches_before_it_left_there(run):
+    def cost(other_allocations):
+        shapes = [(1, 2), *((2 * n + 3, 2 * n + 4) for n in range(other_allocations))]
+        memories = [tuple(Memory(size=1 << 23, identity=n) for n in pair) for pair in shapes]
+        launches = [run.launch("out[i] = in[i];", 1 << 21, 1024, memories=m) for m in memories]
+        return run.all(launches)["k"].resources.get("memory", (0, 0))[0] / len(launches)
+
+    assert cost(0) == 0 < cost(8)
+
+
+def test_a_value_of_any_width_reaches_the_kernel(run):
+    text = """typedef struct { char skip; short step; } S;
+        kernel void k(S s, char sign, global int *out) {
+            out[get_global_id(0) * s.step * -sign] = 1; }"""
+    arguments = Value(b"\x63\0\4\0"), Value(b"\xfe"), Buffer(1)
+    found = run("", source=Source(text=text, folder=run.root), arguments=arguments)
+    assert found.memory_bytes == 256 * SECTOR

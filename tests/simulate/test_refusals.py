@@ -1,43 +1,49 @@
 """What cannot be simulated has a reason in place of numbers, and spares the other kernels."""
 
+import os
+
 import pytest
 
 from pytest_clperf.model.launches import LostLaunch
-from pytest_clperf.simulate import engine, kernels, simulate
+from pytest_clperf.simulate import cache, compiler, engine
 
 
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
-        ("while (!((volatile global int *)in)[0]);", "one work-group runs over"),
-        ("out[in[i + (1 << 25)]] = 1;", "a read out of bounds at source:3"),
+        ("while (!((volatile global int *)in)[0]);", "source:3, a work-group was still in this loop"),
+        ("out[in[i + (1 << 25)]] = 1;", "source:3, a read is out of bounds"),
+        ("\nout[i - 1] = 1;", "source:4, a write is out of bounds: 4 bytes at offset -4 of a buffer"),
+        ("local int t[9]; t[l] = 1; barrier(1); *out = t[*in];", "offset 36 of local memory"),
         ("out[i] = sub_group_nonsense(l);", "sub_group_nonsense"),
+        ("int elsewhere(int); out[i] = elsewhere(l);", "it calls elsewhere"),
+        ('asm volatile("pmevent 1;");', "does not know the instruction pmevent"),
+        ('asm("add.odd.s32 %0, %0, 1;" : "+r"(l)); out[i] = l;', "instruction add.odd.s32"),
     ],
 )
 def test_the_reason_is_given(run, monkeypatch, body, reason):
-    monkeypatch.setattr(engine, "GROUP_STEPS", 100_000)
+    monkeypatch.setattr(engine, "MOST_STEPS", 100_000)
     assert reason in run(body)
 
 
-def test_a_crash_is_one_kernels_loss_and_is_not_cached(run, monkeypatch):
-    crashing = run.root / "crashing"
-    crashing.write_text("#!/bin/sh\nkill -SEGV $$\n")
-    crashing.chmod(0o700)
-    run("out[i] = 41;")
-    with monkeypatch.context() as patch:
-        patch.setattr(engine, "executable", lambda: crashing)
-        assert "Oclgrind failed with status -11" in run("out[i] = 42;")
-        assert run("out[i] = 41;").memory_bytes == 1024  # an unchanged kernel is not run again
-    assert run("out[i] = 42;").memory_bytes == 1024
+def test_a_warp_may_wait_for_a_later_one_of_its_group(run):
+    body = """volatile local int flag; flag = 0; barrier(CLK_LOCAL_MEM_FENCE);
+        if (l == 63) flag = 1; else if (l < 32) while (!flag); out[i] = 1;"""
+    assert run(body, 64).memory_bytes == 256
 
 
 def test_a_kernel_with_one_lost_launch_has_no_numbers(run):
     launches = [run.launch("out[i] = 1;"), LostLaunch("other", "from a binary")]
-    assert simulate(launches, "h100")["k"].memory_bytes == 1024
-    assert simulate([*launches, LostLaunch("k", "too large")], "h100")["k"] == "too large"
+    assert run.all(launches)["k"].memory_bytes == 1024
+    assert run.all([*launches, LostLaunch("k", "too large")])["k"] == "too large"
 
 
-def test_too_many_different_launches_are_refused(run, monkeypatch):
-    monkeypatch.setattr(kernels, "_KERNEL_STEPS", 1_000_000)
-    launches = [run.launch("out[i] = 1;", 64 * n) for n in range(1, 1000)]
-    assert "its 999 different launches need over" in simulate(launches, "h100")["k"]
+def test_a_damaged_entry_of_the_cache_is_made_again(run, monkeypatch):
+    (folder := run.root / "cache").mkdir()
+    monkeypatch.setattr(cache, "folder", lambda: folder)
+    first = run("out[i] = 4711;")
+    assert (entries := [*folder.iterdir()])
+    for entry in entries:
+        os.truncate(entry, entry.stat().st_size // 2)
+    compiler._build.cache_clear()
+    assert run("out[i] = 4711;") == first
