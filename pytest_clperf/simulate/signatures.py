@@ -71,7 +71,7 @@ def _leading_type(text: str) -> str:
     depth = 0
     for place, character in enumerate(text):
         depth += (character in "[<{(") - (character in "]>})")
-        if character in " ," and not depth:
+        if character in " ," and not depth and not text.startswith(" addrspace", place):
             return text[:place]
     return text
 
