@@ -25,6 +25,7 @@ class Block:
     """Where the lanes go that `last` applies to."""
     next: Block | None = None
     """Where the others go. With neither, the function ends."""
+    is_rolled: bool = False
 
     @property
     def successors(self) -> list[Block]:
@@ -37,7 +38,11 @@ class Block:
 
 def blocks_of(function: Function) -> list[Block]:
     """The first is the entry, and the last the only way out."""
-    labels = {step: Block() for step in function.body if isinstance(step, str)}
+    labels = {
+        step: Block(is_rolled=step in function.rolled)
+        for step in function.body
+        if isinstance(step, str)
+    }
     blocks, end = [block := Block()], Block()
     for step in function.body:
         if isinstance(step, str):

@@ -67,6 +67,8 @@ class Function:
     result: Variable | None
     body: list[Instruction | str] = field(default_factory=list)
     """Instructions and labels."""
+    rolled: set[Instruction | str] = field(default_factory=set)
+    """The labels of loops that the assembler must not unroll."""
 
 
 @dataclass
@@ -111,6 +113,8 @@ class _Parser:
                     place = Place(int(files[found["file"]]), int(found["line"]), int(found["column"]))
             elif found["label"]:
                 self._function.body.append(self._declare(found["label"]))
+            elif "nounroll" in (found["declaration"] or ""):
+                self._function.rolled.update(self._function.body[-1:])
             elif found["declaration"]:
                 self._add(found["declaration"])
             elif found["end"] == "{":
