@@ -8,7 +8,7 @@ import pytest
 from pyopencl import _cl
 
 from pytest_clperf.capture import native
-from pytest_clperf.capture.native import NativeRecorder
+from pytest_clperf.capture.native import NativeRecorder, target
 from pytest_clperf.capture.native.program import record_program
 from pytest_clperf.opencl.view import real_device
 
@@ -223,3 +223,10 @@ def test_amd_has_rules_of_its_own(meet, capfd, head, local_size, outcome):
     else:
         refusal = None
     assert refusal == (-54, True) if isinstance(outcome, str) else gpu.read(x)[0] == outcome
+
+
+def test_the_servers_work_is_left_out_of_timeouts(gpu):
+    worked, excuse = target.stopwatch(), target._Excuse()
+    gpu.kernel(PLAIN, "-DVALUE=8")
+    assert excuse() and worked() > 0
+    assert not all(excuse() for _ in range(100_000))

@@ -90,12 +90,12 @@ def record_program(
         )
         wanted = {"INSPECT": inspect, "STAND_IN": stands_in, "KEEP": kept, "SAMPLE": sample}
         variables |= {f"CLPERF_RECORD_{name}": str(on) for name, on in wanted.items() if on}
-        cpu = _children_cpu()
+        cpu, simulating = _children_cpu(), target.stopwatch()
         try:
             ended = running.run(
                 command,
                 timeout,
-                lambda: files.recorders_time(folder),
+                lambda: files.recorders_time(folder) + simulating(),
                 lambda: files.writers(folder),
                 cwd=cwd,
                 env=variables,

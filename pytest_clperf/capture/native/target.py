@@ -11,7 +11,8 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +20,16 @@ import msgspec
 import pyopencl as cl
 
 from pytest_clperf.capture.native import library
-from pytest_clperf.opencl import view
+from pytest_clperf.capture.standin.workload import seconds_of_work
+from pytest_clperf.opencl import view, watchdog
 from pytest_clperf.opencl.children import child, scratch_folder
 
 _START = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
     "from pytest_clperf.capture.standin.server import serve; serve(int(sys.argv[2]))"
 )
+_LONGEST, _PAUSE = 1800.0, 5.0
+"""The most of the server's seconds that a timeout leaves out, and a pause that starts that again."""
 _folder: Path | None = None
 """The server's, while devices stand in."""
 
@@ -36,6 +40,7 @@ def stand_in(target: object, devices: Sequence[cl.Device]) -> None:
     _folder, loaded = _server(msgspec.json.encode(target)), library.load()
     if not view.switches:
         view.switches.append(loaded.clperf_see_real_device)
+        watchdog.excuses.append(_Excuse())
         _let_variables_choose()
     platforms = [device.platform for device in devices]
     ordered = sorted(devices, key=lambda device: platforms.index(device.platform))
@@ -58,6 +63,28 @@ def is_standing_in() -> bool:
 def variables() -> dict[str, str]:
     """For a program."""
     return {"CLPERF_RECORD_TARGET": str(_folder)} if _folder else {}
+
+
+def stopwatch() -> Callable[[], float]:
+    """Gives the seconds that the server has worked from now on, which a timeout leaves out."""
+    folder = _folder
+    start = seconds_of_work(folder) if folder else 0
+    return lambda: min(seconds_of_work(folder) - start, _LONGEST) if folder else 0
+
+
+class _Excuse:
+    """Whether the server has worked since the watchdog last asked. An endless call still ends."""
+
+    def __init__(self) -> None:
+        self._worked, self._seconds, self._last_change = stopwatch(), 0.0, time.monotonic()
+
+    def __call__(self) -> bool:
+        before, self._seconds = self._seconds, self._worked()
+        if has_worked := self._seconds > before:
+            self._last_change = time.monotonic()
+        elif time.monotonic() - self._last_change > _PAUSE and self._seconds < _LONGEST:
+            self._worked, self._seconds = stopwatch(), 0.0
+        return has_worked
 
 
 def last_fault() -> str:

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from pytest_clperf.capture import wire
 from pytest_clperf.capture.standin import device, images, launches, programs
 from pytest_clperf.capture.standin.refusals import Code, RefusalError
+from pytest_clperf.capture.standin.workload import Workload
 from pytest_clperf.model.errors import ClperfError
 from pytest_clperf.model.launches import Memory
 from pytest_clperf.simulate.targets import Target
@@ -38,9 +39,10 @@ _ANSWERS: dict[str, Callable[..., bytes]] = {
 def serve(descriptor: int) -> None:
     """The working folder holds the target, and gets the last fault of a kernel."""
     target = msgspec.json.decode(Path("target.json").read_bytes(), type=Target)
-    listener = socket.socket(fileno=descriptor)
+    listener, workload = socket.socket(fileno=descriptor), Workload()
     while True:
-        threading.Thread(target=_talk, args=(target, listener.accept()[0]), daemon=True).start()
+        talk = workload.working()(_talk)
+        threading.Thread(target=talk, args=(target, listener.accept()[0]), daemon=True).start()
 
 
 def _talk(target: Target, connection: socket.socket) -> None:
