@@ -29,7 +29,7 @@ _START = (
     "from pytest_clperf.capture.standin.server import serve; serve(int(sys.argv[2]))"
 )
 _LONGEST, _PAUSE = 1800.0, 5.0
-"""The most of the server's seconds that a timeout leaves out, and a pause that starts that again."""
+"""The most seconds that a timeout leaves out, and a pause after which they count afresh."""
 _folder: Path | None = None
 """The server's, while devices stand in."""
 
