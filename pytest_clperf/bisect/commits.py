@@ -32,7 +32,7 @@ _PYTEST_FILES = ("pytest.ini", "pytest.toml", "pyproject.toml")
 
 
 @dataclass(frozen=True)
-class Project:
+class BisectedProject:
     top: Path
     folder: Path
     """Where the suite is to start."""
@@ -51,7 +51,7 @@ class CheckedOutCommits:
 
     def __init__(
         self,
-        project: Project,
+        project: BisectedProject,
         bad: str,
         hold: Callable[[DeviceInfo], contextlib.AbstractContextManager[None]],
         say: Callable[[str], None],
@@ -153,12 +153,12 @@ class CheckedOutCommits:
         our_side = replace(ours.side([]), name="")
         if breach := our_side.breach(done):
             done = Done("shared", breach)
-        records = [each for each in done.records if not wanted or each.key[1] in wanted]
+        records = [record for record in done.records if not wanted or record.key[1] in wanted]
         is_absent = done.outcome == "absent" or (
             done.outcome == "passed" and len(records) < len(wanted)
         )
         if done.outcome == "passed" and records:
-            cases = [Evidence([each], old[:10], in_turns=True, suite=suite) for each in records]
+            cases = [Evidence([record], old[:10], in_turns=True, suite=suite) for record in records]
             inquiry = Inquiry(cases, job, project.timeout, our_side, theirs.side([*done.binaries]))
             inquiry.add_launches(done.kept)
             conductor.budget.tests, conductor.budget.spent = suite, 0

@@ -14,7 +14,7 @@ Address = tuple[str, str | None]
 Judged = Mapping[tuple[Address, Name], Record]
 """Measurements with their verdicts, by their test and their name."""
 State = Literal["slower", "good", "inconclusive", "skipped"]
-Step = Callable[[str, State, Judged, int], None]
+OnStep = Callable[[str, State, Judged, int], None]
 """Is told of each commit that was tested, and how many suspects are left."""
 
 _MOST_INCONCLUSIVE = 3
@@ -38,7 +38,7 @@ class Commits(Protocol):
 
 
 @dataclass(frozen=True)
-class Finding:
+class SearchResult:
     good: str
     """The last commit that is known to be good."""
     suspects: list[str]
@@ -50,7 +50,7 @@ class Finding:
     def culprit(self) -> str | None:
         """A commit is named only if it is also slower than its parent, by however little."""
         verdicts = (record.comparison for record in self.judged.values() if record.comparison)
-        shown = any(each.verdict == "slower" or (each.low or 0) > 0 for each in verdicts)
+        shown = any(found.verdict == "slower" or (found.low or 0) > 0 for found in verdicts)
         return self.suspects[-1] if shown else None
 
 
@@ -67,7 +67,7 @@ def state_of(judged: Judged) -> State:
     return "inconclusive" if "inconclusive" in verdicts else "skipped"
 
 
-def search(commits: Commits, good: str, bad: str, followed: Judged, show: Step) -> Finding:
+def search(commits: Commits, good: str, bad: str, followed: Judged, show: OnStep) -> SearchResult:
     """`followed` is slower at `bad` than at `good`. Every step is compared with `good`."""
     line = commits.line(good, bad)
     low, high, skipped, inconclusive = 0, len(line) - 1, set[int](), 0
@@ -83,7 +83,7 @@ def search(commits: Commits, good: str, bad: str, followed: Judged, show: Step) 
             skipped.add(at)
             inconclusive += state == "inconclusive"
         show(line[at], state, judged, high - low)
-    found = Finding(line[low], line[low + 1 : high + 1])
+    found = SearchResult(line[low], line[low + 1 : high + 1])
     if len(found.suspects) > 1:
         return found
     for base, tip in commits.merged(line[high], line[low]):

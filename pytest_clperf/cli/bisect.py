@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from pytest_clperf.bisect import search as bisect
-from pytest_clperf.bisect.commits import BrokenCommitError, CheckedOutCommits, Project
-from pytest_clperf.bisect.search import Finding, Judged, State
+from pytest_clperf.bisect.commits import BisectedProject, BrokenCommitError, CheckedOutCommits
+from pytest_clperf.bisect.search import Judged, SearchResult, State
 from pytest_clperf.cli import gating
 from pytest_clperf.cli.ctest import suite_of
 from pytest_clperf.cli.project import find_settings, flags_of
@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
         return _bisect(_project(args, stack), args)
 
 
-def _bisect(project: Project, args: argparse.Namespace) -> int:
+def _bisect(project: BisectedProject, args: argparse.Namespace) -> int:
     good, bad = _ends(project.top, args.good, args.bad)
     commits = CheckedOutCommits(project, bad, _hold, _say)
 
@@ -99,7 +99,7 @@ def narrow(
         )
         if state in ("inconclusive", "skipped"):
             undecided = (r.comparison for r in judged.values() if r.verdict not in ("ok", "faster"))
-            reasons = dict.fromkeys(each.reason for each in undecided if each)
+            reasons = dict.fromkeys(found.reason for found in undecided if found)
             _say(*(f"  {line}" for reason in reasons for line in _ends_of(reason)))
 
     found = bisect.search(commits, good, bad, followed, show)
@@ -107,7 +107,9 @@ def narrow(
     return _FOUND if found.culprit else _NOT_FOUND
 
 
-def _conclusion(found: Finding, followed: Judged, title: Callable[[str], str]) -> Iterator[str]:
+def _conclusion(
+    found: SearchResult, followed: Judged, title: Callable[[str], str]
+) -> Iterator[str]:
     last = found.suspects[-1]
     if len(found.suspects) > 1:
         yield from map(title, found.suspects[-_MOST_LISTED:])
@@ -151,7 +153,7 @@ def _say(*lines: str) -> None:
         print(printable(line), flush=True)
 
 
-def _project(args: argparse.Namespace, stack: contextlib.ExitStack) -> Project:
+def _project(args: argparse.Namespace, stack: contextlib.ExitStack) -> BisectedProject:
     folder = Path.cwd().resolve()
     try:
         top = Path(git(folder, "rev-parse", "--show-toplevel")).resolve()
@@ -181,7 +183,7 @@ def _project(args: argparse.Namespace, stack: contextlib.ExitStack) -> Project:
         )
     budget = given.flags["against_budget"] or "60s"
     flags = {**given.flags, "against": args.good, "against_budget": budget}
-    return Project(top, folder, suite, Options(Given(flags, given.ini), folder, None), root)
+    return BisectedProject(top, folder, suite, Options(Given(flags, given.ini), folder, None), root)
 
 
 def _as_typed(name: str, value: str | list[str] | bool | None) -> list[str]:
@@ -213,5 +215,7 @@ def _ends(top: Path, good: str, bad: str) -> tuple[str, str]:
 def _hold(info: DeviceInfo) -> contextlib.AbstractContextManager[None]:
     from pytest_clperf.opencl import devices
 
-    same = (device for device, each in devices.discover().items() if each.info.slug == info.slug)
-    return device_lock(next((devices.hardware_id(each, info) for each in same), "cpu"), _say)
+    same = (
+        device for device, listed in devices.discover().items() if listed.info.slug == info.slug
+    )
+    return device_lock(next((devices.hardware_id(device, info) for device in same), "cpu"), _say)

@@ -93,7 +93,9 @@ def gate(args: argparse.Namespace, suite: Programs, is_whole: bool) -> int:
     print(*(f"{text.printable(line)}\n" for line in gated.written), sep="", end="")
     if args.junitxml:
         tests = {a.filing.nodeid: [m.record for m in a.measurements] for a in gated.accounts}
-        skipped = [each.filing.nodeid for each in gated.accounts if each.outcome == "skipped"]
+        skipped = [
+            account.filing.nodeid for account in gated.accounts if account.outcome == "skipped"
+        ]
         write_whole(Path(args.junitxml), junit_xml(tests, gated.failures, skipped, options.strict))
     if gated.outcome.run.ending == "interrupted":
         return _INTERRUPTED

@@ -87,7 +87,7 @@ class Project:
     def _anchored(self, name: str, value: Any) -> Any:
         """The file's paths start in its own folder."""
         if isinstance(value, list):
-            return [self._anchored(name, each) for each in value]
+            return [self._anchored(name, item) for item in value]
         is_path = _KEYED_FLAGS[name].metavar in ("PATH", "FOLDER")
         if name in ("against", "against_python", "baseline"):  # each may be a name instead
             is_path = bool(value) and "/" in value and (self.root / value).exists()
@@ -101,7 +101,7 @@ def find_settings() -> tuple[Path, dict[str, Any], dict[str, str]]:
     here = Path.cwd()
     for folder in (here, *here.parents):
         sections = (_section(folder / name, places) for name, places in _INI_SECTIONS.items())
-        found = next((each for each in sections if each is not None), None)
+        found = next((section for section in sections if section is not None), None)
         keys = _section(folder / FILE, ("",))
         if found is not None or keys is not None:
             given = {name: (found or {}).get(f"cl_{name}") for name in FLAGS if FLAGS[name].in_ini}
@@ -169,7 +169,7 @@ def _as_typed(name: str) -> Parser:
         if flag.metavar is None:
             return parsers.switch(value)
         if isinstance(value, dict) and name in ("against_env", "max_regression"):
-            value = [f"{key}={each}" for key, each in value.items()]
+            value = [f"{key}={item}" for key, item in value.items()]
             value = value if flag.repeats else ";".join(value)
         if flag.repeats:
             return [*map(word, value if isinstance(value, list) else [value])]
@@ -200,9 +200,9 @@ def _words(value: object) -> list[str]:
 
 
 def _programs(value: object) -> list[dict[str, Any]]:
-    if not (isinstance(value, list) and all(isinstance(each, dict) for each in value)):
+    if not (isinstance(value, list) and all(isinstance(table, dict) for table in value)):
         raise SettingError("start each program with [[program]], in two pairs of brackets")
-    tables = [_checked(each, _PROGRAM_KEYS, f"number {n}") for n, each in enumerate(value, 1)]
+    tables = [_checked(table, _PROGRAM_KEYS, f"number {n}") for n, table in enumerate(value, 1)]
     for number in (n for n, table in enumerate(tables, 1) if not table.get("command")):
         raise SettingError(f'number {number} has no command: add command = ["build/solver"]')
     return tables

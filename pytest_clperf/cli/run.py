@@ -56,7 +56,9 @@ def programs_of(args: argparse.Namespace) -> Iterator[Programs]:
         if args.name and args.name not in project.programs:
             meant = nearest(args.name, project.programs)
             raise SettingError(f"{FILE} has no program {args.name!r}. Did you mean {meant!r}?")
-        chosen = [each for name, each in project.programs.items() if args.name in (None, name)]
+        chosen = [
+            program for name, program in project.programs.items() if args.name in (None, name)
+        ]
         yield Programs(project.given, str(project.root), chosen)
         return
     with _redirected_input() as source:

@@ -30,7 +30,7 @@ class Renamer:
     """Replaces the project's own folder with `<root>` or `<repository>`, and drops addresses."""
 
     def __init__(self, root: Path) -> None:
-        top = next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
+        top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
         self._names = {
             spelling: name
             for folder, name in ((top, "<repository>"), (root, "<root>"))
@@ -59,8 +59,8 @@ class Renamer:
     def _described(self, value: object, depth: int) -> object:
         """What sets the size of the problem. An array's data may be random, so it is left out."""
 
-        def inner(each: object) -> object:
-            return self._described(each, depth + 1) if depth < _DEEPEST else None
+        def inner(part: object) -> object:
+            return self._described(part, depth + 1) if depth < _DEEPEST else None
 
         if isinstance(value, (str, os.PathLike)):
             text = self(os.fsdecode(value))
@@ -70,11 +70,11 @@ class Renamer:
         if isinstance(value, Mapping):
             return sorted(ascii((inner(k), inner(v))) for k, v in value.items())
         if isinstance(value, Set):
-            return sorted(ascii(inner(each)) for each in value)
+            return sorted(ascii(inner(item)) for item in value)
         if isinstance(value, (list, tuple)):
             return list(map(inner, value))
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            return [inner(getattr(value, each.name, None)) for each in dataclasses.fields(value)]
+            return [inner(getattr(value, field.name, None)) for field in dataclasses.fields(value)]
         if isinstance(shape := getattr(value, "shape", None), tuple):
             return shape, str(getattr(value, "dtype", value))
         return getattr(value, "__name__", None) or type(value).__name__

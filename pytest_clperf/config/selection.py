@@ -39,7 +39,7 @@ def select(selectors: Sequence[str], devices: Sequence[Listed], source: str) -> 
     for term, matches in found.items():
         if not matches:
             raise SettingError(f"{source}: {term!r} matches no device. {_choices(devices)}")
-    return [device for device in devices if any(device in each for each in found.values())]
+    return [device for device in devices if any(device in matches for matches in found.values())]
 
 
 def matching(selector: str, devices: Sequence[Listed]) -> list[Listed]:

@@ -191,11 +191,11 @@ def merge(layers: Sequence[Layer]) -> Settings:
                 limits.setdefault((keyword, metric, stat), Limit(keyword, metric, bound, stat))
     if "max_regression" in given:
         equals = reversed(_equals(owner["max_regression"], layers, "max_regression"))
-        watched = (limit for each in equals for limit in each.values["max_regression"].items())
+        watched = (limit for equal in equals for limit in equal.values["max_regression"].items())
         given["max_regression"] = dict(watched)
     options = (*_OPTIONS, "setup", "counters", "auto")
     unset = {} if "max_regression" in owner else DEFAULT_MAX_REGRESSION
-    idle = [each.values.get("stat") for each in layers if not LIMITS.keys() & each.values.keys()]
+    idle = [layer.values.get("stat") for layer in layers if not LIMITS.keys() & layer.values.keys()]
     return Settings(
         **{keyword: given[keyword] for keyword in options if keyword in given},
         work={keyword: given[keyword] for keyword in RATES if keyword in given},
@@ -217,8 +217,8 @@ def _equals(nearest: Layer, layers: Sequence[Layer], keyword: str) -> list[Layer
     """`nearest`, then the others of its rank that set `keyword`."""
     if nearest.rank is None:
         return [nearest]
-    ranked = (each for each in layers if each.rank == nearest.rank)
-    return [each for each in ranked if each.values.get(keyword) is not None]
+    ranked = (layer for layer in layers if layer.rank == nearest.rank)
+    return [layer for layer in ranked if layer.values.get(keyword) is not None]
 
 
 def check_names(settings: Settings) -> None:

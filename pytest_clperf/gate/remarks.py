@@ -57,9 +57,9 @@ def missing(gate: Gate, run: Run, accounts: Sequence[Account]) -> list[Missing]:
 def retired(run: Run, gone: Sequence[Missing]) -> tuple[str, ...]:
     """What `last` is to drop: the accepted losses, and the old ids of tests that were renamed."""
     renamed = [
-        each.replace(test=each.former_id).place
-        for each in run.records
-        if each.former_id and may_be_last(each.outcome, each.verdict, each.accepted)
+        record.replace(test=record.former_id).place
+        for record in run.records
+        if record.former_id and may_be_last(record.outcome, record.verdict, record.accepted)
     ]
     return (*(m.place for m in gone if m.place and m.for_good and m.is_accepted), *renamed)
 
@@ -67,14 +67,16 @@ def retired(run: Run, gone: Sequence[Missing]) -> tuple[str, ...]:
 def notes(gate: Gate, run: Run, accounts: Sequence[Account], gone: Sequence[Missing]) -> list[str]:
     options = gate.options
     tests_by_note: dict[str, list[str]] = {}
-    matched = dict.fromkeys((each.unmatched for each in options.acceptances if each.pattern), False)
+    matched = dict.fromkeys(
+        (acceptance.unmatched for acceptance in options.acceptances if acceptance.pattern), False
+    )
     for account in accounts:
         for note in account.notes:
             tests_by_note.setdefault(note, []).append(short_name(account.test))
         matched |= {note: now or matched.get(note, False) for note, now in account.matched.items()}
     known = gate.acceptances(None)
     for acceptance in () if isinstance(known, str) else known:
-        if any(acceptance.matches(each.label) for each in gone):
+        if any(acceptance.matches(lost.label) for lost in gone):
             matched.pop(acceptance.unmatched, None)
     found = [*(gate.baseline.warnings if gate.baseline else ())]
     found += (f"{note} ({some_of(tests, 3)})" for note, tests in tests_by_note.items())

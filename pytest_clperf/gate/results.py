@@ -56,14 +56,16 @@ class Results:
 
     def add(self, account: Account) -> None:
         self.accounts[account.filing.nodeid] = account
-        entries = [self._archive.entry(each, account.filing) for each in account.measurements]
+        entries = [
+            self._archive.entry(measurement, account.filing) for measurement in account.measurements
+        ]
         self._entries[account.filing.nodeid] = entries
         if self._archive.is_saving and (entries or account.uses_timer):
             self.saver.settle(entries)
 
     @property
     def entries(self) -> list[Any]:
-        return [entry for each in self._entries.values() for entry in each]
+        return [entry for entries in self._entries.values() for entry in entries]
 
     def finish(self, ending: Ending, will_save: bool, more_notes: Sequence[str] = ()) -> Outcome:
         gate, options, accounts = self._gate, self._options, list(self.accounts.values())
@@ -88,7 +90,9 @@ class Results:
                 if path in options.reports:
                     write_report(path, outcome)
                 else:
-                    write_trace(path, [each for a in accounts for each in a.measurements])
+                    write_trace(
+                        path, [measurement for a in accounts for measurement in a.measurements]
+                    )
                 self.written.append(f"wrote {path}")
             except ClperfError as error:
                 outcome = replace(outcome, problems=(*outcome.problems, str(error)))
@@ -103,7 +107,9 @@ class Results:
             "this run",
             datetime.now(timezone.utc).isoformat(),
             runs.commit_of(self._archive.commit_info) if has_commit else Commit(),
-            tuple(each.record for account in accounts for each in account.measurements),
+            tuple(
+                measurement.record for account in accounts for measurement in account.measurements
+            ),
             ending,
             unmeasured=tuple(a.test for a in unmeasured if a.outcome in ("failed", "unfinished")),
             other_failures=tuple(nodeid for nodeid in failed if nodeid not in ours),

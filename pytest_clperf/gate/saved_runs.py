@@ -38,10 +38,10 @@ def judge_saved(
     missing = [e.record for e in baseline.missing(records) if e.record.test not in run.unmeasured]
     problems, notes = [], list(baseline.warnings)
     # `clperf run` saves one program at a time, so the others have not gone.
-    if why := compared_nothing(records, all(each.subject == "program" for each in missing)):
+    if why := compared_nothing(records, all(record.subject == "program" for record in missing)):
         problems.append(f"nothing was compared: {why}")
     if not records:
         notes.append(f"run {run.name} holds no measurement")
     if missing and run.ending == "finished":
-        notes.append(missing_note([each.label for each in missing], baseline.name))
+        notes.append(missing_note([record.label for record in missing], baseline.name))
     return outcome_of(replace(run, records=records), strict, problems, notes)

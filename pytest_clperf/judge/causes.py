@@ -127,7 +127,7 @@ def _parts(record: Record, metric: str, level: float) -> dict[Key, float]:
 
 
 def _level(record: Record, metric: str) -> float | None:
-    levels = [each.quiet(metric) for each in record.processes]
+    levels = [process.quiet(metric) for process in record.processes]
     return run_level(positive) if (positive := [level for level in levels if level > 0]) else None
 
 
@@ -165,7 +165,7 @@ def _unchanged(key: Key, old: Record, new: Record) -> str:
         known = len(both) == 2 and bool(comparable.same_code(*both))
         digests = {old.work_digest, new.work_digest}
         other_input = None not in digests and len(digests) == 2 and not _changes(old, new)
-        if known and None not in (given := {each.arguments for each in both}):
+        if known and None not in (given := {summary.arguments for summary in both}):
             other_input |= len(given) == 2
         # A driver maps a buffer's pages when a kernel first uses them, within that kernel's time.
         before, after = (side.counts.get("allocations", 0) for side in (old, new))
@@ -188,13 +188,13 @@ def _kernel_changes(
         return
     if old.launches != new.launches:
         yield f"{old.launches} → {new.launches} launches"
-    before, after = (each.namesakes or (each,) for each in (old, new))
+    before, after = (side.namesakes or (side,) for side in (old, new))
     if len(before) != len(after):
         yield f"{len(before)} → {len(after)} kernels of this name"
     for place, pair in enumerate(zip(before, after, strict=False), 1):
         which = f"kernel {place} of this name: " if len(after) > 1 else ""
         # Another driver compiles any source to other code.
-        facts = pair if same_driver else (replace(each, code=None) for each in pair)
+        facts = pair if same_driver else (replace(kernel, code=None) for kernel in pair)
         yield from (which + change for change in _changed_facts(*facts))
 
 
@@ -211,7 +211,7 @@ def _changed_facts(old: KernelFacts, new: KernelFacts) -> Iterator[str]:
     for name in ("registers", "private_memory", "local_memory"):
         before, after = getattr(old, name), getattr(new, name)
         if None not in (before, after) and before != after:
-            figures = " → ".join(format_metric(name, each) for each in (before, after))
+            figures = " → ".join(format_metric(name, kernel) for kernel in (before, after))
             spills = name == "private_memory" and after > before
             yield f"{name.replace('_', ' ')} {figures}" + " (it spills out of registers)" * spills
     for name in ("global_size", "local_size") if old.global_size and new.global_size else ():

@@ -107,13 +107,17 @@ def pooled(records: Sequence[Record]) -> Record:
 
 def _confirmed(evidence: Evidence) -> list[Check]:
     """The absolute limits. A process that only took turns has checked none."""
-    checked = [each for each in evidence.ours if each.checks]
-    first, *again = [each for each in checked if not each.first_run] or checked or evidence.ours
+    checked = [record for record in evidence.ours if record.checks]
+    first, *again = (
+        [record for record in checked if not record.first_run] or checked or evidence.ours
+    )
     found = []
     for place, check in enumerate(first.checks):
         if limits.needs_confirming(check):
-            same = (each.checks[place] for each in again if len(each.checks) == len(first.checks))
-            check = limits.confirm(check, [each for each in same if each.state != "unmeasured"])
+            same = (
+                record.checks[place] for record in again if len(record.checks) == len(first.checks)
+            )
+            check = limits.confirm(check, [other for other in same if other.state != "unmeasured"])
         if evidence.trouble and evidence.is_out_of_budget and limits.needs_confirming(check):
             message = f"{check.message}, but {evidence.trouble.text}"
             check = Check(check.keyword, "inconclusive", message)

@@ -16,7 +16,7 @@ def exact_range(record: Record, metric: str) -> Range | None:
     counter = record.counters.get(metric)
     if counter is None:
         return record.count_range(metric)
-    levels = {level for each in record.processes for level in each.levels.get(metric, ())}
+    levels = {level for process in record.processes for level in process.levels.get(metric, ())}
     constant = counter.min == counter.max and len(levels) <= 1
     return (counter.min,) * 3 if constant else None
 

@@ -72,13 +72,13 @@ def is_near_miss(check: Check, record: Record) -> bool:
 
 def confirm(first: Check, again: Sequence[Check]) -> Check:
     """A broken limit stays broken only if every process that measured it again agrees."""
-    if held := next((each for each in again if each.state in ("held", "inconclusive")), None):
+    if held := next((other for other in again if other.state in ("held", "inconclusive")), None):
         message = f"{first.message}; but in a fresh process {held.message}"
         return Check(first.keyword, "inconclusive", message)
     if not again:
         return first
     confirmed = format_tally(len(again), "fresh process")
-    miss = min(each.miss or 0 for each in (first, *again))
+    miss = min(check.miss or 0 for check in (first, *again))
     return replace(first, message=f"{first.message} (confirmed in {confirmed})", miss=miss)
 
 
@@ -123,7 +123,7 @@ def _simulated(number: str, least: bool, record: Record) -> tuple[float | str, s
         return record.simulated_total, f"estimated total on {record.target} (simulated):"
     if metric == TOTAL or not (watched.has(record, metric) and record.simulations):
         return watched.why_not_simulated(record, metric), ""
-    values = {name: getattr(each, number) for name, each in record.simulations.items()}
+    values = {name: getattr(kernel, number) for name, kernel in record.simulations.items()}
     name = (min if least else max)(values, key=values.__getitem__)
     what = "estimated cost" if number == "cost" else number.replace("_", " ")
     return values[name], f"{what} of kernel {name} on {record.target} (simulated):"

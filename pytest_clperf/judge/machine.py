@@ -62,12 +62,16 @@ def machine_change(
         lost_before = max(sum(logs) / len(logs) - estimators.lower_quartile(logs)[0], 0)
         greatest += lost_before + (_LOST_CORES - 1) * max(compute + lost_before, 0)
         # Work on the host runs for longer than a reference does, so it meets more of the load.
-        greatest = max(greatest, *(math.log(each.load) for each in new))
+        greatest = max(greatest, *(math.log(process.load) for process in new))
     return MachineChange(mixed(weight), greatest)
 
 
 def _logs(side: Sequence[ProcessResult], name: str) -> list[float]:
-    return [math.log(each.references[name]) for each in side if each.references.get(name, 0) > 0]
+    return [
+        math.log(process.references[name])
+        for process in side
+        if process.references.get(name, 0) > 0
+    ]
 
 
 def _change(old: Sequence[ProcessResult], new: Sequence[ProcessResult], name: str) -> float:

@@ -72,7 +72,7 @@ def outcome_of(
     """The `warnings` fail a strict run."""
     found = [_ENDINGS[run.ending]] if run.ending in _ENDINGS else []
     if strict:
-        found, warnings = [*found, *(f"{each} (--cl-strict)" for each in warnings)], ()
+        found, warnings = [*found, *(f"{warning} (--cl-strict)" for warning in warnings)], ()
     if run.unmeasured:
         tests = some_of(run.unmeasured, 20)
         found.append(f"failed before measuring, so nothing was checked: {tests}")

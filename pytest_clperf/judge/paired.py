@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from pytest_clperf.judge import cpu_time
 from pytest_clperf.judge.reasons import Reason, reason
-from pytest_clperf.judge.verdict import Estimate, Question, decide, decide_by_reading
+from pytest_clperf.judge.verdict import ChangeEstimate, Question, decide, decide_by_reading
 from pytest_clperf.model.records import Check, Judgement, ProcessResult
 from pytest_clperf.model.units import format_tally
 from pytest_clperf.stats import estimators, intervals
@@ -67,7 +67,7 @@ def unpaired(old: ProcessResult, new: ProcessResult) -> dict[str, Pair]:
 def compare_pairs(played: Sequence[Mapping[str, Pair]], question: Question) -> Judgement | None:
     looked_at = played[: max((n for n in LOOKS if n <= len(played)), default=len(played))]
     pairs, host, cpu = (
-        [each[name] for each in looked_at if name in each]
+        [by_metric[name] for by_metric in looked_at if name in by_metric]
         for name in (question.metric, "host_time", cpu_time.CPU_TIME)
     )
     if not pairs:
@@ -135,7 +135,7 @@ def _judge(pairs: Sequence[Pair], question: Question, old: float, evidence: str)
     )
 
 
-def _estimate(pairs: Sequence[Pair], change: float, question: Question) -> Estimate:
+def _estimate(pairs: Sequence[Pair], change: float, question: Question) -> ChangeEstimate:
     changes = [pair.change for pair in pairs]
     within = estimators.median([pair.error for pair in pairs])
     scatter = max(within, _CPU_SCATTER if question.on_cpu else _GPU_SCATTER)
@@ -143,7 +143,7 @@ def _estimate(pairs: Sequence[Pair], change: float, question: Question) -> Estim
     high = intervals.upper_bound(changes, _OK_TAIL, within)
     bound = intervals.lower_bound if change > 0 else intervals.upper_bound
     has_changed = change * bound(changes, _SUITE_TAIL / question.suite, scatter) > 0
-    return Estimate(min(max(change, low), high), low, high, has_changed)
+    return ChangeEstimate(min(max(change, low), high), low, high, has_changed)
 
 
 def compare_blocks(
@@ -154,7 +154,7 @@ def compare_blocks(
     ratios = [math.log(estimators.median(b) / estimators.median(a)) for a, b in rounds]
     change, low, high = intervals.batch_medians(ratios, _RATIO_TAIL)
     found = decide(
-        Estimate(change, low, high, has_changed=True),
+        ChangeEstimate(change, low, high, has_changed=True),
         Question(metric=metric, limit=limit if max_ratio is None else max_ratio - 1),
         estimators.median([estimators.median(a) for a, _ in rounds]),
         format_tally(len(ratios), "turn"),

@@ -15,7 +15,7 @@ from pytest_clperf.judge import cpu_time
 from pytest_clperf.judge.machine import MachineChange, machine_change
 from pytest_clperf.judge.reasons import reason
 from pytest_clperf.judge.verdict import (
-    Estimate,
+    ChangeEstimate,
     Question,
     decide,
     decide_by_reading,
@@ -55,9 +55,9 @@ def _longer_wait(old: Record, new: Record, metric: str) -> float:
     after each wait."""
     before, after = (
         [
-            each.levels["queue_delay"][1] - each.levels["submit_delay"][1]
-            for each in side.processes
-            if {"queue_delay", "submit_delay"} <= each.levels.keys()
+            process.levels["queue_delay"][1] - process.levels["submit_delay"][1]
+            for process in side.processes
+            if {"queue_delay", "submit_delay"} <= process.levels.keys()
         ]
         for side in (old, new)
     )
@@ -97,8 +97,8 @@ def host_speedup(old: Record, new: Record) -> float:
 
 def usable(processes: Processes, metric: str) -> list[ProcessResult]:
     """Those with a level above zero; of them, only the unthrottled if there are any."""
-    positive = [each for each in processes if each.quiet(metric) > 0]
-    return [each for each in positive if not each.throttled] or positive
+    positive = [process for process in processes if process.quiet(metric) > 0]
+    return [process for process in positive if not process.throttled] or positive
 
 
 def compare_processes(
@@ -107,8 +107,8 @@ def compare_processes(
     """Every process must hold the metric, above zero."""
     metric = question.metric
     found = _judge(old, new, question, metric, final)
-    level = run_level([each.quiet(metric) for each in old])
-    best = math.log(min(each.quiet(metric) for each in new) / level)
+    level = run_level([process.quiet(metric) for process in old])
+    best = math.log(min(process.quiet(metric) for process in new) / level)
     holds = best <= question.bound(level)
     if all(cpu_time.applies(question, _share(side, metric)) for side in (old, new)):
         by_cpu_time = _judge(old, new, question, cpu_time.CPU_TIME, final)
@@ -124,8 +124,11 @@ def compare_processes(
 
 def _share(side: Processes, metric: str) -> float:
     """The metric's share of the host's time. 0 without the references' CPU times."""
-    if all(each.quiet(cpu_time.CPU_TIME) > 0 and "compute_cpu" in each.references for each in side):
-        return max(each.quiet(metric) / each.quiet("host_time") for each in side)
+    if all(
+        process.quiet(cpu_time.CPU_TIME) > 0 and "compute_cpu" in process.references
+        for process in side
+    ):
+        return max(process.quiet(metric) / process.quiet("host_time") for process in side)
     return 0
 
 
@@ -142,13 +145,13 @@ def _judge(
     most = new_next - old_level + machine.speedup
     needed = _processes_to_fail(least - error > math.log(lasting_noise(question.on_cpu)), final)
     proof = _suite_errors(question.suite) * error
-    estimate = Estimate(
+    estimate = ChangeEstimate(
         change=new_level - old_level,
         low=least - error,
         high=most + _OK_ERRORS * error,
         has_changed=most < -proof or (least > proof and len(new) >= needed),
     )
-    level = run_level([each.quiet(question.metric) for each in old])
+    level = run_level([process.quiet(question.metric) for process in old])
     evidence = _evidence(old, new, machine, by_cpu_time)
     found = decide(estimate, question, level, evidence)
     if found.code == "not-significant" and len(new) < needed:
@@ -166,13 +169,13 @@ def _judge(
 def _quartile(side: Processes, metric: str) -> tuple[float, float]:
     """The logarithms of the lower quartile and of the next slower level. An interval runs from one
     to the other, so that no single process can turn `ok` into `slower`."""
-    level, following = estimators.lower_quartile([each.quiet(metric) for each in side])
+    level, following = estimators.lower_quartile([process.quiet(metric) for process in side])
     return math.log(level), math.log(following)
 
 
 def _noise(side: Processes, metric: str) -> float:
     """The relative spread within processes or between them, whichever is larger."""
-    levels = [each.levels[metric] for each in side]
+    levels = [process.levels[metric] for process in side]
     within = estimators.median([math.log(median / quiet) for quiet, median in levels])
     logs = [math.log(quiet) for quiet, _ in levels]
     return max(within, sorted(logs)[(len(logs) - 1) // 2] - min(logs), _LEAST_NOISE)
@@ -191,7 +194,7 @@ def _processes_to_fail(is_beyond_noise: bool, final: bool) -> int:
 
 def _median_change(old: Processes, new: Processes, metric: str) -> float:
     """A slowdown of only some calls leaves the quiet level as it was."""
-    before, after = ([each.levels[metric][1] for each in side] for side in (old, new))
+    before, after = ([process.levels[metric][1] for process in side] for side in (old, new))
     return math.log(min(after) / max(before))
 
 

@@ -49,7 +49,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class ChangeEstimate:
     """Natural logarithms of new over old."""
 
     change: float
@@ -58,14 +58,15 @@ class Estimate:
     has_changed: bool
     """The evidence excludes "no change", even allowing for the size of the suite."""
 
-    def less(self, amount: float) -> Estimate:
-        return Estimate(self.change - amount, self.low - amount, self.high - amount, False)
+    def less(self, amount: float) -> ChangeEstimate:
+        return ChangeEstimate(self.change - amount, self.low - amount, self.high - amount, False)
 
 
-def decide(estimate: Estimate, question: Question, old: float, evidence: str) -> Judgement:
+def decide(estimate: ChangeEstimate, question: Question, old: float, evidence: str) -> Judgement:
     bound = question.bound(old)
     change, low, high = (
-        math.expm1(min(each, 50)) for each in (estimate.change, estimate.low, estimate.high)
+        math.expm1(min(logarithm, 50))
+        for logarithm in (estimate.change, estimate.low, estimate.high)
     )
     if estimate.low > bound:
         code = "past-limit" if estimate.has_changed else "not-significant"
@@ -87,5 +88,5 @@ def decide(estimate: Estimate, question: Question, old: float, evidence: str) ->
 
 def decide_by_reading(change: float, question: Question, old: float, evidence: str) -> Judgement:
     """The same for a change whose uncertainty is not known. It gets no interval."""
-    found = decide(Estimate(change, change, change, False), question, old, evidence)
+    found = decide(ChangeEstimate(change, change, change, False), question, old, evidence)
     return replace(found, low=None, high=None)

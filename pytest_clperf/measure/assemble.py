@@ -86,7 +86,7 @@ def finish(
         metrics={name: columns[name].summary for name in TIME_METRICS if name in columns},
         counters={name: metric.summary for name, metric in timing.counters.items()},
         most_launches=timing.count_ranges.get("launches", (0, timing.launches))[1],
-        kernels={name: _kernel(each, with_facts) for name, each in timing.kernels.items()},
+        kernels={name: _kernel(kernel, with_facts) for name, kernel in timing.kernels.items()},
         fill=job.fill,
         work_digest=attempt.work_digest,
         rates={work: _rate(timing, work, amount) for work, amount in settings.work.items()},
@@ -185,12 +185,14 @@ def _chosen(settings: Settings) -> dict[str, str | int]:
 def _columns(timing: Timing) -> dict[str, Metric]:
     """Every noisy number that a verdict can be about."""
     times = {name: getattr(timing, name) for name in TIME_METRICS}
-    kernels = {KERNEL_PREFIX + name: each.per_launch for name, each in timing.kernels.items()}
+    kernels = {KERNEL_PREFIX + name: kernel.per_launch for name, kernel in timing.kernels.items()}
     return {name: metric for name, metric in (times | kernels | timing.counters).items() if metric}
 
 
 def _kernel(kernel: KernelTiming, with_facts: bool) -> KernelSummary:
-    time, per_launch = (each.median if each else None for each in (kernel.time, kernel.per_launch))
+    time, per_launch = (
+        metric.median if metric else None for metric in (kernel.time, kernel.per_launch)
+    )
     facts = {f.name: getattr(kernel.facts, f.name) for f in fields(KernelFacts) if with_facts}
     return KernelSummary(kernel.launches, time, per_launch, kernel.delays, **facts)
 

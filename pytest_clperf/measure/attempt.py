@@ -96,15 +96,15 @@ def run_attempts(
         attempts = [make(method) for make, method in zip(makers, methods, strict=True)]
         calibration, plan = attempts[0].calibration, attempts[0].sampler.plan
         # A brief one takes turns with another process, at the same clocks, or is not kept.
-        is_brief = all(not each.job.effort or each.subject.first_run for each in attempts)
+        is_brief = all(not attempt.job.effort or attempt.subject.first_run for attempt in attempts)
         if not is_brief:
             calibration.wake()
         drive(attempts)
         calibration.last_busy = now()
         clocks = {} if is_brief else calibration.clocks.read()
-        for each in attempts:
-            each.clocks = clocks
-        if any(better := [each.subject.better_method(each.sampler) for each in attempts]):
+        for attempt in attempts:
+            attempt.clocks = clocks
+        if any(better := [attempt.subject.better_method(attempt.sampler) for attempt in attempts]):
             methods = [new or old for new, old in zip(better, methods, strict=True)]
         elif is_throttled(clocks) and plan.may_start_again and not has_cooled_down:
             has_cooled_down = True

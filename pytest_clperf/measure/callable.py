@@ -90,7 +90,7 @@ class UsersCallable(Caller):
         settings, like, last = self._settings, self._like, sampler.last
         by_default = self._calibration.info.kind == "gpu" and settings.rounds is None
         choices = settings.primed, like and like.primed, by_default
-        if next(each for each in choices if each is not None) and not self._once:
+        if next(wish for wish in choices if wish is not None) and not self._once:
             enqueue_time = (last.returned - last.begin) / 1e9 if last else 0.0
             primer = self._why_not_primed(sampler, enqueue_time) or self._calibration.primer(
                 min(enqueue_time, _LONGEST_ENQUEUE)

@@ -30,8 +30,8 @@ _ABANDONED: list[Caller] = []
 
 def is_stuck(device: cl.Device | None = None) -> bool:
     """Whether a call that was given up still runs, on `device` or on any."""
-    on_it = (each for each in _ABANDONED if device is None or each.device == device)
-    return any(not each.recorder.is_done() for each in on_it)
+    on_it = (caller for caller in _ABANDONED if device is None or caller.device == device)
+    return any(not caller.recorder.is_done() for caller in on_it)
 
 
 class Caller(Subject):

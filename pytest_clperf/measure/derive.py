@@ -79,7 +79,7 @@ def _warnings(attempt: Attempt, timing: Timing) -> Iterator[str]:
     if timing.device_time is None and attempt.settings.capture != "host":
         yield f"host times only: {timing.absent['device_time']}"
     device, cpu = (
-        each.median if each else 0 for each in (timing.device_time, timing.host_cpu_time)
+        metric.median if metric else 0 for metric in (timing.device_time, timing.host_cpu_time)
     )
     if (
         attempt.calibration.info.kind == "cpu"

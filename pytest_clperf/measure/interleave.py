@@ -26,12 +26,14 @@ def alternate(
     """Take turns in random order until the ratio is known well enough, or time is up."""
     attempts, rounds = [candidate, reference], candidate.sampler.plan.rounds
     shuffle, began, turns, look = random.SystemRandom().shuffle, now(), 0, _FIRST_LOOK
-    while not any(each.sampler.is_futile for each in attempts):
-        if rounds is not None and all(each.sampler.series.count >= rounds for each in attempts):
+    while not any(attempt.sampler.is_futile for attempt in attempts):
+        if rounds is not None and all(
+            attempt.sampler.series.count >= rounds for attempt in attempts
+        ):
             return
         shuffle(attempts)
-        for each in attempts:
-            each.block()
+        for attempt in attempts:
+            attempt.block()
         turns, elapsed = turns + 1, now() - began
         out_of_time = turns >= _MOST_TURNS or (turns >= 5 and elapsed > _FOR_A_VERDICT)
         if rounds is None and out_of_time:
@@ -66,7 +68,7 @@ def judge_estimates(
 def judge(
     candidate: Attempt, reference: Attempt, max_ratio: float | None, limit: float
 ) -> Judgement:
-    sides = [each.sampler.series for each in (reference, candidate)]
+    sides = [attempt.sampler.series for attempt in (reference, candidate)]
     alike = candidate.subject.method == reference.subject.method
     alike = alike and not any(side.why_untimed for side in sides)
     metric = "device_time" if alike else "host_time"

@@ -134,7 +134,7 @@ class ProgramRuns(Subject):
 
     def software(self) -> dict[str, str]:
         """A shared library's file ends in its version."""
-        named = (Path(each).name.partition(".so.") for each in sorted(self.binaries))
+        named = (Path(binary).name.partition(".so.") for binary in sorted(self.binaries))
         return {name: version for name, _, version in named if version}
 
     def read(self) -> list[Call]:
@@ -165,6 +165,6 @@ class ProgramRuns(Subject):
 
 
 def _recorded(run: ProgramRun) -> str:
-    names = Counter(each.name for each in islice(run.activity.commands, 1_000_000))
+    names = Counter(command.name for command in islice(run.activity.commands, 1_000_000))
     listed = some_of([f"{name} × {count}" for name, count in names.most_common()], 8)
     return format_tally(names.total(), "command") + (f" ({listed})" if listed else "")

@@ -99,7 +99,7 @@ class Series:
     def _is_wanted(self, command: Command) -> bool:
         name = command.name
         if command.kind == "kernel" and name not in self.seen_kernels:
-            self.seen_kernels[name] = any(fnmatchcase(name, each) for each in self._patterns)
+            self.seen_kernels[name] = any(fnmatchcase(name, pattern) for pattern in self._patterns)
         return command.kind == "kernel" and self.seen_kernels[name]
 
     @property
@@ -246,6 +246,6 @@ class Series:
     def _counts(self) -> tuple[dict[str, int], dict[str, tuple[int, int]]]:
         """The usual call's counts that every call has, and the range of those that vary."""
         calls = [dict(counts) for (_, _, counts), _ in self._shapes.most_common()]
-        usual = {name: n for name, n in calls[0].items() if all(name in each for each in calls)}
-        spans = {name: [each[name] for each in calls] for name in usual}
+        usual = {name: n for name, n in calls[0].items() if all(name in counts for counts in calls)}
+        spans = {name: [counts[name] for counts in calls] for name in usual}
         return usual, {name: (min(ns), max(ns)) for name, ns in spans.items() if min(ns) < max(ns)}

@@ -36,7 +36,7 @@ class Subject(Repeatable):
         if given := [
             name
             for name in cls.refused_options
-            if all(getattr(settings, name) != getattr(each, name) for each in as_it_runs)
+            if all(getattr(settings, name) != getattr(usual, name) for usual in as_it_runs)
         ]:
             raise SettingError(
                 f"{' and '.join(given)} cannot be set for a whole {cls.kind}, which runs as it is "

@@ -221,9 +221,9 @@ class Timer:
         """End the test's measuring. Returns each measurement, told how many have no name."""
         self._refusal = "cl_timer was used after its test had finished, too late to check a limit"
         unnamed, finished, self.finished = self._unnamed, [*self.finished.values()], {}
-        for each in finished:
-            if each.record.unnamed != unnamed:
-                each.record = each.record.replace(unnamed=unnamed)
+        for measurement in finished:
+            if measurement.record.unnamed != unnamed:
+                measurement.record = measurement.record.replace(unnamed=unnamed)
         return finished
 
     @property

@@ -178,10 +178,10 @@ def times_of(call: Call, device: Totals, plain: Totals) -> dict[str, float]:
         return times
     times |= {"device_time": device.busy, "span": device.span}
     if first.kind != "bracket":
-        times["kernel_time"] = sum(each.time for each in device.kernels.values())
-        times["transfer_time"] = sum(each.time for each in device.transfers.values())
+        times["kernel_time"] = sum(tally.time for tally in device.kernels.values())
+        times["transfer_time"] = sum(tally.time for tally in device.transfers.values())
         times["launch_overhead"] = times["host_time"] - plain.busy
-        transfers = sum(each.time for each in plain.transfers.values())
+        transfers = sum(tally.time for tally in plain.transfers.values())
         times["outside_kernels"] = max(times["launch_overhead"] + transfers, 0)
         times[HOST_WORK] = max(times["launch_overhead"], 0)
         times["shared"] = device.shared

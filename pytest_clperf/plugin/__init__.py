@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from pytest_clperf.plugin import hookspecs, plain_imports
-from pytest_clperf.plugin.entry import ENTRY, Entry
+from pytest_clperf.plugin.entry import ENTRY, EntryHooks
 from pytest_clperf.plugin.fixtures import (
     _clperf_slug,
     cl_context,
@@ -53,5 +53,5 @@ def pytest_configure(config: pytest.Config) -> None:
         "clperf(**limits): limits and options for cl_timer's measurements, such as "
         "max_device_time='2ms', max_regression='5%', stat='p95', device='gpu'.",
     )
-    config.stash[ENTRY] = Entry(config, run_as_worker)
+    config.stash[ENTRY] = EntryHooks(config, run_as_worker)
     config.pluginmanager.register(config.stash[ENTRY], "clperf-entry")

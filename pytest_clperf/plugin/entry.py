@@ -21,7 +21,7 @@ _SLUG = "_clperf_slug"
 _ERROR, _INVENTORY = "clperf_error", "clperf_inventory"
 
 
-class Entry:
+class EntryHooks:
     """`TestHooks` work where tests run, and the `ResultCollector` where they are reported."""
 
     def __init__(self, config: pytest.Config, run_as_worker: Callable[..., None]) -> None:
@@ -127,4 +127,4 @@ def _is_ours(item: pytest.Item) -> bool:
     return _SLUG in getattr(item, "fixturenames", ()) or bool(item.get_closest_marker("clperf"))
 
 
-ENTRY = pytest.StashKey[Entry]()
+ENTRY = pytest.StashKey[EntryHooks]()

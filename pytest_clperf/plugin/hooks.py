@@ -97,10 +97,10 @@ class TestHooks:
         inventory.tests |= dict.fromkeys((item.stash[items.ID] for item in selected), True)
         inventory.is_narrowed = bool(given.get("ignore") or given.get("ignore_glob"))
         if not (given.get("lf") or given.get("stepwise")):
-            whole = scopes(config, [each for each in config.args if "::" not in each])
+            whole = scopes(config, [argument for argument in config.args if "::" not in argument])
             # The ids of tests outside the root start at their argument, as if that were the root.
             root = config.rootpath.resolve()
-            inventory.scopes = [each if each.is_relative_to(root) else root for each in whole]
+            inventory.scopes = [scope if scope.is_relative_to(root) else root for scope in whole]
 
     def _open_gate(self, collected: Sequence[pytest.Item], measured: Sequence[pytest.Item]) -> None:
         config, process = self._config, self._process
@@ -126,7 +126,7 @@ class TestHooks:
         is_auto = items.is_auto(item, options.auto)
         if is_auto and (options.compares or self._process.saving):
             slugs = self.devices.slugs  # which one it will use is not known yet
-        chosen = [self.devices.devices[each] for each in slugs if each in self.devices.devices]
+        chosen = [self.devices.devices[name] for name in slugs if name in self.devices.devices]
         with contextlib.ExitStack() as stack:
             if chosen:
                 stack.enter_context(self.devices.locked(chosen, self._process.say))
@@ -170,7 +170,7 @@ class TestHooks:
             assignment.state, state.start = state, Start(assignment.job)
         elif is_auto or items.uses_timer(item):
             state.start = item.stash.get(START, None) or Start(self._process.gate.job)
-        state.choose_layers(self._options, lambda each: self.devices.matches(each, slug))
+        state.choose_layers(self._options, lambda selector: self.devices.matches(selector, slug))
         if slug is None:
             return
         if slug not in self.devices.devices:
@@ -253,7 +253,7 @@ class TestHooks:
         if (state := item.stash.get(STATE, None)) is None:
             return report
         if report.failed and call.excinfo and isinstance(call.excinfo.value, ClperfError):
-            own = [each for each in call.excinfo.traceback if each.path == item.path]
+            own = [frame for frame in call.excinfo.traceback if frame.path == item.path]
             where = f"\n(at {item.location[0]}:{own[-1].lineno + 1})" if own else ""
             report.longrepr = f"{call.excinfo.typename}: {call.excinfo.value}{where}"
         if call.when == "call" and state.failed_by_limit:

@@ -127,12 +127,12 @@ def marker_layers(item: pytest.Item) -> list[Layer]:
             settings.check_spelling(layer.values.get("max_regression") or ())
         except SettingError as error:
             raise SettingError(f"{where}: {error}") from None
-        nearness: list[int] = [len(node.listchain()), any(marker is each for each in of_parameters)]
+        nearness: list[int] = [len(node.listchain()), any(marker is mark for mark in of_parameters)]
         if isinstance(node, pytest.Class):  # pytest lists a base class's markers first
             owners = (vars(kind).get("pytestmark", ()) for kind in node.obj.__mro__)
-            marks = ([each] if not isinstance(each, Sequence) else each for each in owners)
-            has_it = [any(getattr(m, "mark", m) is marker for m in each) for each in marks]
+            marks = ([given] if not isinstance(given, Sequence) else given for given in owners)
+            has_it = [any(getattr(m, "mark", m) is marker for m in listed) for listed in marks]
             nearness[1] = -has_it.index(True) if True in has_it else 0
         found.append(((*nearness, bool(layer.values.get("device"))), layer))
-    found.sort(key=lambda each: each[0], reverse=True)
+    found.sort(key=lambda ranked: ranked[0], reverse=True)
     return [replace(layer, rank=rank) for rank, layer in found]

@@ -131,7 +131,7 @@ class Measuring:
         if not devices.is_selected(device):
             return notes.append(f"not measured: {devices.info(device).name} is not selected")
         slug = devices.info(device).slug
-        state.choose_layers(self._options, lambda each: devices.matches(each, slug))
+        state.choose_layers(self._options, lambda selector: devices.matches(selector, slug))
         with _noting_errors(state):
             queue = devices.queue(devices.context(device), device)
             timer = self.make_timer(state, device, queue.context, queue)

@@ -23,6 +23,6 @@ def install() -> Callable[[], None]:
     sys.meta_path.insert(0, finder := _Finder())
 
     def undo() -> None:
-        sys.meta_path[:] = (each for each in sys.meta_path if each is not finder)
+        sys.meta_path[:] = (other for other in sys.meta_path if other is not finder)
 
     return undo

@@ -39,7 +39,7 @@ class Process:
         self.arguments = list(_expanded(map(str, config.invocation_params.args)))
         given = vars(config.option)
         self.has_flags = any(v is not None for name, v in given.items() if name.startswith("cl_"))
-        self.saving = any(given.get(f"benchmark_{each}") for each in ("save", "autosave", "json"))
+        self.saving = any(given.get(f"benchmark_{flag}") for flag in ("save", "autosave", "json"))
         if given.get("benchmark_disable") and not given["benchmark_enable"]:
             self.saving = False
         self.is_fresh = config.pluginmanager.has_plugin(WORKER)

@@ -52,7 +52,7 @@ def collect(
             return module
 
     folders = (folder.as_posix() for folder in Path(file).parents)
-    parent = next((collectors[each] for each in folders if each in collectors), session)
+    parent = next((collectors[folder] for folder in folders if folder in collectors), session)
     found = session.genitems(Today.from_parent(parent, path=path, nodeid=file))
     return [item for item in found if not _KERNEL.search(repr(getattr(item, "callspec", "")))]
 

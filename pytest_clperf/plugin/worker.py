@@ -21,7 +21,7 @@ from pytest_clperf.plugin.entry import ENTRY
 from pytest_clperf.plugin.hangs import exit_now, is_stuck
 from pytest_clperf.plugin.startup import WORKER
 from pytest_clperf.plugin.state import ASSIGNMENT, Assignment
-from pytest_clperf.workers.messages import Done, Ready
+from pytest_clperf.workers.messages import Done, Idle
 from pytest_clperf.workers.serving import Parent
 from pytest_clperf.workers.suites import PytestSuite
 
@@ -49,8 +49,8 @@ class WorkerPlugin:
     def __init__(self, suite: PytestSuite, parent: Parent, scratch: str) -> None:
         self.__name__ = WORKER
         self._suite, self._parent, self._scratch = suite, parent, scratch
-        files = [Path(each).resolve() for each in suite.files or ()]
-        self._needed = {each for file in files for each in (file, *file.parents)}
+        files = [Path(file).resolve() for file in suite.files or ()]
+        self._needed = {path for file in files for path in (file, *file.parents)}
         self._named: list[tuple[str, str]] = []
         self._collected: list[pytest.Item] = []
         self._collectors: dict[str, pytest.Collector] = {}
@@ -73,10 +73,10 @@ class WorkerPlugin:
         self._named = [argument.partition("::")[::2] for argument in config.args]
         whole = dict.fromkeys(path for path, _ in self._named)
         config.args = [
-            each
-            for each in whole
+            argument
+            for argument in whole
             if given["pyargs"]
-            or (Path(each).exists() and not self.pytest_ignore_collect(Path(each)))
+            or (Path(argument).exists() and not self.pytest_ignore_collect(Path(argument)))
         ]
         return (yield)
 
@@ -107,7 +107,9 @@ class WorkerPlugin:
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         for name in _REPORTING:
             hook = getattr(session.config.hook, name)
-            for plugin in {each.plugin for each in hook.get_hookimpls()} - {self}:
+            for plugin in {implementation.plugin for implementation in hook.get_hookimpls()} - {
+                self
+            }:
                 hook._remove_plugin(plugin)
         self._collectors[""], auto = session, bool(session.config.option.cl_auto)
         known = [item for item in (*self._collected, *session.items) if items.ID in item.stash]
@@ -127,7 +129,7 @@ class WorkerPlugin:
             gc.collect()
 
         listed = items.listing(known, measured) if self._suite.files is None else {}
-        self._parent.serve(Ready(listed), run, release_fixtures)
+        self._parent.serve(Idle(listed), run, release_fixtures)
         return True
 
     def _todays(self, job: Job, session: pytest.Session) -> pytest.Item | None:

@@ -22,7 +22,7 @@ from pytest_clperf.model.errors import ClperfError, MeasurementError
 from pytest_clperf.opencl.watchdog import Watchdog
 from pytest_clperf.session.devices import DeviceSet
 from pytest_clperf.session.options import Given, Options
-from pytest_clperf.workers.messages import Done, Ready, Test
+from pytest_clperf.workers.messages import Done, Idle, Test
 from pytest_clperf.workers.serving import Parent
 from pytest_clperf.workers.suites import Move
 
@@ -88,7 +88,7 @@ def _moved_word(word: str, folder: Path, move: Move, is_program: bool) -> str | 
     if not (is_program or os.access(ours, os.X_OK)):
         return flag + equals + str(ours)  # data that git ignores is meant to be shared
     their_root = Path(move.redirect(str(move.folder)))
-    has_source = any(each.stem == ours.stem for each in their_root.rglob("*"))
+    has_source = any(file.stem == ours.stem for file in their_root.rglob("*"))
     return None if move.is_built and not has_source else flag + equals + move.redirect(value)
 
 
@@ -113,7 +113,7 @@ class Programs:
         return []
 
     def moved(self, move: Move) -> Programs:
-        programs = [*filter(None, (each.moved(move) for each in self.programs))]
+        programs = [*filter(None, (program.moved(move) for program in self.programs))]
         return replace(self, root=move.redirect(self.root), programs=programs)
 
     def for_target(self, target: str) -> Programs:
@@ -135,7 +135,7 @@ class Programs:
 
         try:
             with open_runner(self, Options(self.given.for_measuring(), Path.cwd(), None)) as runner:
-                parent.serve(Ready(runner.tests), run, release=lambda: None)
+                parent.serve(Idle(runner.tests), run, release=lambda: None)
         except ClperfError as error:
             sys.exit(f"clperf: {error}")
 
@@ -147,7 +147,7 @@ class Runner:
         self.devices, self.watchdog, self._options = devices, watchdog, options
         self._root = Path(suite.root)
         rename = Renamer(self._root)
-        self.programs = {rename(each.name): each for each in suite.listed()}
+        self.programs = {rename(program.name): program for program in suite.listed()}
         slugs = tuple(devices.devices)
         self.tests = {n: Test(p.source, slugs, p.is_timed) for n, p in self.programs.items()}
 

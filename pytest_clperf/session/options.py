@@ -37,7 +37,7 @@ class Given:
         return _parsed(f"ini key cl_{name}", text, parse) if text else None
 
     def values(self, name: str, parse: Callable[[str], T]) -> tuple[T, ...]:
-        return tuple(_parsed(flag_of(name), each, parse) for each in self.flags.get(name) or ())
+        return tuple(_parsed(flag_of(name), text, parse) for text in self.flags.get(name) or ())
 
     def for_measuring(self) -> Given:
         """All that a fresh process needs. Its parent does the rest."""
@@ -73,7 +73,7 @@ class Options:
         self.budget = given.value("budget", _duration) or math.inf
         self.processes = given.value("processes", _processes)
         patterns = given.values("accept_only", _filled)
-        self.acceptances = [Acceptance(each.strip(), "--cl-accept-only") for each in patterns]
+        self.acceptances = [Acceptance(pattern.strip(), "--cl-accept-only") for pattern in patterns]
         self.acceptances += [Acceptance("", "--cl-accept")] if flags.get("accept") else []
         self.reports = [folder / Path(p).expanduser() for p in given.values("report", _filled)]
         trace = given.value("trace", _filled)
@@ -115,7 +115,7 @@ def _limits(given: Given, origin: Literal["flags", "ini"]) -> Layer:
         return parse
 
     found = {keyword: given.value(keyword, parser(keyword)) for keyword in LIMITS}
-    return Layer({keyword: each[0] for keyword, each in found.items() if each}, origin)
+    return Layer({keyword: parsed[0] for keyword, parsed in found.items() if parsed}, origin)
 
 
 def _selectors(given: Given) -> tuple[tuple[str, ...], str]:

@@ -44,7 +44,9 @@ def slot(name: str, is_best: Callable[[Path], bool]) -> Iterator[Path]:
     with contextlib.ExitStack() as held:
         with locked(home / ".lock"):
             numbered = (home / f"{name}-{number}" for number in itertools.count(1))
-            best = (each for each in _slots(home) if each.name.startswith(name) and is_best(each))
+            best = (
+                place for place in _slots(home) if place.name.startswith(name) and is_best(place)
+            )
             for folder in itertools.chain(best, numbered):
                 folder.mkdir(mode=0o700, exist_ok=True)
                 if try_lock(folder / _IN_USE, held):
@@ -69,7 +71,7 @@ def trim(limit: float, remove: bool = True) -> list[int]:
     if not home.is_dir():
         return []
     with locked(home / ".lock"):
-        for folder in sorted(_slots(home), key=lambda each: -each.stat().st_mtime):
+        for folder in sorted(_slots(home), key=lambda place: -place.stat().st_mtime):
             with contextlib.ExitStack() as trial:
                 if not os.access(folder, os.W_OK) or not try_lock(folder / _IN_USE, trial):
                     continue
@@ -86,8 +88,8 @@ def trim(limit: float, remove: bool = True) -> list[int]:
 
 
 def _slots(home: Path) -> list[Path]:
-    return sorted(each.parent for each in home.glob(f"*/{_OURS}"))
+    return sorted(mark.parent for mark in home.glob(f"*/{_OURS}"))
 
 
 def _size_of(folder: Path) -> int:
-    return sum(each.lstat().st_size for each in folder.rglob("*"))
+    return sum(file.lstat().st_size for file in folder.rglob("*"))

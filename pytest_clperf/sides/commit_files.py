@@ -89,14 +89,17 @@ def _write_commit(tree: Path, repository: Path, commit: str, target: Path) -> li
         # A submodule's repository stays under its name when it is moved or removed.
         name = _submodule_names(target).get(path, path)
         kept = (home / "modules" / name for home in (repository, common))
-        own = [*_clones_at(tree, [path]), *(each for each in kept if (each / "HEAD").exists())]
+        own = [
+            *_clones_at(tree, [path]),
+            *(module for module in kept if (module / "HEAD").exists()),
+        ]
         for clone in chain(own, _clones_at(tree, _submodule_names(tree))):
             try:
                 ask("cat-file", "-e", wanted, of=clone)
             except SettingError:
                 continue
             inner = _write_commit(tree / path, clone, wanted, target / path)
-            missing += [f"{path}/{each}" for each in inner]
+            missing += [f"{path}/{submodule}" for submodule in inner]
             break
         else:
             if own:

@@ -44,7 +44,7 @@ class Isolation(Trees):
             moved[name] = os.pathsep.join(map(self.redirect, environment[name].split(os.pathsep)))
         if "PATH" in environment:  # the other side's programs may not have been built yet
             folders = environment["PATH"].split(os.pathsep)
-            both = (each for folder in folders for each in (self.redirect(folder), folder))
+            both = (entry for folder in folders for entry in (self.redirect(folder), folder))
             moved["PATH"] = os.pathsep.join(dict.fromkeys(both))
         return moved
 
@@ -72,9 +72,9 @@ class Isolation(Trees):
         noted = os.fsdecode(self._notes.read_bytes()) if self._notes.exists() else ""
         self._notes.unlink(missing_ok=True)
         built = (
-            f"built {each}, which is in the working tree"
-            for each in done.built_files
-            if self.is_ours(each)
+            f"built {file}, which is in the working tree"
+            for file in done.built_files
+            if self.is_ours(file)
         )
         if used := next(iter([*built, *noted.splitlines()]), None):
             return f"the other side {used}, {_CURE}"
@@ -90,8 +90,8 @@ class Isolation(Trees):
         everything = set().union(*our_binaries)
         for binaries in filter(None, done.binaries):
             yield from filter(self.is_ours, sorted(binaries))
-            programs = sorted(each for each in binaries if ".so" not in Path(each).name)
-            is_own = any(Path(each).is_relative_to(self.theirs) for each in binaries)
+            programs = sorted(binary for binary in binaries if ".so" not in Path(binary).name)
+            is_own = any(Path(binary).is_relative_to(self.theirs) for binary in binaries)
             for program in () if is_own else programs:
                 if program in everything and not _INTERPRETER.match(Path(program).name):
                     yield program

@@ -117,11 +117,11 @@ def _other_packages(
     old = installed(python, {**ours.environment, **changes}, ours.folder).versions
     path, new = installed(ours.python, ours.environment, ours.folder)
     replaced = ours.environment.get("PYTHONPATH", "") if "PYTHONPATH" in changes else ""
-    given = {(ours.folder / each).resolve() for each in replaced.split(os.pathsep) if each}
+    given = {(ours.folder / entry).resolve() for entry in replaced.split(os.pathsep) if entry}
     is_the_projects = Trees(str(tree), os.devnull).is_ours
-    real = {each: Path(each).resolve() for each in path}
+    real = {entry: Path(entry).resolve() for entry in path}
     libraries = [
-        each for each in path if real[each] in given or not is_the_projects(str(real[each]))
+        entry for entry in path if real[entry] in given or not is_the_projects(str(real[entry]))
     ]
     return libraries, {n: (old[n], new[n]) for n in sorted(new) if old.get(n, new[n]) != new[n]}
 

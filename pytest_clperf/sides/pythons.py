@@ -39,7 +39,11 @@ def installed(python: str, environment: Mapping[str, str], folder: Path) -> Inst
     # Of two copies, the one that comes first in the path is imported.
     versions: dict[str, str] = {canonicalize_name(n): v for n, v in reversed(found) if n}
     needed = map(Requirement, metadata.requires("pytest-clperf") or ())
-    if lacking := [each.name for each in needed if not each.marker and each.name not in versions]:
+    if lacking := [
+        requirement.name
+        for requirement in needed
+        if not requirement.marker and requirement.name not in versions
+    ]:
         raise SettingError(
             f"the other side's Python lacks what this plugin needs. Run: {python} -m pip install "
             + " ".join(lacking)

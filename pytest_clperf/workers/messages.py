@@ -23,7 +23,7 @@ class Test(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Ready:
+class Idle:
     tests: dict[str, Test] = field(default_factory=dict)
     """Every test that it has, by its id without the device."""
 
@@ -55,4 +55,4 @@ class Done:
         return next((ours for ours in self.records if ours.key[1] == record.key[1]), None)
 
 
-Reply = Ready | Offer | Done
+Reply = Idle | Offer | Done

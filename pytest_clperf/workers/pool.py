@@ -18,7 +18,7 @@ from typing import Any
 from pytest_clperf.measure.job import Job
 from pytest_clperf.model.errors import ClperfError
 from pytest_clperf.opencl.children import child, scratch_folder
-from pytest_clperf.workers.messages import Done, Offer, Ready, Reply, Request, Test
+from pytest_clperf.workers.messages import Done, Idle, Offer, Reply, Request, Test
 from pytest_clperf.workers.suites import Suite
 
 # The package is loaded by its path, so that both sides of a comparison use this very copy.
@@ -71,7 +71,7 @@ class Worker:
     def wait_until_ready(self) -> None:
         if self.tests is None:
             ready = self._receive(self._timeout)
-            assert isinstance(ready, Ready)
+            assert isinstance(ready, Idle)
             self.tests = ready.tests
 
     def ask(self, request: Request, timeout: float) -> Reply:

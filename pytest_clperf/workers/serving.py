@@ -13,7 +13,7 @@ from pytest_clperf.measure.job import Block, Job
 from pytest_clperf.model.records import Name
 from pytest_clperf.opencl.memory import release_free_memory, resident_bytes
 from pytest_clperf.opencl.watchdog import Watchdog
-from pytest_clperf.workers.messages import Done, Offer, Ready, Request
+from pytest_clperf.workers.messages import Done, Idle, Offer, Request
 
 _FOREVER = 1e6
 
@@ -34,7 +34,7 @@ class Parent:
         except (EOFError, OSError):
             return None
 
-    def serve(self, ready: Ready, run: Callable[[Job], Done], release: Callable[[], None]) -> None:
+    def serve(self, ready: Idle, run: Callable[[Job], Done], release: Callable[[], None]) -> None:
         self._connection.send(ready)
         request: Request
         while request := self.receive():
@@ -47,7 +47,7 @@ class Parent:
                 self._connection.send(replace(done, memory=resident_bytes()))
             else:
                 release()
-                self._connection.send(Ready())
+                self._connection.send(Idle())
 
     def take_turns(self, watchdog: Watchdog, name: Name, block: Block) -> None:
         """Time blocks of calls when told to, and otherwise leave the device alone."""

@@ -95,4 +95,4 @@ class PytestSuite:
 
 
 def nearest_folder(path: Path) -> Path:
-    return next(each for each in (path, *path.parents) if each.is_dir())
+    return next(folder for folder in (path, *path.parents) if folder.is_dir())

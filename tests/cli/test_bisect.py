@@ -7,7 +7,7 @@ import made_up
 import pytest
 from repository import repo_fixture  # noqa: F401
 
-from pytest_clperf.bisect.commits import CheckedOutCommits, Project, copy_tests
+from pytest_clperf.bisect.commits import BisectedProject, CheckedOutCommits, copy_tests
 from pytest_clperf.cli import bisect
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.model.records import Judgement
@@ -174,7 +174,7 @@ def merge(repo):
 def test_the_line_takes_first_parents_where_they_lead_to_the_good_commit(repo, merge):
     root, main, side, tip = merge.values()
     commits = CheckedOutCommits(
-        Project(repo.path, repo.path, None, None, repo.path), tip, None, print
+        BisectedProject(repo.path, repo.path, None, None, repo.path), tip, None, print
     )
     assert commits.line(root, tip) == [root, main, tip]
     assert commits.line(side, tip) == [side, tip]

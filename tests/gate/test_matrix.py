@@ -136,7 +136,9 @@ def test_a_commit_and_bisect_agree(run, monkeypatch, tmp_path, subject, behaviou
     monkeypatch.setattr(
         commits.CheckedOutCommits, "_prepare", lambda _, commit, newer: code[commit]
     )
-    project = commits.Project(tmp_path, tmp_path, None, Options(Given(), tmp_path, None), tmp_path)
+    project = commits.BisectedProject(
+        tmp_path, tmp_path, None, Options(Given(), tmp_path, None), tmp_path
+    )
     bisected = commits.CheckedOutCommits(project, "bad", contextlib.nullcontext, print)
     (record,) = bisected.compare_all("good").values()
     assert record.verdict == expected(subject, behaviour, in_turns=True)

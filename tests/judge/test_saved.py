@@ -8,7 +8,7 @@ from made_up import said
 
 from pytest_clperf.judge import saved
 from pytest_clperf.judge.machine import MachineChange, machine_change
-from pytest_clperf.judge.verdict import Estimate, Question, decide
+from pytest_clperf.judge.verdict import ChangeEstimate, Question, decide
 from pytest_clperf.model.records import ProcessResult
 
 
@@ -181,6 +181,6 @@ def test_a_slight_change_of_the_machine_is_ignored_and_its_credit_is_capped(chan
 def test_a_change_right_at_the_limit_is_within_it():
     question, bound = Question(metric="t", limit=0.1), math.log1p(0.1)
     for change in (bound, -bound):
-        assert decide(Estimate(change, change, change, True), question, 1, "").verdict == "ok"
-    straddling = decide(Estimate(1, bound, 2, True), question, 1, "")
+        assert decide(ChangeEstimate(change, change, change, True), question, 1, "").verdict == "ok"
+    straddling = decide(ChangeEstimate(1, bound, 2, True), question, 1, "")
     assert straddling.reason.startswith("too noisy")

@@ -38,7 +38,7 @@ class Trees:
         if not _is_in(path, self.ours) or is_nested or _is_in(path, _PLUGIN):
             return False
         while len(path) > len(self.ours):
-            marks = (os.path.join(path, each) for each in ("pyvenv.cfg", "conda-meta"))
+            marks = (os.path.join(path, mark) for mark in ("pyvenv.cfg", "conda-meta"))
             if os.path.basename(path) == "site-packages" or any(map(os.path.exists, marks)):
                 return False
             path = os.path.dirname(path)
@@ -140,7 +140,7 @@ class Guard(Trees):
 
 def _install() -> None:
     guard = Guard(*os.environ[VARIABLE].split("\n"))
-    sys.path[:] = (each for each in sys.path if each != os.path.dirname(__file__))
+    sys.path[:] = (entry for entry in sys.path if entry != os.path.dirname(__file__))
     if (shadowed := PathFinder.find_spec(__name__)) and shadowed.loader:
         sys.modules[__name__] = module = type(sys)(__name__)
         module.__file__ = shadowed.origin
