@@ -131,7 +131,8 @@ class Gate:
         if not self.other:
             return Start(self.job)
         start = Start(self.job, Randomness.of_this_process())
-        if not is_whole or not (theirs := self.other.counterpart(test)) or self._budget.left() <= 0:
+        theirs = self.other.counterpart(test) if is_whole and start.job.with_proof else None
+        if not theirs or self._budget.left() <= 0:
             return start
         is_same = test in self._tests and theirs.source == self._tests[test].source
         job = replace(start.job, digests_first_run=is_same and not self.other.is_upgrade)

@@ -92,7 +92,7 @@ class Caller(Subject):
             raise MeasurementError(explain(error)) from error
         values: dict[str, float] = {}
         self._pending.append((begin, returned, done, cpu, values, begin - opened))
-        if done - begin > (self.watchdog.timeout + self.extra_timeout) * 1e9:
+        if done - max(self.watchdog.fed, begin) > self.watchdog.timeout * 1e9:
             took = format_duration((done - begin) / 1e9)
             raise MeasurementError(f"a call took {took}, {self._past_timeout()}")
         if sample and self.counters:

@@ -18,6 +18,9 @@ _TICK = 0.25
 _GRACE = 3.0
 _TIME_TO_SAVE = 8.0
 
+excuses: list[Callable[[], bool]] = []
+"""While one of these is true, the call waits for the simulator, which has limits of its own."""
+
 
 class Watchdog:
     """Two lines of defence against a blocking wait that never ends.
@@ -98,6 +101,8 @@ class Watchdog:
             with self._lock:
                 if not self._armed:
                     continue
+                if any(excuse() for excuse in excuses):
+                    self.fed = max(self.fed, now_ns())
                 # A polled call notices its own timeout, so give it a second to say so.
                 hung = now_ns() - self.fed > (self.timeout + 1) * 1e9
                 self._rewind(_TIME_TO_SAVE if hung else self.timeout + _GRACE)
