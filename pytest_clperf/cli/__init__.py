@@ -18,6 +18,7 @@ _INTERRUPTED, _USAGE_ERROR, _PIPE_CLOSED = 2, 4, 141
 _COMMANDS = {
     "devices": "list the OpenCL devices, with the selectors that name them",
     "targets": "list the GPUs that --cl-target knows, and how well each has been checked",
+    "calibrate": "measure a GPU, and write a target file for it",
     "doctor": "check that each device can be timed, and how finely",
     "run": "time and gate the OpenCL work of a program, or of those in clperf.toml",
     "ctest": "time and gate the OpenCL work of each test that CTest has",

@@ -27,8 +27,8 @@ _FOR_CLANG = re.compile(
     r"-cl-(std=.*|fast-relaxed-math|unsafe-math-optimizations|finite-math-only|no-signed-zeros"
     r"|single-precision-constant|fp32-correctly-rounded-divide-sqrt)"
 )
-_LIKE_AMD = "sm_90"
-"""AMD's code is run as PTX too."""
+_NEWEST = "sm_90"
+"""That the optimiser knows. AMD's code is run as its PTX too."""
 _COOPERATION = re.compile(
     r"^\s*(?:@\S+ +)?(?:bar|barrier|atom|red|shfl|vote|match|redux|activemask)\b"
     r"|\.shared\b|%laneid",
@@ -68,7 +68,7 @@ class Program:
 
     def __init__(self, expanded: Expanded, target: Target) -> None:
         self.expanded, self.target, hardware = expanded, target, target.hardware
-        self._architecture = hardware.architecture if hardware.maker == "nvidia" else _LIKE_AMD
+        self._architecture = hardware.architecture if hardware.maker == "nvidia" else _NEWEST
         machine = hardware.maker, hardware.warp, self._architecture, tools.versions(target)
         self.key = cache.digest(expanded.text, expanded.options, machine)
         self._front = front = cache.cached(_Front, self.key, self._read)
@@ -157,7 +157,8 @@ class Program:
         )
 
     def _ptx(self, code: str, kernel: str | None) -> str:
-        ptx = backend.to_ptx(code, kernel, self.expanded.options, self._architecture)
+        architecture = min(self._architecture, _NEWEST, key=lambda name: int(name[3:]))
+        ptx = backend.to_ptx(code, kernel, self.expanded.options, architecture)
         required = self.signatures[kernel].required_size if kernel else None
         if not required or ".reqntid" in ptx:
             return ptx

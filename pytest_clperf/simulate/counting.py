@@ -158,7 +158,7 @@ def _profile(ready: Ready, running: Running, sums: _Sums) -> Profile:
     visits, sites, footprints, totals = (part * running.groups / sums.groups for part in sums.parts)
     time, own_time, group_lines, hottest = totals.tolist()
     lengths = np.array([sum(price.slots for _, price in block) for block in ready.timetable.prices])
-    sizes = [-(-len(memory) // state.SECTOR) for memory in session.memory]
+    sizes = [-(-len(memory) // state.LINE) for memory in session.memory]
     assert sums.places is not None
     sites[:, state.Site.space.offset // 8 :][:, :2] = sums.places
     return Profile(
@@ -216,16 +216,16 @@ def _parting(ready: Ready, visits: Table, idle: Table) -> Table:
 
 def _sites(ready: Ready, counts: Table, real_shares: Table) -> Table:
     """A sample takes data for new that the groups between would have met. `real_shares` has the
-    share of each region's sectors that can be new."""
+    share of each region's lines that can be new."""
     code, timetable = ready.loaded.code, ready.timetable
     batches = {site: number for number, sites in enumerate(timetable.batches, 1) for site in sites}
     blocks = {id(step): block for block in code.linked.blocks for step in block.body}
     uses = [step.use for step in code.steps if step.kind == state.ACCESS]
     facts = [
-        (*timetable.place(blocks[id(site)], site), uses[at], bool(_UNCACHED & {*site.opcode}), site.operands[-1] == "1" or "inc" in site.opcode, batches.get(at, 0))
+        (*timetable.place(blocks[id(site)], site), uses[at], bool(_UNCACHED & {*site.opcode}), site.operands[-1] == "1" or "inc" in site.opcode, id(site) in timetable.following_stores, batches.get(at, 0), timetable.overlaps.get(batches.get(at, 0) - 1, 1))
         for at, site in enumerate(code.sites)
     ]
-    table = np.hstack([np.reshape(facts, (len(counts), 7)), counts]).view(profile.SITE).ravel()
+    table = np.hstack([np.reshape(facts, (len(counts), 9)), counts]).view(profile.SITE).ravel()
     is_real = [timetable.is_access(blocks[id(site)], site) for site in code.sites]
     table = table[np.array(is_real, bool) & (table["requests"] > 0)]
     share = real_shares[table["region"].astype(int)]

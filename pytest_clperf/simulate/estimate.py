@@ -17,8 +17,8 @@ from pytest_clperf.simulate.profile import Profile, Table
 VERSION = 2
 _DISTANCES = 0.75 * 2.0 ** np.arange(state.BUCKETS) * (np.arange(state.BUCKETS) > 0)
 """The middle of each bucket of a histogram."""
-_LATELY = 8
-"""Sectors, for each line of a group: about what two groups use."""
+_LATELY = 2
+"""A sector has just been asked for, if no more than so many groups' lines lie between."""
 _NVIDIA_ISSUE, _L1_LANES = 128, 32
 """The lanes that a unit's schedulers serve in a cycle, and that its L1 does."""
 
@@ -131,7 +131,7 @@ def _misses(
     running: int,
     distances: Sequence[float] | None,
 ) -> _Misses:
-    sites, footprints = profile.sites, np.array(profile.footprints) * SECTOR
+    sites, footprints = profile.sites, np.array(profile.footprints) * LINE
     region, is_load = sites["region"].astype(int), sites["use"] == state.LOAD
     whole, warps = footprints.sum(), math.ceil(profile.items / hardware.warp)
     taken = resident * occupancy.local_bytes(profile, hardware) * (hardware.maker == "nvidia")
@@ -148,18 +148,22 @@ def _misses(
     known = known * is_gone + sites["shared"] @ is_elsewhere * (1 - is_gone)
     is_cached = is_load & (sites["is_uncached"] == 0)
     from_l2 = np.where(is_cached, sites["cold"] + known + again, sites["sectors"])
-    is_joinable = (sites["use"] == state.STORE) & (sites["is_uncached"] == 0)
+    is_joinable = sites["follows_store"] * (1 - sites["is_uncached"])
     from_l2 -= is_joinable * (sites["again"] @ (1 - missed(_DISTANCES, k.store_window)))
     lately = np.minimum(sites["far"] @ (_DISTANCES < _LATELY * profile.group_lines), known) * is_cached
     since = np.full(len(footprints), whole) if distances is None else np.array(distances)
     is_cold = missed(since, l2)[region]
-    evicted += sites["far"] @ missed(np.minimum(_DISTANCES * SECTOR, whole), l2)
-    first = np.where(is_load, 2 * sites["bursts"], sites["cold"]) * is_cold
-    sectors = np.maximum(sites["sectors"], 1)
-    lone, partial = sites["lines"] / sectors, np.maximum(1 - sites["asked"] / SECTOR / sectors, 0)
-    weight = np.where(is_load, 1, k.memory_store) * (1 + k.memory_lone * np.maximum(lone - 0.25, 0))
-    moved = (first + evicted * (1 + np.where(is_load, lone, k.memory_partial * partial))) * weight
-    return _Misses(from_l2, lately, sites["cold"] * is_cold + evicted, moved)
+    evicted += sites["far"] @ missed(np.minimum(_DISTANCES * LINE, whole), l2)
+    # Memory moves two sectors at once, and reads a sector before it writes a part of it.
+    sectors, cold = np.maximum(sites["sectors"], 1), sites["cold"] * is_cold
+    unpaired = np.maximum(2 * sites["bursts"] - sites["cold"], 0) * is_cold
+    unpaired += evicted * np.maximum(2 * sites["lines"] / sectors - 1, 0)
+    covered = np.minimum(sites["asked"] / SECTOR / np.maximum(sites["cold"] + evicted, 1), 1)
+    is_filled = np.bincount(region, sites["asked"] * ~is_load, len(footprints)) >= footprints / 2
+    partial = (1 - covered) * (evicted + cold * ~is_filled[region]) * k.memory_partial
+    moved = cold + evicted + unpaired * k.memory_lone
+    moved = np.where(is_load, moved, moved * k.memory_store + partial)
+    return _Misses(from_l2, lately, cold + evicted, moved)
 
 
 def _demands(profile: Profile, hardware: Hardware, k: Model, misses: _Misses) -> dict[str, Demand]:
@@ -222,7 +226,8 @@ def _private(profile: Profile, hardware: Hardware, k: Model, spills: Table) -> t
     l1 = (hardware.l1 - min(taken, hardware.local_memory)) * k.l1_share
     lost = missed(profile.private_bytes * profile.items * resident, l1)
     whole = hardware.warp * 4 / SECTOR
-    sectors = np.maximum(sites["passes"], sites["asked"] / 4 * sites["lanes"] / sites["passes"] / 8)
+    words = sites["asked"] / 4 / sites["passes"]  # the lanes' copies of a word lie side by side
+    sectors = np.minimum(sites["passes"] * whole, sites["lanes"]) * words * k.private
     share = np.where(sites["use"] == state.LOAD, lost, 1) * (sites["space"] == state.PRIVATE)
     return spills * whole * (1 + lost) / 2, sectors * share
 
@@ -231,7 +236,7 @@ def _latency(profile: Profile, hardware: Hardware, k: Model, misses: _Misses) ->
     """The time of all warps, if each had its unit to itself; and the waits at each site."""
     lines, sites, batch = profile.lines, profile.sites, profile.sites["batch"].astype(int)
     runs = np.zeros(batch.max(initial=0) + 1)
-    np.maximum.at(runs, batch, sites["requests"] * (batch > 0))
+    np.maximum.at(runs, batch, sites["requests"] / sites["overlap"] * (batch > 0))
 
     def waits(sectors: Table) -> Table:
         """A warp waits once for a batch, if any of its requests misses."""

@@ -113,7 +113,7 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     """Of the bandwidth that the maker states."""
     memory_store: Amount = 1
     memory_lone: Amount = 0.5
-    """The extra for a sector that is fetched without the rest of its line."""
+    """The extra for a sector that is fetched without its neighbour."""
     memory_partial: Amount = 1.5
     """The extra for writing a part of a sector."""
     memory_latency: Amount = 300
@@ -122,3 +122,4 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     """Between two atomics at one spot."""
     atomic_sector: Amount = 2
     spill: Amount = 1
+    private: Amount = 1

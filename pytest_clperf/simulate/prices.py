@@ -26,6 +26,7 @@ FREE = Price(0, 0, 0, 0, 0)
 # fmt: off
 _PRICES = (
     ("mov special",                               1,   0,   0,   0,   25),
+    ("mov constant",                              1.5, 0,   0,   0,   0),
     ("(mov|cvta|pack|unpack|prefetchu?|ld.param|st.param).*", 0, 0, 0, 0, 0),
     ("ld.const fixed",                            0.3, 0,   0,   0,   0),
     ("(ld|ldu).(.*shared|const).*",               1,   0,   0,   0,   24),
@@ -35,7 +36,7 @@ _PRICES = (
     ("(vote|activemask).*",                       1,   1,   0,   0,   13),
     ("(membar|fence|nanosleep).*",                2,   0,   0,   0,   20),
     ("(bar|barrier).*",                           1,   0,   0,   0,   20),
-    ("(bra|ret|exit|call|printf).*",              1,   0,   0,   0,   10),
+    ("(bra|ret|exit|call|printf).*",              1,   0,   0,   0,   16),
     ("(neg|abs).*f(16|32|64).*",                  0,   0,   0,   0,   0),
     ("(rcp|rsqrt).approx.ftz.f64",                1,   0,   0,   1,   18),
     ("(div|rcp|sqrt|rsqrt).*f64",                 18,  3,   8,   1,   120),
@@ -91,7 +92,7 @@ _FUSIONS = (
     ("and.b32", "setp.(eq|ne).*"),
     ("not.pred", ".*"),
     ("neg.s.*", "add.s.*"),
-    ("mul(.ftz)?.f(32|64)", "(add|sub)(.ftz)?.f(32|64)"),
+    ("mul(.ftz)?.f(32|64)|div.full.* constant", "(add|sub)(.ftz)?.f(32|64)"),
 )
 
 

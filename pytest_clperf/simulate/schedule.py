@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ USUAL_MISS = 300
 """Cycles, for comparing one warp's time with another's before any miss has been counted."""
 _PREDICATED = 10
 """A branch around this many instructions is no branch in the machine code."""
+_UNROLLED, _LONGEST_UNROLLED = 4, 48
 _BUSY_REGISTERS, _LEAST_IN_FLIGHT = 12, 4
 """The registers that loads in flight cannot have, and the least that they can."""
 _JOINABLE = re.compile(r"(atom|red).*\.(add|inc|min|max|and|or|xor)\..*[bsu]32")
@@ -33,12 +35,16 @@ class Timetable:
     """The cycles that each block adds to a warp's chain of dependent steps, if no load misses."""
     batches: list[list[int]] = field(default_factory=list)
     """The sites of loads that are in flight together, so that a warp waits once for them all."""
+    overlaps: dict[int, float] = field(default_factory=dict)
+    """For a batch in a loop that the assembler unrolls: how many rounds share one wait."""
     cycles: list[int] = field(default_factory=list)
     """A rough time for each block, misses included."""
     callers: dict[Block, Place] = field(default_factory=dict)
     """For the blocks of a called function, where it is first called."""
     varying: set[str] = field(default_factory=set)
     """The registers that may differ between a warp's lanes."""
+    following_stores: set[int] = field(default_factory=set)
+    """The ids of the stores that follow another at once."""
     in_images: set[Block] = field(default_factory=set)
 
     def place(self, block: Block, instruction: Instruction | None) -> Place:
@@ -76,12 +82,23 @@ def plan(code: Code, registers: int | None) -> Timetable:
     for block, priced in zip(rank, table.prices, strict=True):
         if block in heads or not is_straight:
             walk.start_stretch()
+        accesses = (step for step in block.body if "global" in step.opcode)
+        for first, second in itertools.pairwise(accesses):
+            if first.opcode[0] == second.opcode[0] == "st":
+                table.following_stores.add(id(second))
         began, batches = walk.time, len(walk.batches)
+        counters = _unrolled_counters(block, priced, code)
+        priced[:] = (
+            (step, Price(*(part / _UNROLLED for part in price)) if id(step) in counters else price)
+            for step, price in priced
+        )
         for instruction, price in priced:
             walk.add(instruction, price)
         is_straight = _falls_through(block, rank, code.linked.blocks)
         if not is_straight and block.last and priced:
             walk.time += priced[-1][1].latency
+        if counters and len(walk.batches) == batches + 1 and walk.may_overlap(block):
+            table.overlaps[batches] = min(_UNROLLED, max(walk.room(batches), 1))
         table.paths.append(walk.time - began)
         slots, misses = sum(price.slots for _, price in priced), len(walk.batches) - batches
         table.cycles.append(round(walk.time - began + slots + USUAL_MISS * misses))
@@ -98,6 +115,23 @@ def _varying(code: Code) -> set[str]:
     for name in found:
         found += made_from.pop(name, ())
     return set(found)
+
+
+def _unrolled_counters(
+    block: Block, priced: list[tuple[Instruction, Price]], code: Code
+) -> set[int]:
+    """The assembler unrolls a short loop whose counters take fixed steps. These instructions, by
+    their ids, are then done once for several rounds."""
+    is_short = sum(price.slots for _, price in priced) <= _LONGEST_UNROLLED
+    if block not in block.successors or block.is_rolled or not (is_short and block.last):
+        return set()
+    steps = [s for s in block.body if s.opcode[0] == "add" and s.operands[0] in s.operands[1:]]
+    steps = [step for step in steps if step.opcode[-1][0] != "f"]
+    test = next((s for s in block.body if s.operands[:1] == (block.last.guard.lstrip("!"),)), None)
+    is_counted = test and any(step.operands[0] in test.operands for step in steps)
+    is_fixed = all(len(code.linked.registers_of(step)[1]) == 1 for step in steps)
+    has_atomics = any(step.opcode[0] in ("atom", "red") for step in block.body)
+    return {*map(id, [*steps, test, block.last])} if is_counted and is_fixed and not has_atomics else set()
 
 
 def _falls_through(block: Block, rank: dict[Block, int], blocks: list[Block]) -> bool:
@@ -123,6 +157,21 @@ class _Walk:
 
     def start_stretch(self) -> None:
         self._floor = self.time, len(self.batches)
+
+    def room(self, batch: int) -> float:
+        """How many such batches the registers hold."""
+        return self._in_flight / self._words[batch]
+
+    def may_overlap(self, loop: Block) -> bool:
+        """Whether a round's loads can start before the last round has its own."""
+        loads = [step for step in loop.body if step.opcode[:2] == ("ld", "global")]
+        stores = any(step.opcode[:2] == ("st", "global") for step in loop.body)
+        loaded = {name for step in loads for name in self._linked.registers_of(step)[0]}
+        for step in loop.body * 2:
+            written, read = self._linked.registers_of(step)
+            loaded.update(written if loaded.intersection(read) else ())
+        is_chain = any(loaded.intersection(self._linked.registers_of(step)[1]) for step in loads)
+        return not is_chain and all("nc" in step.opcode or not stores for step in loads)
 
     def add(self, instruction: Instruction, price: Price) -> None:
         written, read = self._linked.registers_of(instruction)
@@ -166,6 +215,8 @@ def _priced(code: Code) -> list[list[tuple[Instruction, Price]]]:
             return "mov special"
         if words.startswith("ld.const") and not str(instruction.operands[1]).startswith("[%"):
             return "ld.const fixed"
+        if words == "mov.f64" and str(instruction.operands[1]).startswith("0d"):
+            return "mov constant"
         is_by_constant = words.startswith("div.full") and instruction.operands[2] not in makers
         return words + " constant" * is_by_constant
 

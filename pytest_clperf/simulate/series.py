@@ -13,7 +13,7 @@ from pytest_clperf.model.launches import Launch, Memory
 from pytest_clperf.simulate import cache, counting, engine
 from pytest_clperf.simulate.compiler import Program
 from pytest_clperf.simulate.counting import Counted
-from pytest_clperf.simulate.machine.state import SECTOR
+from pytest_clperf.simulate.machine.state import LINE
 from pytest_clperf.simulate.profile import Profile, Table
 from pytest_clperf.simulate.ptx.layout import FIRST_BUFFER
 
@@ -71,7 +71,7 @@ def find_distances(launches: Sequence[tuple[Launch, Series, tuple[str, str]]]) -
     for is_second_round in (False, True):
         for launch, series, key in launches:
             choice = choices[series][key]
-            used = np.array(series.counted.profiles[choice].footprints) * SECTOR
+            used = np.array(series.counted.profiles[choice].footprints) * LINE
             own = [(series, region) for region in range(len(used))]
             names = [m.identity or name for m, name in zip(launch.memories, own[FIRST_BUFFER:], strict=True)]
             sizes = dict(zip([*own[:FIRST_BUFFER], *names], used.tolist(), strict=True))

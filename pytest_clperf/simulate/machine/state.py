@@ -63,7 +63,7 @@ class Site(Structure):
     cold: sectors that the launch had not yet read, or written. bursts: pairs that hold them.
     again: sectors that the work-group had used, by the lines that the warp has met since.
     shared: sectors that other groups had used, by how many did so lately.
-    far: the same sectors, by those that the whole launch has met since.
+    far: the same sectors, by the lines that the whole launch has met since.
     """
 
     _fields_ = _fields(
@@ -86,7 +86,7 @@ class Line(Structure):
 
 
 class Region(Structure):
-    """stride: between the copies of neighbouring work-items. footprint: the sectors used."""
+    """stride: between the copies of neighbouring work-items. footprint: the lines used."""
 
     _fields_ = _fields("start size stride space is_written footprint", lines=POINTER(Line))
 
@@ -119,7 +119,7 @@ class Machine(Structure):
     """One thread's part of a launch.
 
     group_id, pointers: the registers of the group's place, and of an access's real addresses.
-    stamp: the sectors that the launch has met. hottest: the most turns at one spot.
+    stamp: the lines that the launch has met. hottest: the most turns at one spot.
     steps, time, longest, own_time, met, group_lines: sums over the groups that have run.
     """
 

@@ -15,6 +15,7 @@ from pytest_clperf.simulate.machine.state import (
     GLOBAL,
     LINE,
     LOAD,
+    LOCAL,
     PATTERNS,
     PRIVATE,
     SECTOR,
@@ -31,7 +32,7 @@ from pytest_clperf.simulate.machine.state import (
 _BANKS = 32
 _SPOT_LINES = 4
 """So many lines in a row lie in one slice of L2, which does one atomic at a time."""
-_NEAR_LINES, _NEAR_SECTORS, _NEAR_GROUPS = 8, 1 << 14, 1 << 11
+_NEAR_LINES, _NEAR_LINES_IN_ALL, _NEAR_GROUPS = 8, 1 << 12, 1 << 11
 """What is used again within these distances takes no more room in a cache."""
 
 
@@ -74,13 +75,13 @@ def count_request(machine: Machine, warp: Warp, step: Step, number: int, lanes: 
 
 
 def find_passes(machine: Machine, pattern: Pattern, size: int, space: int) -> None:
-    """Wide accesses are served a part of the warp at a time, and twice as many lanes if each
-    shares its address with a neighbour. Constant and private memory serve one address a pass."""
+    """Wide accesses are served a part of the warp at a time, and in local memory twice as many lanes
+    if each shares its address with a neighbour. Constant and private memory serve one address a pass."""
     offsets, chain, repeats = machine.offsets, machine.chain, machine.repeats
     width = min(max(size, 4), 16)
     is_serial = space == CONSTANT or space == PRIVATE
     shift, banks = width.bit_length() - 1, 1 if is_serial else _BANKS * 4 // width
-    together = WARP if is_serial else banks * (1 + (width > 4 and is_paired(machine)))
+    together = WARP if is_serial else banks * (1 + (width > 4 and space == LOCAL and is_paired(machine)))
     pattern.passes, pattern.phases, pattern.turns = 0, 0, 0
     distinct, active = 0, 0
     for phase in range(WARP // together):
@@ -181,8 +182,7 @@ def count_sectors(
     since = (machine.stamp - line.stamp) & 0xFFFFFFFF
     site.shared[bucket(line.sharers)] += known
     site.far[bucket(since)] += known
-    new = (sectors & ~seen).bit_count()
-    region.footprint += new
-    machine.stamp += new + (known if since > _NEAR_SECTORS else 0)
+    region.footprint += not seen
+    machine.stamp += not seen or since > _NEAR_LINES_IN_ALL
     line.stamp = machine.stamp
     line.masks |= sectors * (0x11 if use == LOAD else 0x111)

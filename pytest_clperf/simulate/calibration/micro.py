@@ -1,13 +1,17 @@
 """Microbenchmarks, each of which loads one part of a GPU. The model's constants come from them."""
 
 # ruff: noqa: C408, E501
-from cases import N, case
+from __future__ import annotations
+
+import itertools
+
+from pytest_clperf.simulate.calibration.cases import IMAGE_SIDE, SYNC, Case, N, case
 
 FULL = 132 * 2048  # work-items that fill an H100
-CASES = {}
+CASES: dict[str, Case] = {}
 
 
-def chain(name, kind, step, options=""):
+def chain(name: str, kind: str, step: str, options: str = "") -> None:
     body = f"""
     {kind} x = in[i] * 999 + 1, y = in[i + 1] * 99 + 2, m = n + 7;
     for (int j = 0; j < n >> 17; j++) {{ x = {step}; y = {step.replace("x,", "y,").replace("(x", "(y")}; }}
@@ -56,7 +60,7 @@ for mb in (4, 8, 12, 16, 24, 32, 48, 64):
 CASES["copy by vload4"] = case("vstore4(vload4(i, in), i, out);", N // 4)
 
 
-def loop(name, step, rounds=64, size=FULL, local=256, head="", top=""):
+def loop(name: str, step: str, rounds: int = 64, size: int = FULL, local: int = 256, head: str = "", top: str = "") -> None:
     body = f"""{VECTORS} float sum = 0; {head}
     for (int j = 0; j < n / {N // rounds}; j++) {{ {step}; }}
     if (sum < 0) out[i] = sum;"""
@@ -76,10 +80,10 @@ for name, span in (("L1", 4096), ("L2", N // 8), ("DRAM", N)):
     loop(f"{name} scatter", f"out[{at}] = j", 16)
     step = f"sum = in[((int)(sum * 1e-9f) + i + j * items) % {span}]"
     loop(f"{name} latency", step, 2048, 132 * 32, 32)
-for each in (2, 4, 8, 16, 32, 128):
-    loop(f"load runs of {each}", f"sum += in[i * {each} + j]", each, N // each)
-    loop(f"store runs of {each}", f"out[i * {each} + j] = j", each, N // each)
-    loop(f"copy runs of {each}", f"out[i * {each} + j] = in[i * {each} + j]", each, N // each)
+for run in (2, 4, 8, 16, 32, 128):
+    loop(f"load runs of {run}", f"sum += in[i * {run} + j]", run, N // run)
+    loop(f"store runs of {run}", f"out[i * {run} + j] = j", run, N // run)
+    loop(f"copy runs of {run}", f"out[i * {run} + j] = in[i * {run} + j]", run, N // run)
 for name, span in (("L2", N // 8), ("DRAM", N)):
     for local in (32, 256):
         step = f"sum = in[((int)(sum * 1e-9f) + i + j * items) % {span}]"
@@ -88,7 +92,7 @@ for size in (132 * 32, 132 * 128, 132 * 512):
     loop(f"{size} items read all", "sum += in[j * items + i]", N // size, size, 32)
 for kb in (8, 16, 32, 46):
     for local in (64, 256):
-        head = f"local float t[{kb * 256}]; t[l] = in[i]; barrier(CLK_LOCAL_MEM_FENCE);"
+        head = f"local float t[{kb * 256}]; t[l] = in[i]; {SYNC}"
         CASES[f"{kb} kB for {local}"] = case(f"{head} out[i] = t[(l + n + 1) & 63];", N // 2, local)
 loop("store again", "out[i] = sum += in[j]", 256)
 for size in (132 * 32, 132 * 128, 132 * 512):
@@ -143,3 +147,44 @@ for words in (8, 32, 128):
     for name, at in dict(alike="j + n", apart="j + l").items():
         step = f"sum += p[({at}) % {words}u]; p[({at} + 3) % {words}u] = sum"
         loop(f"private {words} {name}", step, head=head)
+
+for stride in (1, 8):
+    loop(f"volatile stride {stride}", f"sum += ((volatile global float *)in)[i % 65536 * {stride} + j]", 32)
+for kind in ("uchar", "ushort"):
+    for size in (N // 8, N):
+        CASES[f"copy {size} of {kind}"] = case(f"((global {kind} *)out)[i] = ((global {kind} *)in)[i];", size)
+for local in (64, 128, 1024):
+    CASES[f"copy in {local}"] = case("out[i] = in[i] + in[i + 1];", N // 8, local)
+for shape in ((32, 8), (16, 16), (8, 8), (2, 64)):
+    body = "int at = get_global_id(1) * 2048 + i; out[at] = in[at] + in[at + 2048] + in[at + 4097];"
+    CASES[f"rows in {shape}"] = case(body, (2048, 1024), shape)
+for sharers in (2, 16, 1024):
+    loop(f"tiles shared by {sharers}", f"sum += in[get_group_id(0) / {sharers} * 8192 + j * 256 + l]", 32)
+
+UNROLLED = "\n#pragma unroll\nfor (int r = 0; r < {}; r++) {{ {}; }}"
+for steps in (16, 64, 128, 512):
+    work = UNROLLED.format(steps, "x = x * 0.9f + y; y = y * 0.8f + 0.2f")
+    for size in (132 * 128, N // 16, N // 2):
+        CASES[f"{steps} steps for {size}"] = case(f"float x = in[i], y = 1; {work} out[i] = x;", size)
+for reuse in (1, 2, 4, 8):
+    work = UNROLLED.format(reuse, "s[r] += v * s[(r + 1) % 8] + r")
+    body = UNROLLED.format(16, f"float v = t[l + 8 * r + j % 64]; {work}")
+    for size in (132 * 256, FULL):
+        head = TILE.format("float") + " float s[8] = {in[i], 1, 2, 3, 4, 5, 6, 7};"
+        loop(f"{reuse} uses of local by {size}", f"{body} sum = s[0]", 32, size, head=head)
+for values in (24, 48, 96):
+    head = f"float p[{values}]; {UNROLLED.format(values, 'p[r] = in[i + r]')}"
+    work = UNROLLED.format(values, f"p[r] = p[r] * p[(r + 7) % {values}] + 0.1f")
+    loop(f"{values} live values", f"{work} sum = p[0]", 16, head=head)
+    CASES[f"{values} spilled values"] = CASES[f"{values} live values"]._replace(options="-cl-nv-maxrregcount=32")
+
+SHUFFLE = 'float o; asm volatile("shfl.sync.bfly.b32 %0, %1, 1, 31, -1;" : "=f"(o) : "f"(sum + l)); sum = o'
+loop("shuffles", SHUFFLE, 256)
+for size in (132 * 256, FULL):
+    CASES[f"printf by {size}"] = case('printf("%s", ""); out[i] = 1;', size // 16)
+for name, taps in itertools.product(("NEAREST", "LINEAR"), (1, 16)):
+    top = f"constant sampler_t s = CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_{name};"
+    body = f"""int y = get_global_id(1); float sum = 0;
+    for (int j = 0; j < n / {N // taps}; j++) sum += read_imagef(image, s, (float2)(i + 0.7f * j, y + 0.3f)).x;
+    out[y * {IMAGE_SIDE} + i] = sum;"""
+    CASES[f"{taps} {name.lower()} pixels"] = case(body, (IMAGE_SIDE, IMAGE_SIDE // 2), (16, 16), top=top)

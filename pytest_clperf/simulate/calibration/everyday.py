@@ -1,13 +1,16 @@
-"""Everyday kernels, each in several variants. The model's error was measured on them."""
+"""Everyday kernels, each in several variants. No constant is fitted to them: they show the error."""
 
 # ruff: noqa: E501 - lines of kernels
-from cases import N, case
+from __future__ import annotations
 
-CASES = {}
-SYNC = "barrier(CLK_LOCAL_MEM_FENCE);"
+from typing import Any
+
+from pytest_clperf.simulate.calibration.cases import SYNC, Case, N, Size, case
+
+CASES: dict[str, Case] = {}
 
 
-def family(name, body, size, local, *variants):
+def family(name: str, body: str, size: Size, local: Size, *variants: Any) -> None:
     """A variant is the text for each `@` in turn, then perhaps a size and a local size."""
     for number, variant in enumerate(variants):
         text, rest = body, list(variant) if isinstance(variant, tuple) else [variant]

@@ -1,0 +1,1 @@
+"""Kernels that show what a GPU does, their counts, and the fit of the model to their times."""
