@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from pytest_clperf.simulate import tools
@@ -20,11 +20,15 @@ i128:128:128-f32:32:32-f64:64:64-v16:16:16-v32:32:32-v64:64:64-v128:128:128-n16:
 !nvvmir.version = !{!999999999}
 !999999999 = !{i32 2, i32 0, i32 3, i32 1}"""
 _UNFUSED = re.compile(r"= fmul (?!fast|[a-z ]*contract)")
-_FOR_LLVM_7 = (
+_FOR_LLVM_7: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
+    (r' c"[^"]*"', lambda text: text[0].replace(" ", r"\20").replace(r"\20", " ", 1)),  # hides its words
     (r"target datalayout.*", _NVVM_HEAD),
     (r" (noundef|mustprogress|nofree|nosync|willreturn|nocallback|immarg)\b", ""),
-    (r"\b(byval|sret)\((?:[^()]|\([^()]*\))*\)", r"\1"),
-    (r"\bpoison\b", "undef"),
+    (r" (byval|sret)\((?:[^()]|\([^()]*\))*\)", r" \1"),
+    (r" poison\b", " undef"),
+    (r"(= (?:phi|select)) (?:(?:fast|reassoc|nnan|ninf|nsz|arcp|contract|afn) )+", r"\1 "),
+    (r"(?m)^declare !dbg !\d+", "declare"),
+    (r" elementtype\((?:[^()]|\([^()]*\))*\)", ""),
     (r"fneg ((?:[a-z]+ )*)(half|float|double) ", r"fsub \1\2 -0.0, "),
     (
         r"fneg ((?:[a-z]+ )*)(<(\d+) x (\w+)>) ",
@@ -58,7 +62,7 @@ def to_ptx(code: str, kernel: str | None, options: Collection[str], architecture
     level = 0 if has("-cl-opt-disable", "-cl-nv-opt-level=0") else 3
     if nvvm and maths:
         for pattern, replacement in _FOR_LLVM_7:
-            code = re.sub(pattern, replacement, code)  # type: ignore[call-overload]
+            code = re.sub(pattern, replacement, code)
         flags = [f"-arch={architecture.replace('sm', 'compute')}", f"-opt={level}"]
         flags += [f"-prec-div={is_exact}", f"-prec-sqrt={is_exact}", f"-ftz={flushes | is_fast}"]
         flags += [f"-fma={int(not _UNFUSED.search(code))}"]  # 0 leaves it to each instruction
