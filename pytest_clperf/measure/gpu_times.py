@@ -72,22 +72,26 @@ class GpuTimer:
         queue, size, empty = self._queue, self._out.size, self._kernel("kernel void k() {}")
         launch = partial(cl.enqueue_nd_range_kernel, queue, empty, (1,), None)
         host, word = np.ones(_BUS_BYTES, np.uint8), np.ones(_SMALL_COPY, np.uint8)
-        started = self._on_device(launch)
+        started, plain = self._on_device(launch), cl.CommandQueue(self._context)
 
-        def many() -> None:
-            for _ in range(_MANY):
-                launch()
+        def launch_and_wait(launches: int) -> float:
+            began = now()
+            for _ in range(launches):
+                cl.enqueue_nd_range_kernel(plain, empty, (1,), None)
+            plain.finish()
+            return now() - began
 
         def rate(amount: int, command: Callable[[], cl.Event], overhead: float = 0) -> float:
             return amount / (self._on_device(command) - overhead)
 
         copy: Callable[..., cl.Event] = partial(cl.enqueue_copy, queue)
         fill = partial(cl.enqueue_fill_buffer, queue, self._out, np.float32(0), 0, size)
-        enqueue = max(self._on_host(many) / _MANY - started, started / 10)
+        one, many = (_median(partial(launch_and_wait, launches)) for launches in (1, _MANY))
+        enqueue = max((many - one) / (_MANY - 1) - started, started / 10)
         found = {
             "launch": started,
             "enqueue": enqueue,
-            "wait": max(self._on_host(launch) - started - enqueue, enqueue),
+            "wait": max(one - started - enqueue, enqueue),
             "transfer": self._on_device(partial(copy, word, self._out)),
             "upload_rate": rate(_BUS_BYTES, partial(copy, self._out, host)),
             "download_rate": rate(_BUS_BYTES, partial(copy, host, self._out)),
@@ -110,15 +114,6 @@ class GpuTimer:
             event = command()
             self._queue.finish()
             return (event.profile.end - event.profile.start) / 1e9
-
-        return _median(once)
-
-    def _on_host(self, commands: Callable[[], object]) -> float:
-        def once() -> float:
-            began = now()
-            commands()
-            self._queue.finish()
-            return now() - began
 
         return _median(once)
 

@@ -16,7 +16,11 @@ import msgspec
 import platformdirs
 
 T = TypeVar("T")
-_MOST_BYTES = 200_000_000
+_MAKERS = (
+    "include/*.h machine/*.py ptx/*.py backend.py compiler.py counting.py engine.py library.py "
+    "prices.py profile.py schedule.py signatures.py"
+)
+_MOST_BYTES = 1_000_000_000
 
 
 def digest(*inputs: object) -> str:
@@ -64,6 +68,7 @@ def cached(kind: type[T], key: object, make: Callable[[], T]) -> T:
 
 @functools.cache
 def _edition() -> str:
-    """A digest of the simulator's own code."""
-    files = sorted(Path(__file__).parent.rglob("*.[hp]*"))
-    return digest([path.read_bytes() for path in files if path.suffix in (".py", ".h")])
+    """A digest of the code that makes the entries."""
+    home = Path(__file__).parent
+    files = (path for pattern in _MAKERS.split() for path in sorted(home.glob(pattern)))
+    return digest([path.read_bytes() for path in files])

@@ -180,8 +180,7 @@ for values in (24, 48, 96):
 
 SHUFFLE = 'float o; asm volatile("shfl.sync.bfly.b32 %0, %1, 1, 31, -1;" : "=f"(o) : "f"(sum + l)); sum = o'
 loop("shuffles", SHUFFLE, 256)
-for size in (132 * 256, FULL):
-    CASES[f"printf by {size}"] = case('printf("%s", ""); out[i] = 1;', size // 16)
+CASES["printf"] = case('printf("%s", ""); out[i] = 1;', FULL // 16)
 for name, taps in itertools.product(("NEAREST", "LINEAR"), (1, 16)):
     top = f"constant sampler_t s = CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_{name};"
     body = f"""int y = get_global_id(1); float sum = 0;
