@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
+refusals: list[Callable[[int], bytes | None]] = []
+"""The recorder's, once it stands in: why the target last gave an error code."""
 _REMEDIES = {
     "WORK_GROUP_SIZE": "The local size must divide the global size and fit the device.",
     "WORK_ITEM_SIZE": "The local size is larger than device.max_work_item_sizes allows.",
@@ -17,5 +21,8 @@ _REMEDIES = {
 
 def explain(error: Exception) -> str:
     message = str(error).strip()
+    code = getattr(error, "code", None)
+    for why in filter(None, (refusal(code) for refusal in refusals if isinstance(code, int))):
+        return f"OpenCL refused the call: {message}: {why.decode(errors='replace')}."
     remedy = next((text for code, text in _REMEDIES.items() if code in message), "")
     return f"OpenCL refused the call: {message}. {remedy}".strip()

@@ -10,6 +10,7 @@ from pyopencl import _cl
 from pytest_clperf.capture import native
 from pytest_clperf.capture.native import NativeRecorder, target
 from pytest_clperf.capture.native.program import record_program
+from pytest_clperf.opencl.errors import explain
 from pytest_clperf.opencl.view import real_device
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -121,8 +122,9 @@ def test_a_fault_fails_the_next_wait_and_the_call_with_its_line(gpu, capfd):
 
     def call():
         k(gpu.queue, (8,), (4,), small, gpu.buffer([0] * 8), np.int32(0))
-        with pytest.raises(cl.Error, match="OUT_OF_RESOURCES"):
+        with pytest.raises(cl.Error, match="OUT_OF_RESOURCES") as raised:
             gpu.queue.finish()
+        assert "at source:5" in explain(raised.value)
 
     assert "k, at source:5: a write is out of bounds" in recorded(gpu, call)[0].error
     assert "out of bounds" in capfd.readouterr().err

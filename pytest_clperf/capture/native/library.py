@@ -79,6 +79,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {  # the result, then the parameters
     "next_child": (c_int, POINTER(c_int)),
     "notes": (c_size_t, c_int, POINTER(c_void_p)),
     "read": (c_size_t, POINTER(POINTER(Call)), POINTER(c_size_t)),
+    "refusal": (c_char_p, c_int),
     "see_real_device": (c_int, c_int),
     "show": (None, c_void_p, c_size_t),
     "spread_threads": (None, c_void_p),

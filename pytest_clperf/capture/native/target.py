@@ -21,7 +21,7 @@ import pyopencl as cl
 
 from pytest_clperf.capture.native import library
 from pytest_clperf.capture.standin.workload import seconds_of_work
-from pytest_clperf.opencl import view, watchdog
+from pytest_clperf.opencl import errors, view, watchdog
 from pytest_clperf.opencl.children import child, scratch_folder
 
 _START = (
@@ -40,6 +40,7 @@ def stand_in(target: object, devices: Sequence[cl.Device]) -> None:
     _folder, loaded = _server(msgspec.json.encode(target)), library.load()
     if not view.switches:
         view.switches.append(loaded.clperf_see_real_device)
+        errors.refusals.append(loaded.clperf_refusal)
         watchdog.excuses.append(_Excuse())
         _let_variables_choose()
     platforms = [device.platform for device in devices]

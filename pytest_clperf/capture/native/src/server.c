@@ -85,7 +85,25 @@ Reply receive_reply(int server) {
     return reply;
 }
 
+static Reply last_refusal;
+
+/* The line that came with the last refusal, if that had this status. Valid until the next is asked for. */
+EXPORT const char *clperf_refusal(cl_int status) {
+    static Bytes line;
+    lock();
+    clear(&line);
+    if (status == last_refusal.status) line = copy_of(last_refusal.line);
+    unlock();
+    return line.data;
+}
+
 cl_int settle(Reply reply, Bytes *answer) {
+    if (reply.status) {
+        lock();
+        clear(&last_refusal.line);
+        last_refusal = (Reply){.status = reply.status, .line = copy_of(reply.line)};
+        unlock();
+    }
     if (reply.line.size) dprintf(STDERR_FILENO, "clperf: %.*s\n", (int)reply.line.size, reply.line.data);
     if (answer) *answer = reply.answer;
     else free(reply.answer.data);
