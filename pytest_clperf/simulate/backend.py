@@ -94,7 +94,8 @@ def _alone(code: str, kernel: str | None) -> str:
     code, own = re.sub(r"(?m)^define .*", function, code), re.escape(kernel or " ")
     code = re.sub(r'"(target-cpu|target-features|frame-pointer)"="[^"]*"', "", code)
     # Clang before 20 lists the kernels apart.
-    code = re.sub(rf'(?m)^(!\d+ = !\{{).* @(?!{own},)\S+, !"kernel".*', r"\1}", code)
+    listed = ", ".join(re.findall(rf'(?m)^(!\d+) = .* @{own}, !"kernel"', code))
+    code = re.sub(r"(?m)^(!nvvm.annotations = ).*", rf"\1!{{{listed}}}", code)
     # Clang never inlines a kernel's body, and a driver does.
     for group in set(re.findall(r"(?m)^define .* (#\d+) .*!kernel_arg_addr_space", code)):
         code = re.sub(rf"(?m)^(attributes {group} = .*) noinline", r"\1", code)

@@ -31,7 +31,7 @@ _NEWEST = "sm_90"
 """That the optimiser knows. AMD's code is run as its PTX too."""
 _COOPERATION = re.compile(
     r"^\s*(?:@\S+ +)?(?:bar|barrier|atom|red|shfl|vote|match|redux|activemask)\b"
-    r"|\.shared\b|%laneid",
+    r"|\.shared\b|%laneid|%clock",
     re.M,
 )
 _ASSEMBLY = re.compile(r"\b(?:asm|__asm|__asm__)\b")

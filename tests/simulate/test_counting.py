@@ -166,3 +166,9 @@ def test_a_value_of_any_width_reaches_the_kernel(run):
     arguments = Value(b"\x63\0\4\0"), Value(b"\xfe"), Buffer(1)
     found = run("", source=Source(text=text, folder=run.root), arguments=arguments)
     assert found.memory_bytes == 256 * SECTOR
+
+
+def test_a_kernel_that_waits_on_the_clock_costs_about_that_time(run):
+    read = 'asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));'
+    found = run(f"long now; {read} long end = now + 100000; do {{ {read} }} while (now < end);", 32, 32)
+    assert found.cost == pytest.approx(100e-6, rel=0.4)

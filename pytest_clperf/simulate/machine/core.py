@@ -127,6 +127,9 @@ def count_block(machine: Machine, warp: Warp, step: Step, mask: int, taken: int)
     visits.present += warp.present.bit_count()
     visits.parted += min(taken.bit_count(), (mask & ~taken).bit_count())
     warp.time += step.cycles
+    if machine.clock:
+        for lane in range(WARP):
+            Numbers.from_address(warp.registers + machine.clock)[lane] = warp.time
 
 
 def part(warp: Warp, step: Step, mask: int, taken: int) -> int:

@@ -72,6 +72,7 @@ class Session:
             entry=code.entry,
             group_id=code.group_id,
             pointers=code.pointers,
+            clock=code.clock,
             across=self.groups[0],
             down=self.groups[1],
             is_counting=is_counting,

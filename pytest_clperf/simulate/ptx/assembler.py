@@ -14,7 +14,7 @@ from pytest_clperf.simulate.machine.state import Step
 from pytest_clperf.simulate.ptx import layout, operations
 from pytest_clperf.simulate.ptx.flow import Block
 from pytest_clperf.simulate.ptx.handlers import Form, Slot
-from pytest_clperf.simulate.ptx.linker import CARRY, PRINT, Linked, link, names_in
+from pytest_clperf.simulate.ptx.linker import CARRY, CLOCK, PRINT, Linked, link, names_in
 from pytest_clperf.simulate.ptx.parser import Instruction, Module, Place, bits_of
 
 SPECIAL = re.compile(r"%(?:n?tid|n?ctaid)\.[xyz]|%envreg\d+|%laneid|%warpid|%lanemask_[a-z]{2}")
@@ -40,6 +40,7 @@ class Code:
     """The last step of each block."""
     printing: list[int] = field(default_factory=list)
     """The steps that call `printf`."""
+    clock: int = 0
     group_id: int = 0
     pointers: int = 0
 
@@ -73,6 +74,7 @@ class _Assembler:
                 step.kind, step.address = state.RETURN, self._register(linked.returns[block])
         self.code.comebacks = {name: starts[block] for block, name in linked.comebacks.items()}
         self.code.ends = ends
+        self.code.clock = self._registers.get(CLOCK, 0)
         self.code.entry = starts[linked.entry]
 
     def _new(self, bits: int) -> int:

@@ -16,6 +16,10 @@ from pytest_clperf.simulate.ptx.flow import Block, blocks_of
 from pytest_clperf.simulate.ptx.parser import Instruction, Module, Operand, Variable, bits_of
 
 CARRY, PRINT = "%carry", ("printf",)
+CLOCK = "%cycles"
+"""The machine keeps a warp's time in it."""
+_CLOCKS: dict[Operand, str] = {"%clock": "0", "%clock64": "0", "%globaltimer": "1"}
+"""How far to shift the cycles for each. A nanosecond is taken for two."""
 _NAME = re.compile(r"[%$A-Za-z_][\w$]*(?:\.[xyz])?")
 _WITHOUT_RESULT = ("st", "red", "bra", "call", "bar", "barrier", "prefetch", "nanosleep", "printf")
 
@@ -122,7 +126,10 @@ class _Linker:
 
         for at, operand in enumerate(step.operands):
             base, plus, offset = str(operand).strip("[]").partition("+")
-            if str(operand).startswith("!"):
+            if operand in _CLOCKS:
+                self.linked.registers[CLOCK] = 64
+                yield from before("shr.u64", 64, CLOCK, _CLOCKS[operand])
+            elif str(operand).startswith("!"):
                 yield from before("not.pred", 1, base[1:])
             elif str(operand).startswith("[") and self.linked.registers.get(base) == 32:
                 yield from before("pack.b64", 64, (base, str(layout.address(layout.LOCAL) >> 32)))
