@@ -95,11 +95,11 @@ class Program:
                 )
 
     def _read(self) -> _Front:
-        code = self._front_end(self.target.hardware.warp)
+        code = self._front_end(f"WARP={self.target.hardware.warp}")
         sizes = (bytes_in_space(code, space) for space in (_LOCAL, _CONSTANT))
         return _Front(code, signatures_in(code), *sizes)
 
-    def _front_end(self, warp: int) -> str:
+    def _front_end(self, *given_macros: str) -> str:
         hardware, text = self.target.hardware, self.expanded.text
         flags = ["-x", "cl", "-cl-no-stdinc", "-fgnu-keywords", "-fno-jump-tables", "-O3"]
         halves = ",+cl_khr_fp16" * ("cl_khr_fp16" in text)  # NVIDIA's driver has them, unlisted
@@ -107,7 +107,7 @@ class Program:
         flags += ["-Xclang", f"-cl-ext={extensions}"]
         given = filter(_FOR_CLANG.fullmatch, self.expanded.options)
         flags += [re.sub(r"CL1\.[01]", "CL1.2", option) for option in given]  # for `static`
-        macros = [f"WARP={warp}", *["AMD"] * (hardware.maker == "amd")]
+        macros = [*given_macros, *["AMD"] * (hardware.maker == "amd")]
         macros += ["EXACT_SQRT"] * self._has("-cl-fp32-correctly-rounded-divide-sqrt")
         functions = _library((*flags, *(f"-DCLPERF_{name}" for name in macros)), self._key_of_tools)
         flags += ["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-cl-kernel-arg-info"]
@@ -168,8 +168,9 @@ class Program:
     def _registers(self, name: str, ptx: str) -> tuple[int | None, int, int]:
         if not (ptxas := tools.ptxas()):
             return None, 0, 0
-        if self.target.hardware.warp != 32 and re.search(r"\b(shfl|vote|activemask)\b", ptx):
-            ptx = self._ptx(self._front_end(32), name)
+        is_wide = self.target.hardware.warp != 32 and re.search(r"\b(shfl|vote|activemask)\b", ptx)
+        if is_wide or "__clperf_image_" in ptx:
+            ptx = self._ptx(self._front_end("WARP=32", "FOR_PTXAS"), name)
         asked = (option for option in self.expanded.options if "maxrregcount" in option)
         limits = [option.replace("-cl-nv", "") for option in asked]
         command = [ptxas.path, "-v", f"-arch={self._architecture}", *limits, "-o", os.devnull, "-"]

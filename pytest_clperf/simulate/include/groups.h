@@ -12,7 +12,7 @@ BUILTIN uint __clperf_lanes(void) { return min(__clperf_items() - __clperf_warp(
 
 // The lanes that are running and for which `test` holds. Masks of 64 bits are the simulator's own PTX.
 BUILTIN ulong __clperf_ballot(bool test) {
-#if CLPERF_WARP == 64 && !defined(CLPERF_FOR_PTXAS)
+#if CLPERF_WARP == 64
     ulong mask;
     __asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b64 %0, p, -1; }"
                    : "=l"(mask) : "r"((uint)test));

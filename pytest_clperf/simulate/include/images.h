@@ -78,6 +78,22 @@ BUILTIN uint4 __clperf_colour(IMAGE image, uint sampler, int3 at, int axes) {
     return channels < 4 ? __clperf_words(words, channels) : (channels - 4) * (IS_INTEGER(type) ? 1 : AS(uint, 1.0f));
 }
 
+#ifdef CLPERF_FOR_PTXAS
+BUILTIN uint4 __clperf_image_fetch(IMAGE image, uint sampler, int3 at, int axes) {
+    uint r, g, b, a;
+    __asm("suld.b.2d.v4.b32.zero {%0, %1, %2, %3}, [%4, {%5, %6}];"
+          : "=r"(r), "=r"(g), "=r"(b), "=r"(a) : "l"(image), "r"(at.x), "r"(at.y + at.z));
+    return (uint4)(r, g, b, a);
+}
+BUILTIN uint4 __clperf_image_sample(IMAGE image, uint sampler, float3 place, int axes) {
+    return __clperf_image_fetch(image, sampler, AS(int3, place), axes);
+}
+BUILTIN void __clperf_image_store(IMAGE image, int3 at, int axes, uint4 colour) {
+    __asm volatile("sust.b.2d.v4.b32.zero [%0, {%1, %2}], {%3, %4, %5, %6};"
+                   :: "l"(image), "r"(at.x), "r"(at.y + at.z),
+                      "r"(colour.x), "r"(colour.y), "r"(colour.z), "r"(colour.w));
+}
+#else
 CALLED uint4 __clperf_image_fetch(IMAGE image, uint sampler, int3 at, int axes) {
     return __clperf_colour(image, sampler, at, axes);
 }
@@ -134,6 +150,7 @@ CALLED void __clperf_image_store(IMAGE image, int3 at, int axes, uint4 colour) {
     else if (size == 2) *(global ushort *)pixel = words.x;
     else *pixel = words.x;
 }
+#endif
 
 // M(the ending of the function's name, the colour's type, the type whose bits a colour has above, ...)
 #define COLOURS(M, ...) \

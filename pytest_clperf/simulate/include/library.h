@@ -3,7 +3,7 @@
 // CLPERF_WARP        32 or 64: the size of a sub-group
 // CLPERF_AMD         adds AMD's own functions
 // CLPERF_EXACT_SQRT  -cl-fp32-correctly-rounded-divide-sqrt
-// CLPERF_FOR_PTXAS   keeps to real PTX, which has no masks of 64 lanes
+// CLPERF_FOR_PTXAS   only for counting registers: an image is read or written by one instruction
 #include "constants.h"
 #include "overloads.h"
 #include "types.h"

@@ -14,6 +14,7 @@ from pytest_clperf.simulate.errors import NotSimulatedError
 from pytest_clperf.simulate.ptx import layout
 from pytest_clperf.simulate.ptx.flow import Block, blocks_of
 from pytest_clperf.simulate.ptx.parser import Instruction, Module, Operand, Variable, bits_of
+from pytest_clperf.simulate.tools import INSTALL
 
 CARRY, PRINT = "%carry", ("printf",)
 CLOCK = "%cycles"
@@ -77,6 +78,8 @@ class _Linker:
         linked.frame = frame + -frame % 16
 
     def _add(self, name: str, is_called: bool = True) -> Block:
+        if name not in self._module.functions and name.startswith("__nv_"):
+            raise NotSimulatedError(f"{name[5:]} needs NVIDIA's maths library. Run {INSTALL}")
         if name not in self._module.functions:
             raise NotSimulatedError(f"it calls {name}, which the simulator does not have")
         if name in self._entries:
