@@ -41,7 +41,7 @@ class Measured:
 
     def question(self, metric: str, limit: float) -> Question:
         old, new = self.old, self.new
-        on_host = metric in METRICS and METRICS[metric].source == "host"
+        on_host = metric == HOST_WORK or (metric in METRICS and METRICS[metric].source == "host")
         # Single readings are noisy on a CPU, and for a whole test's commands, which start cold.
         is_noisy = (new.subject == "test" or new.device.kind == "cpu") and not self.is_upgrade
         return Question(

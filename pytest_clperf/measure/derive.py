@@ -84,6 +84,7 @@ def _warnings(attempt: Attempt, timing: Timing) -> Iterator[str]:
     if (
         attempt.calibration.info.kind == "cpu"
         and timing.capture == "events"
+        and not attempt.job.target  # the simulator's CPU time is another process's
         and 0 < _INFLATED * cpu < device
     ):
         yield (

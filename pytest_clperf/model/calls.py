@@ -44,7 +44,7 @@ class Activity(NamedTuple):
     """Why the call has no time at all: a command failed, or a launch was empty."""
     sequence: int | None = None
     """A digest of the commands in order, with their geometry, sizes and scalar arguments. None
-    where that would not describe the device's work, as with SVM or a second queue."""
+    where that would not describe the device's work, as with SVM or a second thread."""
     inputs: str | None = None
     """For an inspected call, a digest of `sequence`, the kernels' binaries and all data that the
     commands could read. None where any of it is unknown or too large."""

@@ -199,14 +199,30 @@ def test_a_buffer_that_the_host_has_mapped_proves_nothing(bench):
     assert copied().inputs
 
 
-def test_host_memory_and_second_queues_prove_nothing(bench):
+def test_host_memory_and_out_of_order_queues_prove_nothing(bench):
     shared = cl.Buffer(bench.context, RW | cl.mem_flags.USE_HOST_PTR, hostbuf=bench.host)
+    unordered = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+    if not bench.device.queue_properties & unordered:
+        pytest.skip("the device has no such queues")
     for call in (
         lambda: bench.add(x=shared),
-        lambda: (bench.add(), bench.add(cl.CommandQueue(bench.context), bench.y)),
+        lambda: (
+            bench.add(),
+            bench.add(cl.CommandQueue(bench.context, properties=unordered), bench.y),
+        ),
     ):
         activity = bench.record(call, inspect=True)
         assert (activity.sequence, activity.inputs) == (None, None)
+
+
+def test_work_on_a_second_queue_has_digests_of_its_own(bench):
+    def sequence(second):
+        return bench.record(
+            lambda: (bench.add(), bench.add(second, bench.y)), inspect=True
+        ).sequence
+
+    two, again = (sequence(cl.CommandQueue(bench.context)) for _ in range(2))
+    assert two == again and two not in (None, sequence(bench.queue))
 
 
 LOOKUP = """kernel void add(global int *x, int n) {

@@ -5,7 +5,7 @@
 
 enum { PIECE = 4 << 20, DEVICE_WORD = 16 };
 
-static handle only_queue, only_context;
+static handle last_queue, last_context;
 static pthread_t only_thread;
 static uint32_t buffer_count;
 static size_t input_size, input_limit = 512 << 20;
@@ -31,7 +31,7 @@ static void add_words(const size_t *words, size_t length) {
 /* Reading data means waiting for the queue, which a user event may hold for ever. */
 static bool may_read(size_t size) {
     if (call->flags & (NO_SEQUENCE | NO_INPUTS)) return false;
-    const Object *context = find(only_context, CONTEXT);
+    const Object *context = find(last_context, CONTEXT);
     if (!context || context->context.user_events || size > input_limit - input_size) {
         call->flags |= NO_INPUTS;
         return false;
@@ -73,7 +73,7 @@ static cl_int digest_on_device(const Command *c, handle buffer, cl_uint words, u
 
 /* How many of a buffer's first words the device digests. The rest is read back. */
 static cl_uint device_words(size_t size) {
-    if (size <= PIECE || only_context != digester.context) return 0;
+    if (size <= PIECE || last_context != digester.context) return 0;
     return size / DEVICE_WORD < UINT32_MAX ? (cl_uint)(size / DEVICE_WORD) : UINT32_MAX;
 }
 
@@ -147,17 +147,20 @@ static void add_launch(const Command *c) {
 
 void digest_begin(size_t limit) {
     input_limit = limit;
-    only_queue = NULL;
+    last_queue = NULL;
     input_size = buffer_count = 0;
 }
 
-/* Only one thread on one in-order queue gives the commands a fixed order. */
+/* Only one thread, on in-order queues, gives the commands a fixed order. */
 void digest_command(const Command *c, const Object *queue) {
-    if (!only_queue) only_queue = c->queue, only_context = queue->queue.context, only_thread = pthread_self();
-    if (c->opaque || c->queue != only_queue || !pthread_equal(only_thread, pthread_self()) ||
+    if (!last_queue) only_thread = pthread_self();
+    bool is_other_queue = last_queue && c->queue != last_queue;
+    last_queue = c->queue, last_context = queue->queue.context;
+    if (c->opaque || !pthread_equal(only_thread, pthread_self()) ||
         queue->queue.properties & CL_QUEUE_OUT_OF_ORDER || !queue->parent || untracked_arguments)
         call->flags |= NO_SEQUENCE;
     if (call->flags & NO_SEQUENCE) return;
+    if (is_other_queue) add(~(uint64_t)c->wait_count);
     add(c->what | (uint64_t)c->blocking << 32), add(c->bytes);
     if (c->kernel) return add_launch(c);
     add_words(c->words, LENGTH(c->words));
