@@ -1,6 +1,7 @@
 """Builds, binaries and results, with a target."""
 
 import sys
+from functools import partial
 
 import numpy as np
 import pyopencl as cl
@@ -129,6 +130,14 @@ def test_a_fault_fails_the_next_wait_and_the_call_with_its_line(gpu, capfd):
     assert "k, at source:5: a write is out of bounds" in recorded(gpu, call)[0].error
     assert "out of bounds" in capfd.readouterr().err
     assert gpu.read(small) == [0] * 4
+
+
+def test_a_fault_that_the_call_does_not_wait_for_fails_that_call_alone(gpu):
+    k, x = gpu.kernel(REVERSE), gpu.buffer([0] * 4)
+    faulty, sound = (
+        recorded(gpu, partial(k, gpu.queue, (size,), (4,), x, x, np.int32(1)))[0] for size in (8, 4)
+    )
+    assert ("out of bounds" in faulty.error, sound.error, gpu.read(x)) == (True, None, [1] * 4)
 
 
 def test_a_fault_fails_a_program_that_ignores_its_errors(gpu):

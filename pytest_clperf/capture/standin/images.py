@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from pytest_clperf.capture.standin.refusals import Code, RefusalError
@@ -24,7 +26,7 @@ _PLACES = {  # where in a color each channel is
         | {"INTENSITY": "R", "LUMINANCE": "R", "DEPTH": "R", "sRGBA": "RGBA"}
     ).items()
 }
-_STORED = {
+_STORED: dict[int, np.dtype[Any]] = {
     CHANNEL_TYPES[f"{kind}_int{bits}"]: np.dtype(f"{letter}{bits // 8}")
     for kind, letter in {"snorm": "i", "unorm": "u", "signed": "i", "unsigned": "u"}.items()
     for bits in ((8, 16) if "norm" in kind else (8, 16, 32))
@@ -71,4 +73,4 @@ def fill_color(target: Target, numbers: bytes, color: bytes) -> bytes:
         limits, wide = np.iinfo(stored), values.astype(float)
         values = np.rint(wide * limits.max if is_normalised else wide).clip(limits.min, limits.max)
     carried = values.astype(stored).view(f"u{_carrier(order, channel)[1]}")
-    return carried.astype("u4").tobytes().ljust(16, b"\0")
+    return bytes(carried.astype("u4")).ljust(16, b"\0")

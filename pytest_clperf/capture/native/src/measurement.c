@@ -56,6 +56,7 @@ EXPORT void clperf_wait(void) {
         log_wait();
     waited_count = call_count;
     lock();
+    if (with_fault(CL_SUCCESS) && call_count) calls[call_count - 1].flags |= KERNEL_FAULT;
     queues_end();
     unlock();
 }

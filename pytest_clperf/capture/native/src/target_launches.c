@@ -61,19 +61,21 @@ static cl_int pass_argument(handle kernel, cl_uint index, const Argument *argume
 }
 
 static cl_int run_on_device(const Command *c, Object *kernel, const Object *arguments, const size_t *local, handle *event) {
-    static pthread_mutex_t building = PTHREAD_MUTEX_INITIALIZER;
+    static pthread_mutex_t turn = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP; /* threads may launch one kernel */
+    pthread_mutex_lock(&turn);
     if (!kernel->target.runner) {
-        begin_own_time(), pthread_mutex_lock(&building);
+        begin_own_time();
         handle program = runners_program(c, kernel->target.program);
-        if (program && !kernel->target.runner)
-            kernel->target.runner = REAL(program, CreateKernel)(program, kernel->owned.data, NULL);
-        pthread_mutex_unlock(&building), end_own_time();
+        if (program) kernel->target.runner = REAL(program, CreateKernel)(program, kernel->owned.data, NULL);
+        end_own_time();
     }
     handle runner = kernel->target.runner;
     cl_int status = runner ? CL_SUCCESS : CL_INVALID_PROGRAM_EXECUTABLE;
     for (cl_uint i = 0; !status && i < arguments->argument_count; i++) status = pass_argument(runner, i, &arguments->arguments[i]);
-    return status ?: REAL(c->queue, EnqueueNDRangeKernel)(
+    status = status ?: REAL(c->queue, EnqueueNDRangeKernel)(
         c->queue, runner, c->dimensions, c->offset, c->global, local, c->wait_count, c->wait_list, event);
+    pthread_mutex_unlock(&turn);
+    return status;
 }
 
 /* The native kernel's arguments. */
