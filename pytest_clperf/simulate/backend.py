@@ -21,7 +21,10 @@ i128:128:128-f32:32:32-f64:64:64-v16:16:16-v32:32:32-v64:64:64-v128:128:128-n16:
 !999999999 = !{i32 2, i32 0, i32 3, i32 1}"""
 _UNFUSED = re.compile(r"= fmul (?!fast|[a-z ]*contract)")
 _FOR_LLVM_7: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
-    (r' c"[^"]*"', lambda text: text[0].replace(" ", r"\20").replace(r"\20", " ", 1)),  # hides its words
+    (
+        r' c"[^"]*"',
+        lambda text: text[0].replace(" ", r"\20").replace(r"\20", " ", 1),
+    ),  # hides its words
     (r"target datalayout.*", _NVVM_HEAD),
     (r" (noundef|mustprogress|nofree|nosync|willreturn|nocallback|immarg)\b", ""),
     (r" (byval|sret)\((?:[^()]|\([^()]*\))*\)", r" \1"),
@@ -46,7 +49,9 @@ _FOR_LLVM_7: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
 
 def changing_variables(code: str) -> dict[str, str]:
     """The variables of program scope. For each one's name, the name that it has in PTX."""
-    found = (v["name"] for v in VARIABLE.finditer(code) if (v["space"], v["kind"]) == ("1", "global"))
+    found = (
+        v["name"] for v in VARIABLE.finditer(code) if (v["space"], v["kind"]) == ("1", "global")
+    )
     return {name: name.replace(".", "_$_") for name in found}
 
 
@@ -74,7 +79,9 @@ def to_ptx(code: str, kernel: str | None, options: Collection[str], architecture
         flags += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(maths.path)] if maths else []
         done = tools.run_clang(flags, code)
     if done.returncode:
-        errors = [line for line in done.stderr.splitlines() if line and "warning" not in line.lower()]
+        errors = [
+            line for line in done.stderr.splitlines() if line and "warning" not in line.lower()
+        ]
         raise CompileError(f"the target's compiler failed on it: {' '.join(errors[:2])}")
     return done.stdout
 

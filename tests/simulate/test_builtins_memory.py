@@ -8,7 +8,8 @@ from kernel_runs import Picture, on_pocl, on_simulator, simulate
 from pyopencl import addressing_mode, channel_order, channel_type, filter_mode, mem_object_type
 
 from pytest_clperf.model.launches import Image, Sampler
-from pytest_clperf.simulate.errors import CompileError
+from pytest_clperf.simulate import tools
+from pytest_clperf.simulate.errors import CompileError, NotSimulatedError
 
 
 def assert_same(*launch, **settings):
@@ -222,7 +223,7 @@ def test_samplers_on_each_type_of_image():
 
 def test_printf():
     calls = {
-        '"plain é 100%%"': "plain é 100%",
+        '"a poison é 100%%"': "a poison é 100%",
         '"%d %5u|%-4x|%#o %c", -i, 7u, 255, 8, (char)65': "-1     7|ff  |010 A",
         '"%hhd %hu %ld %lu", 255, (ushort)9, -1l << 40, ~0ul': f"-1 9 {-(2**40)} {2**64 - 1}",
         '"%.2f %e %g", 0.5f * i, 12.5, 1e-5f': "0.50 1.250000e+01 1e-05",
@@ -249,3 +250,13 @@ def test_a_program_may_use_the_librarys_own_names_and_those_that_the_target_lack
     assert on_simulator(text, [np.zeros(1, "i4")], (1,), (1,))[0] == 24
     with pytest.raises(CompileError, match="amd_bfe"):
         on_simulator("kernel void k(global uint *x) { *x = amd_bfe(*x, 1u, 2u); }", [], (1,), (1,))
+
+
+def test_clang_alone_serves_for_all_but_the_maths_library(monkeypatch):
+    for tool in ("nvvm", "libdevice", "ptxas"):
+        monkeypatch.setattr(tools, tool, lambda: None)
+    text = """kernel void other(global int *x) { *x = 1; }
+        kernel void k(global float *x) { *x = %s(*x); printf("%%g", *x); }"""
+    assert simulate(text % "sqrt", [np.full(1, 9, "f4")], (1,), (1,))[1] == "3"
+    with pytest.raises(NotSimulatedError, match=r"sinf needs NVIDIA's maths .* pip install"):
+        simulate(text % "sin", [np.zeros(1, "f4")], (1,), (1,))

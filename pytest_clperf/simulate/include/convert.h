@@ -52,23 +52,29 @@ BUILTIN ushort __clperf_half(double x) { ushort bits; __builtin_store_half(x, (p
 TO_INTEGERS(TO_INTEGER)
 TO_INTEGERS(FLOATS_TO_INTEGER)
 
-#define EXACT(suffix, ptx, R, A) CONVERT(R, suffix, A, (R)x)
-#define INEXACT(suffix, ptx, R, A, W, pair) CONVERT(R, suffix, A, NVVM(R, pair, ptx, (W), x))
+#define CAST(suffix, ptx, R, A) CONVERT(R, suffix, A, (R)x)
+// Older compilers round to nearest in place of their own built-ins that round towards zero.
+#define CVT(ptx, R, to, out, from, in, x) ({ R y; __asm("cvt." #ptx to from " %0, %1;" : "=" out(y) : in(x)); y; })
+#define TO_REAL(suffix, ptx, R, to, out, A) \
+    CONVERT(R, suffix, A, sizeof(A) < sizeof(R) ? (R)x \
+        : IS_SIGNED(A) ? CVT(ptx, R, to, out, ".s64", "l", (long)x) : CVT(ptx, R, to, out, ".u64", "l", (ulong)x))
+#define DIRECTED(M, ...) M(_rtz, rz, __VA_ARGS__) M(_rtp, rp, __VA_ARGS__) M(_rtn, rm, __VA_ARGS__)
 // A float holds every integer that a half can round to, and rounds the others the same way.
 #define INTEGER_TO_HALF(suffix, ptx, A) \
     CONVERT(half, suffix, A, AS(half, __clperf_half##suffix(convert_float##suffix(x))))
-#define INTEGER_TO_FLOATS(A, W, from) \
-    ROUNDINGS(INEXACT, float, A, W, from##2f) ROUNDINGS(INEXACT, double, A, W, from##2d) \
-    EXACT(, , float, A) EXACT(, , double, A) \
-    IF_HALF(ROUNDINGS(INTEGER_TO_HALF, A) EXACT(, , half, A))
-TO_INTEGERS(INTEGER_TO_FLOATS)
+#define INTEGER_TO_FLOATS(A, ...) \
+    DIRECTED(TO_REAL, float, ".f32", "f", A) CAST(, , float, A) CAST(_rte, , float, A) \
+    DIRECTED(TO_REAL, double, ".f64", "d", A) CAST(, , double, A) CAST(_rte, , double, A) \
+    IF_HALF(ROUNDINGS(INTEGER_TO_HALF, A) CAST(, , half, A))
+INTEGERS(INTEGER_TO_FLOATS)
 
-#define WIDEN(R, A) EXACT(, , R, A) ROUNDINGS(EXACT, R, A)
+#define WIDEN(R, A) CAST(, , R, A) ROUNDINGS(CAST, R, A)
 WIDEN(float, float) WIDEN(double, float) WIDEN(double, double)
-EXACT(, , float, double) ROUNDINGS(INEXACT, float, double, double, d2f)
+#define NARROWED(suffix, ptx, ...) CONVERT(float, suffix, double, NVVM(float, d2f, ptx, (double), x))
+CAST(, , float, double) ROUNDINGS(NARROWED)
 #ifdef cl_khr_fp16
 #define FLOAT_TO_HALF(suffix, ptx, A) CONVERT(half, suffix, A, AS(half, __clperf_half##suffix(x)))
 WIDEN(half, half) WIDEN(float, half) WIDEN(double, half)
-EXACT(, , half, float) ROUNDINGS(FLOAT_TO_HALF, float)
-EXACT(, , half, double) ROUNDINGS(FLOAT_TO_HALF, double)
+CAST(, , half, float) ROUNDINGS(FLOAT_TO_HALF, float)
+CAST(, , half, double) ROUNDINGS(FLOAT_TO_HALF, double)
 #endif

@@ -25,7 +25,8 @@
         __builtin_sub_overflow(x, y, &rest) ? (y < 0 ? HIGHEST(T) : LOWEST(T)) : rest; })) \
     MAP2(T, rotate, T, T, sizeof(T) == 1 ? __builtin_rotateleft8(x, y) \
         : sizeof(T) == 2 ? __builtin_rotateleft16(x, y) \
-        : sizeof(T) == 4 ? __builtin_rotateleft32(x, y) : __builtin_rotateleft64(x, y & 63)) \
+        : sizeof(T) == 4 ? __builtin_rotateleft32(x, y) \
+        : (ulong)x << y | (ulong)x >> 1 >> ~y) /* older back ends get the built-in wrong past 63 */ \
     MAP1(T, popcount, T, sizeof(T) == 8 ? __builtin_popcountl(x) : __builtin_popcount((U)x)) \
     MAP1(T, clz, T, !x ? BITS(T) : sizeof(T) == 8 ? __builtin_clzl(x) : __builtin_clz((U)x) - (32 - BITS(T)))
 INTEGERS(ANY_INTEGER)

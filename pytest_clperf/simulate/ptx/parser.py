@@ -11,7 +11,11 @@ from pytest_clperf.simulate.errors import NotSimulatedError
 Operand = str | tuple[str, ...]
 """A register, a number, a name or an `[address]`; or several in braces or parentheses."""
 
-_IGNORED = re.compile(r"//.*|/\*(?s:.*?)\*/|^\s*\.(?:version|target|address_size)\b.*", re.M)
+_IGNORED = re.compile(
+    r"//.*|/\*(?s:.*?)\*/|^\s*\.(?:version|target|address_size)\b.*"
+    r"|^\$?L_*tmp\d+:",  # a label for the debugger, which clang may put in the middle of a call
+    re.M,
+)
 _STATEMENT = re.compile(
     r"""\s*(?:
         (?P<brace>[{}])
