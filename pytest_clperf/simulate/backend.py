@@ -1,7 +1,7 @@
 """From a program's LLVM IR to one kernel's PTX.
 
-NVIDIA's driver optimises with NVVM, which is built on LLVM 7 and unrolls in its own way. Its library
-is used where it can be. Otherwise clang does the work, and the code is further from the driver's.
+NVIDIA's driver optimises with NVVM, which is built on LLVM 7 and unrolls in its own way. It is
+used where it can be. Otherwise clang does the work, and the code is further from the driver's.
 """
 
 from __future__ import annotations
@@ -66,8 +66,7 @@ def to_ptx(code: str, kernel: str | None, options: Collection[str], architecture
     is_exact, flushes = has("-cl-fp32-correctly-rounded-divide-sqrt"), has("-cl-denorms-are-zero")
     level = 0 if has("-cl-opt-disable", "-cl-nv-opt-level=0") else 3
     if nvvm and maths:
-        for pattern, replacement in _FOR_LLVM_7:
-            code = re.sub(pattern, replacement, code)
+        code = _for_llvm_7(code)
         flags = [f"-arch={architecture.replace('sm', 'compute')}", f"-opt={level}"]
         flags += [f"-prec-div={is_exact}", f"-prec-sqrt={is_exact}", f"-ftz={flushes | is_fast}"]
         flags += [f"-fma={int(not _UNFUSED.search(code))}"]  # 0 leaves it to each instruction
@@ -84,6 +83,19 @@ def to_ptx(code: str, kernel: str | None, options: Collection[str], architecture
         ]
         raise CompileError(f"the target's compiler failed on it: {' '.join(errors[:2])}")
     return done.stdout
+
+
+def _for_llvm_7(code: str) -> str:
+    for pattern, replacement in _FOR_LLVM_7:
+        code = re.sub(pattern, replacement, code)
+    # Its inliner leaves a loop's own place in the old function, and its verifier then objects.
+    places = set(re.findall(r"(?m)^(!\d+) = !DILocation", code))
+
+    def loop(found: re.Match[str]) -> str:
+        kept = (part for part in found[2].split(", ") if part not in places)
+        return f"{found[1]} = distinct !{{{', '.join(kept)}}}"
+
+    return re.sub(r"(?m)^(!\d+) = distinct !\{(\1, .*)\}", loop, code)
 
 
 def _alone(code: str, kernel: str | None) -> str:

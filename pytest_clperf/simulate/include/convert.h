@@ -4,18 +4,15 @@
 #define ROUNDINGS(M, ...) \
     M(_rte, rn, __VA_ARGS__) M(_rtz, rz, __VA_ARGS__) M(_rtp, rp, __VA_ARGS__) M(_rtn, rm, __VA_ARGS__)
 
+// PTX's own conversion. Older compilers get some of theirs wrong: of halves, and towards zero.
+#define CVT(R, how, out, in, x) ({ R y; __asm("cvt." how " %0, %1;" : "=" out(y) : in(x)); y; })
+
 // The bits of a half. They serve vload_half and vstore_half too, on targets without the type.
-BUILTIN float __clperf_from_half(ushort bits) { return __builtin_load_halff((private half *)&bits); }
-#define TO_HALF(suffix, ptx, A, letter, type) \
-    BUILTIN ushort __clperf_half##suffix(A x) { \
-        ushort bits; \
-        __asm("cvt." #ptx ".f16." type " %0, %1;" : "=h"(bits) : letter(x)); \
-        return bits; \
-    }
-ROUNDINGS(TO_HALF, float, "f", "f32")
-ROUNDINGS(TO_HALF, double, "d", "f64")
-BUILTIN ushort __clperf_half(float x) { ushort bits; __builtin_store_halff(x, (private half *)&bits); return bits; }
-BUILTIN ushort __clperf_half(double x) { ushort bits; __builtin_store_half(x, (private half *)&bits); return bits; }
+BUILTIN float __clperf_from_half(ushort x) { return CVT(float, "f32.f16", "f", "h", x); }
+#define TO_HALF(suffix, ptx, ...) \
+    BUILTIN ushort __clperf_half##suffix(float x) { return CVT(ushort, #ptx ".f16.f32", "h", "f", x); } \
+    BUILTIN ushort __clperf_half##suffix(double x) { return CVT(ushort, #ptx ".f16.f64", "h", "d", x); }
+TO_HALF(, rn) ROUNDINGS(TO_HALF)
 
 #define CONVERT_HALVES(N, LO, HI, R, suffix, A, NLO, NHI) \
     BUILTIN R##N convert_##R##N##suffix(A##N x) { \
@@ -53,11 +50,9 @@ TO_INTEGERS(TO_INTEGER)
 TO_INTEGERS(FLOATS_TO_INTEGER)
 
 #define CAST(suffix, ptx, R, A) CONVERT(R, suffix, A, (R)x)
-// Older compilers round to nearest in place of their own built-ins that round towards zero.
-#define CVT(ptx, R, to, out, from, in, x) ({ R y; __asm("cvt." #ptx to from " %0, %1;" : "=" out(y) : in(x)); y; })
 #define TO_REAL(suffix, ptx, R, to, out, A) \
     CONVERT(R, suffix, A, sizeof(A) < sizeof(R) ? (R)x \
-        : IS_SIGNED(A) ? CVT(ptx, R, to, out, ".s64", "l", (long)x) : CVT(ptx, R, to, out, ".u64", "l", (ulong)x))
+        : IS_SIGNED(A) ? CVT(R, #ptx to ".s64", out, "l", (long)x) : CVT(R, #ptx to ".u64", out, "l", (ulong)x))
 #define DIRECTED(M, ...) M(_rtz, rz, __VA_ARGS__) M(_rtp, rp, __VA_ARGS__) M(_rtn, rm, __VA_ARGS__)
 // A float holds every integer that a half can round to, and rounds the others the same way.
 #define INTEGER_TO_HALF(suffix, ptx, A) \
