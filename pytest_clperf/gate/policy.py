@@ -16,8 +16,8 @@ a verdict; and the same, only to be saved. In the order of gathering."""
 _TO_CONFIRM = 3
 _MOST_DRAWS = {"first-run": 2, "one-draw": 8}
 """How many processes may be asked for launches, while an estimate is in doubt for each reason."""
-_ALWAYS_IN_DOUBT = ("first-run", "varies")
-"""More than a few processes would not change these."""
+_MOST_PAIRS = {"first-run": paired.LOOKS[0], "varies": paired.LOOKS[0], "machine-busy": 1}
+"""More than a few processes would not take these doubts away."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def _next(evidence: Evidence, judged: Record, saving: Saving | None) -> tuple[Ne
     if found and not is_noisy and len(evidence.ours) < _MOST_DRAWS.get(found.code, 0):
         return "draw", 1
     if found and evidence.in_turns:
-        most = least if found.code in _ALWAYS_IN_DOUBT else paired.LOOKS[-1]
+        most = _MOST_PAIRS.get(found.code, paired.LOOKS[-1])
         if pairs < (most if in_doubt else least if is_noisy and found.verdict == "slower" else 0):
             return "pair", max(least - pairs, 1) if looks_slower(judged) else 1
     if (more := _to_decide(evidence, judged, in_doubt and not evidence.in_turns)) > 0:
@@ -71,7 +71,7 @@ def _to_decide(evidence: Evidence, judged: Record, in_doubt: bool) -> int:
         return int(is_open and not evidence.ours[1:])
     wanted = 0
     if in_doubt and judged.comparison:
-        most = _TO_CONFIRM if judged.comparison.code in _ALWAYS_IN_DOUBT else saved.MOST_PROCESSES
+        most = _TO_CONFIRM if judged.comparison.code in _MOST_PAIRS else saved.MOST_PROCESSES
         wanted = int(len(judged.processes) < most)
     if any(map(limits.needs_confirming, judged.checks)):
         checked = [record for record in evidence.ours if record.checks and not record.first_run]

@@ -9,6 +9,7 @@ from functools import cached_property
 from pytest_clperf.judge import causes, exact, target, watched
 from pytest_clperf.judge.instrument import Gain, WholeCall, growth
 from pytest_clperf.judge.measured import Measured
+from pytest_clperf.judge.reasons import reason
 from pytest_clperf.judge.target import Kernels
 from pytest_clperf.model.metrics import (
     COMMANDS,
@@ -20,9 +21,12 @@ from pytest_clperf.model.metrics import (
     TRANSFERS,
 )
 from pytest_clperf.model.records import Judgement, Record
+from pytest_clperf.model.units import format_percent
 
 _WAKE_UP = 0.5e-3
 """A thread that has slept through a long kernel can take this long to run again."""
+_BUSY, _TIME_SLICE = 1.2, 4e-3
+"""Past this `ProcessResult.load`, it can instead wait for a whole time slice of another process."""
 _SLOWEST_COPY = 0.5e9
 """Bytes a second. The runner copies for `COPY_HOST_PTR` in no command, and into fresh pages."""
 _STANDS_FOR = {
@@ -53,24 +57,49 @@ class Estimated:
         return target.kernels_of(self.old, self.new)
 
     @property
+    def _on_device(self) -> float:
+        times = (side.metrics.get("device_time") for side in (self.old, self.new))
+        return max(time.median if time else 0 for time in times)
+
+    @property
     def _runners_share(self) -> float:
         """How much of the host's own work can still depend on the runner's speed at commands."""
         sides = self.old, self.new
-        on_device = max(getattr(side.metrics.get("device_time"), "median", 0) for side in sides)
         waits = max(side.counts.get("waits", 0) for side in sides) + 1
         before, after = (getattr(side.command_costs, "created_bytes", 0) for side in sides)
         copying = abs(after - before) / _SLOWEST_COPY
-        return self.measured.empty_launch + min(on_device, waits * _WAKE_UP) + copying
+        return self.measured.empty_launch + min(self._on_device, waits * _WAKE_UP) + copying
 
     def _host_work(self, limit: float) -> Judgement | None:
         if watched.why_only_simulated(self.old, self.new):
             return None
-        return self.measured.judge(HOST_WORK, limit, self._runners_share)
+        return self._judge(HOST_WORK, limit)
+
+    def _judge_host_work(self, limit: float) -> Judgement:
+        """It is a small part of a few long calls, and each wait for a core adds to it."""
+        found, sides = (
+            self.measured.judge(HOST_WORK, limit, self._runners_share),
+            (self.old, self.new),
+        )
+        levels = [
+            [*filter(None, (run.quiet(HOST_WORK) for run in side.processes))] for side in sides
+        ]
+        if found.verdict not in ("slower", "inconclusive") or not all(levels):
+            return found
+        before, after = min(levels[0]) / self.measured.speedup, min(levels[1])
+        if growth(found) > 0 and after - before <= max(limit / 2 * before, self._runners_share):
+            quickest = replace(found, old=before, new=after, change=None, low=None, high=None)
+            return reason("within-limit", limit=format_percent(limit)).overrule(quickest)
+        wake_ups = max((side.launches or 0) + side.counts.get("waits", 0) for side in sides) + 1
+        is_busy = any(run.load > _BUSY for side in sides for run in side.processes)
+        if is_busy and 0 < after - before < min(self._on_device, wake_ups * _TIME_SLICE):
+            return reason("machine-busy").overrule(found)
+        return found
 
     def _judge(self, metric: str, limit: float) -> Judgement:
         old, new = self.old, self.new
         if metric == HOST_WORK:
-            return self.measured.judge(metric, limit, self._runners_share)
+            return self._judge_host_work(limit)
         if metric.startswith(KERNEL_PREFIX):
             return self.kernel_time(metric.removeprefix(KERNEL_PREFIX), limit, 0, 0)
         if not metric.startswith(SIMULATED_PREFIX):

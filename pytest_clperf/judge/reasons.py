@@ -43,6 +43,10 @@ REASONS: dict[str, tuple[VerdictName, str]] = {
         "the call waited longer for the device to start its commands. Another process may be using "
         "the device: --cl-against can tell",
     ),
+    "machine-busy": (
+        "inconclusive",
+        "the host's own work reads longer, but by no more than other work on the cores can add",
+    ),
     "throttled": ("inconclusive", "the GPU was throttled {when}"),
     "varies": ("inconclusive", "only some calls are past the {limit} limit"),
     "first-run": (

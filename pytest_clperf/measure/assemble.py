@@ -213,9 +213,9 @@ def load_factor() -> float:
 
 def _processes(attempt: Attempt, columns: Mapping[str, Metric]) -> tuple[ProcessResult, ...]:
     """This process; or, for a program, each of its runs."""
-    rounds = len(columns["host_time"].values)
+    job, rounds = attempt.job, len(columns["host_time"].values)
     parts = min(rounds, _MOST_RUNS_KEPT) if attempt.subject.kind == "program" else 1
-    load = estimators.rounded(load_factor()) if attempt.job.with_references else 1.0
+    load = estimators.rounded(load_factor()) if job.with_references or job.target else 1.0
 
     def part(values: Sequence[float], place: int) -> list[float]:
         return sorted(values[place * len(values) // parts : (place + 1) * len(values) // parts])

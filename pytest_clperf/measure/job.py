@@ -15,6 +15,8 @@ from pytest_clperf.model.records import Method, Name
 Block = Callable[[], dict[str, list[float]]]
 """Times one short turn, and gives its samples of each metric."""
 TakeTurns = Callable[[Name, Block], None]
+_TARGET_BUDGET = 0.03
+"""With a target, at any effort up to the usual. A call of ten times this is sampled once."""
 
 
 class Identity(NamedTuple):
@@ -85,9 +87,9 @@ class Job:
         warmup = 0 if self.is_warm else warmup
         plan = replace(usual, warmup=warmup, rounds=settings.rounds or usual.rounds)
         if self.target:  # only the host's own work is measured, and a call may take seconds
-            least, budget = min(plan.least_rounds, 3), min(plan.budget, Plan.budget)
-            plan = replace(plan, least_warmup=1, warmup_budget=budget / 10, budget=budget)
-            plan = replace(plan, least_rounds=least, fewest_rounds=1)
+            least, warmup = min(plan.least_rounds, 3), 1 if warmup is None else warmup
+            plan = replace(plan, warmup=warmup, least_rounds=least, fewest_rounds=1)
+            plan = replace(plan, budget=_TARGET_BUDGET / min(self.effort or 1, 1))
         if not self.effort:
             least = min(plan.least_rounds // 2, 3)
             return replace(plan, budget=0, least_rounds=least, warmup_budget=0.03)

@@ -49,6 +49,25 @@ def test_the_hosts_own_work_is_judged_beside_a_kernel_that_is_long_here():
     assert (found.verdict, found.metric) == ("slower", "outside_commands")
 
 
+@pytest.mark.parametrize(
+    ("first", "later", "load", "code", "pairs"),
+    [
+        (8, 0.4, 1, "simulated-ok", 1),
+        (5, 5, 1, "past-limit", 3),
+        (5, 5, 3, "machine-busy", 1),
+        (50, 50, 3, "past-limit", 3),
+    ],
+)
+def test_a_wait_for_a_core_is_not_taken_for_the_hosts_own_work(first, later, load, code, pairs):
+    def run(host):
+        record = call(here=500 * MS, host=host * MS)
+        return record.replace(processes=(dataclasses.replace(record.processes[0], load=load),))
+
+    ours = FakePool.of(run(later))
+    found = against(run(first), ours, FakePool.of(run(0.4))).comparison
+    assert (found.code, len(ours.asked)) == (code, pairs)
+
+
 def costs(transfers=0.0, overhead=15e-6):
     return {"command_costs": CommandCosts(transfers, overhead, 4e-6)}
 

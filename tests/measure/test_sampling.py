@@ -110,7 +110,7 @@ def test_times_are_falling_while_the_last_is_clearly_the_quickest(times, expecte
     assert is_falling(times) == expected
 
 
-@pytest.mark.parametrize(("target", "calls"), [(None, 8), ("h100", 4)])
+@pytest.mark.parametrize(("target", "calls"), [(None, 8), ("h100", 2)])
 def test_a_slow_call_is_made_less_often_when_its_kernels_are_simulated(target, calls):
     device = Scripted(lambda n: 0.6e9)
     measure(device, **vars(Job(target=target).plan(Plan(), Settings())))
