@@ -14,6 +14,8 @@ import numpy as np
 import pyopencl as cl
 from cases import N
 
+from pytest_clperf.model.launches import Memory, Source, Value
+
 CHOICES = {
     "MWG": (16, 32, 64, 128),
     "NWG": (16, 32, 64, 128),
@@ -68,33 +70,39 @@ def routine(queue, kernel, parameters):
 
 @functools.cache
 def _recorded(kernel):
-    from pytest_clperf.capture.native import NativeRecorder, keep_sources, prepare
+    """What CLBlast launches on an H100."""
+    from pytest_clperf.capture import native
+    from pytest_clperf.simulate.targets import find_target
 
-    prepare()
     device = cl.get_platforms()[0].get_devices()[0]
-    with tempfile.TemporaryDirectory() as scratch:
-        keep_sources(Path(scratch))
-        with (recorder := NativeRecorder(None)):
-            queue = cl.CommandQueue(cl.Context([device]))
-            run = routine(queue, *next(e for e in draw(0, 1, 1).values() if e[0] == kernel))
-            recorder.keep_launches(Path(scratch))
-            recorder.begin()
-            run()
-            recorder.wait()
-            (recorded,) = recorder.launches()
+    native.stand_in(find_target("h100"), [device])
+    queue = cl.CommandQueue(cl.Context([device]))
+    run = routine(queue, *next(row for row in draw(0, 1, 1).values() if row[0] == kernel))
+    with tempfile.TemporaryDirectory() as scratch, (recorder := native.NativeRecorder(queue)):
+        recorder.keep_launches(Path(scratch))
+        recorder.begin()
+        run()
+        recorder.wait()
+        (recorded,) = recorder.launches()
     return recorded
 
 
-def launch(kernel, p):
-    """One recorded launch gets these parameters: a CPU's driver takes long to build each set."""
+def launch(kernel, p, depth=128):
+    """One recorded launch gets these parameters, and zeros for its data."""
     recorded = _recorded(kernel)
-    text = recorded.source.text
+    text, arguments = recorded.source.files[0][1], list(recorded.arguments)
     for name, value in p.items():
         text = re.sub(rf"(?m)^#define {name} \d+$", f"#define {name} {value}", text, count=1)
     if kernel == "Xgemm":
-        local = p["MDIMC"], p["NDIMC"]
+        local, arguments[2] = (p["MDIMC"], p["NDIMC"]), Value(np.int32(depth).tobytes())
         size = 4096 * local[0] // p["MWG"], 4096 * local[1] // p["NWG"]
     else:
         size, local = (N // p["WPT"] // p["VW"],), (p["WGS"],)
-    source = replace(recorded.source, text=text)
-    return replace(recorded, source=source, global_size=size, local_size=local)
+    return replace(
+        recorded,
+        source=Source(text=text, options=" ".join(recorded.source.options), folder=Path.cwd()),
+        global_size=size,
+        local_size=local,
+        arguments=tuple(arguments),
+        memories=tuple(Memory(size=memory.size) for memory in recorded.memories),
+    )

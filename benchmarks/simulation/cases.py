@@ -1,7 +1,4 @@
-"""A case is one launch of `k(global const float *in, global float *out, int n)`.
-
-`in` holds N seeded floats in [0, 1), `out` holds N zeros, and `n` is N.
-"""
+"""Launches of the calibration's kind of case, and changes between two such cases."""
 
 import functools
 import re
@@ -11,33 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_clperf.model.launches import Buffer, Launch, Memory, Source, Value
+from pytest_clperf.model.launches import Buffer, Image, Launch, Memory, Source, Value
+from pytest_clperf.simulate.calibration.cases import FLOATS, IMAGE_SIDE, Case, N, case, data
 
-N = 1 << 24
-
-
-class Case(NamedTuple):
-    source: str
-    size: tuple
-    local: tuple | None
-    options: str = ""
-
-
-def case(body, size, local=256, options="", top=""):
-    source = (
-        f"{top}\nkernel void k(global const float *in, global float *out, int n) {{\n"
-        f"    int i = get_global_id(0), l = get_local_id(0), items = get_global_size(0);"
-        f"{body}\n}}\n"
-    )
-    size, local = ((each,) if isinstance(each, int) else each for each in (size, local))
-    return Case(source, size, local, options)
+BUDGET = 200_000_000
+"""These kernels do the same in every work-group, so a small sample is enough."""
+FLOAT_IMAGE = {"type": 0x10F1, "channel_order": 0x10B0, "channel_type": 0x10DE}
 
 
 class Change(NamedTuple):
     before: Case
     after: Case
     causes: list
-    """Those that would be right to name, if the GPU finds it slower."""
+    """Those that would be right to name, if the GPU finds it slower. They are model-labelled."""
 
 
 def change(causes, body, size, local=256, options="", top=""):
@@ -45,7 +28,7 @@ def change(causes, body, size, local=256, options="", top=""):
 
     def side(k):
         edited = (re.sub(r"(?s)@(.*?) ?=> ?(.*?)@", rf"\{k + 1}", text) for text in (body, top))
-        rest = (each[k] if isinstance(each, list) else each for each in (size, local, options))
+        rest = (given[k] if isinstance(given, list) else given for given in (size, local, options))
         return case(next(edited), *rest, next(edited))
 
     return Change(side(0), side(1), causes.split(", "))
@@ -55,10 +38,6 @@ def sides(changes):
     return {f"{name}, {k}": getattr(c, k) for name, c in changes.items() for k in c._fields[:2]}
 
 
-def data():
-    return np.random.default_rng(0).random(N, dtype="f")
-
-
 @functools.cache
 def _data_file():
     file = tempfile.NamedTemporaryFile()  # noqa: SIM115 - it lasts as long as the process
@@ -66,12 +45,18 @@ def _data_file():
     return file
 
 
-def launch(each):
+def launch(given):
+    arguments = [Buffer(0), Buffer(1), Value(np.int32(N).tobytes())]
+    seeded = Memory(size=4 * FLOATS, file=Path(_data_file().name), digest="seeded")
+    memories = [seeded, Memory(size=4 * FLOATS)]
+    if given.has_image:
+        arguments.append(Image(memory=2, width=IMAGE_SIDE, height=IMAGE_SIDE, **FLOAT_IMAGE))
+        memories.append(Memory(size=4 * IMAGE_SIDE**2))
     return Launch(
         kernel="k",
-        source=Source(text=each.source, options=each.options, folder=Path.cwd()),
-        global_size=each.size,
-        local_size=each.local,
-        arguments=(Buffer(0), Buffer(1), Value(np.int32(N).tobytes())),
-        memories=(Memory(size=4 * N, file=Path(_data_file().name), digest="0"), Memory(size=4 * N)),
+        source=Source(text=given.source, options=given.options, folder=Path.cwd()),
+        global_size=tuple(given.size),
+        local_size=given.local and tuple(given.local),
+        arguments=tuple(arguments),
+        memories=tuple(memories),
     )

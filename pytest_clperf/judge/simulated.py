@@ -67,7 +67,10 @@ def on_full_gpu(old: Kernels, new: Kernels) -> tuple[Kernels, Kernels]:
 
 
 def _judge(old: Kernels, new: Kernels, limit: float) -> Judgement:
-    before, after = (sum(kernel.cost for kernel in side.values()) for side in (old, new))
+    # A launch costs more on an idle GPU. That is the price of a wait, and not of the kernels.
+    overhead = next(iter(new.values())).overhead
+    before = sum(k.cost + k.launches * (overhead - k.overhead) for k in old.values())
+    after = sum(kernel.cost for kernel in new.values())
     ratio, error = math.log(after / before), model_error.allowed(old, new)
     change, low, high = (math.expm1(ratio + side * error) for side in (0, -1, 1))
     size = {"change": format_change(change), "limit": format_percent(limit)}

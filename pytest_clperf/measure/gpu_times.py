@@ -90,6 +90,7 @@ class GpuTimer:
         enqueue = max((many - one) / (_MANY - 1) - started, started / 10)
         found = {
             "launch": started,
+            "idle_launch": self._on_device(launch, is_idle=True),
             "enqueue": enqueue,
             "wait": max(one - started - enqueue, enqueue),
             "transfer": self._on_device(partial(copy, word, self._out)),
@@ -106,11 +107,12 @@ class GpuTimer:
             self._kernels[source, options] = cl.Kernel(program, "k")
         return self._kernels[source, options]
 
-    def _on_device(self, command: Callable[[], cl.Event]) -> float:
-        """Behind a busy kernel, as the plugin's own launches are."""
+    def _on_device(self, command: Callable[[], cl.Event], is_idle: bool = False) -> float:
+        """Usually behind a busy kernel, as the plugin's own launches are."""
 
         def once() -> float:
-            cl.enqueue_nd_range_kernel(self._queue, self._busy, (1,), None)
+            if not is_idle:
+                cl.enqueue_nd_range_kernel(self._queue, self._busy, (1,), None)
             event = command()
             self._queue.finish()
             return (event.profile.end - event.profile.start) / 1e9

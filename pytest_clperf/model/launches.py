@@ -103,6 +103,8 @@ class Launch:
     variables: int | None = None
     """The memory that holds the program's variables of program scope."""
     is_sample: bool = False
+    finds_idle_gpu: bool = False
+    """The call waits so often that a GPU would have nothing queued."""
     count: int = 1
     """How many alike launches of one call this launch stands for."""
     is_sample: bool = False

@@ -137,6 +137,11 @@ class Simulated:
     def launches(self) -> float:
         return sum(each.total for each in self.burdens if each.cause == "launches") or 1
 
+    @property
+    def overhead(self) -> float:
+        """Of one launch."""
+        return sum(part.cost for part in self.burdens if part.cause == "launches") / self.launches
+
     def scaled(self, factor: float) -> Simulated:
         """As if it were launched `factor` times as often."""
         sums: dict[str, Any] = {name: round(factor * getattr(self, name)) for name in _SUMS}

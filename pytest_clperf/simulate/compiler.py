@@ -6,8 +6,10 @@ Counts, lines, registers and spills all come from the PTX that is made here.
 from __future__ import annotations
 
 import functools
-import os
 import re
+import struct
+import tempfile
+from pathlib import Path
 
 import msgspec
 
@@ -37,6 +39,7 @@ _COOPERATION = re.compile(
 _ASSEMBLY = re.compile(r"\b(?:asm|__asm|__asm__)\b")
 _LINES = re.compile(r"^\s*(?:\.loc\b|\.file|//).*\n|^\s*\.section(?s:.*)", re.M)
 _LOCAL, _CONSTANT = 3, 4
+_EXECUTABLE = 4
 
 
 class Kernel(msgspec.Struct, frozen=True, kw_only=True):
@@ -46,8 +49,8 @@ class Kernel(msgspec.Struct, frozen=True, kw_only=True):
     registers: int | None = None
     private_bytes: int = 0
     """Of each work-item, in memory: spilled registers, and arrays that need an address."""
-    spilled_bytes: int = 0
-    """That the loads and stores of spilled registers in the code move."""
+    spills: float = 0
+    """Loads and stores of spilled registers, for each other instruction."""
     local_bytes: int = 0
     constant_bytes: int = 0
     cooperates: bool = False
@@ -142,14 +145,14 @@ class Program:
             assemble(module, name, layout, self.target.hardware.warp)
         except NotSimulatedError as error:
             refusal = str(error)
-        registers, private, spilled = self._registers(name, ptx)
+        registers, private, spills = self._registers(name, ptx)
         has_assembly = _ASSEMBLY.search(self.expanded.text)
         return Kernel(
             ptx=ptx,
             digest=cache.digest(_LINES.sub("", ptx), registers),
             registers=registers,
             private_bytes=private,
-            spilled_bytes=spilled,
+            spills=spills,
             local_bytes=local,
             constant_bytes=constant,
             cooperates=bool(self.variable_names or has_assembly or _COOPERATION.search(ptx)),
@@ -165,7 +168,7 @@ class Program:
         directive = f"\n.reqntid {', '.join(map(str, required))}"  # ptxas picks registers by it
         return re.sub(r"\.entry [^)]*\)", lambda head: head[0] + directive, ptx)
 
-    def _registers(self, name: str, ptx: str) -> tuple[int | None, int, int]:
+    def _registers(self, name: str, ptx: str) -> tuple[int | None, int, float]:
         if not (ptxas := tools.ptxas()):
             return None, 0, 0
         is_wide = self.target.hardware.warp != 32 and re.search(r"\b(shfl|vote|activemask)\b", ptx)
@@ -173,15 +176,26 @@ class Program:
             ptx = self._ptx(self._front_end("WARP=32", "FOR_PTXAS"), name)
         asked = (option for option in self.expanded.options if "maxrregcount" in option)
         limits = [option.replace("-cl-nv", "") for option in asked]
-        command = [ptxas.path, "-v", f"-arch={self._architecture}", *limits, "-o", os.devnull, "-"]
+        command = [ptxas.path, "-v", f"-arch={self._architecture}", *limits, "-", "-o"]
         pattern = (
             rf"for {re.escape(name)}\n\s*(\d+) bytes stack frame, (\d+) bytes spill stores, "
             r"(\d+) bytes spill loads\n.*Used (\d+) registers"
         )
-        if not (found := re.search(pattern, tools.run(command, _LINES.sub("", ptx)).stderr)):
-            return None, 0, 0
-        private, stores, loads, registers = map(int, found.groups())
-        return registers, private, stores + loads
+        with tempfile.NamedTemporaryFile() as binary:
+            log = tools.run([*command, binary.name], _LINES.sub("", ptx)).stderr
+            if not (found := re.search(pattern, log)):
+                return None, 0, 0
+            private, stores, loads, registers = map(int, found.groups())
+            spills = (stores + loads) / 4
+            others = _instructions_in(Path(binary.name).read_bytes()) - spills
+        return registers, private, spills / max(others, spills / 2, 1)
+
+
+def _instructions_in(binary: bytes) -> int:
+    """Each takes 16 bytes, in the executable sections of the ELF file."""
+    start, size, count = struct.unpack_from("<40xQ10xHH", binary)
+    sections = (struct.unpack_from("<8xQ16xQ", binary, start + n * size) for n in range(count))
+    return sum(length for flags, length in sections if flags & _EXECUTABLE) // 16
 
 
 def build(expanded: Expanded, target: Target) -> Program:

@@ -167,7 +167,7 @@ def _profile(ready: Ready, running: Running, sums: _Sums) -> Profile:
         local_bytes=session.local_bytes,
         registers=kernel.registers,
         private_bytes=kernel.private_bytes,
-        spills=kernel.spilled_bytes / 4 / max(float(lengths.sum()), 1),
+        spills=kernel.spills,
         length=float(lengths @ (visits[:, _RUNS] > 0)),
         footprints=np.minimum(footprints, sizes).tolist(),
         hottest=hottest,

@@ -153,7 +153,7 @@ def _misses(
     lately = np.minimum(sites["far"] @ (_DISTANCES < _LATELY * profile.group_lines), known) * is_cached
     since = np.full(len(footprints), whole) if distances is None else np.array(distances)
     is_cold = missed(since, l2)[region]
-    evicted += sites["far"] @ missed(np.minimum(_DISTANCES * LINE, whole), l2)
+    evicted += sites["far"] @ missed(np.minimum(_DISTANCES * LINE, whole), l2 * k.l2_common)
     # Memory moves two sectors at once, and reads a sector before it writes a part of it.
     sectors, cold = np.maximum(sites["sectors"], 1), sites["cold"] * is_cold
     unpaired = np.maximum(2 * sites["bursts"] - sites["cold"], 0) * is_cold
@@ -197,9 +197,11 @@ def _demands(profile: Profile, hardware: Hardware, k: Model, misses: _Misses) ->
     slices += is_atomic * is_global * sites["sectors"] * k.atomic_sector
     atomics = is_atomic * is_global * sites["turns"]
     byte = hardware.clock / hardware.bandwidth / k.memory_share
+    lanes = lines["active"] / np.maximum(lines["slots"], 1)
     wide = warp / _L1_LANES
     return {
-        "instructions": Demand(issued * warp * k.issue + lines["prints"] * k.printf),
+        "instructions": Demand(issued * warp * k.issue),
+        "printf": Demand(lines["prints"] * lanes * k.printf, is_shared=True),
         "integers": Demand(lines["integers"] * warp / hardware.integers * k.integer),
         "doubles": Demand(lines["doubles"] * warp / hardware.doubles * k.double),
         "functions": Demand(lines["specials"] * warp / hardware.specials * k.special),
@@ -226,8 +228,9 @@ def _private(profile: Profile, hardware: Hardware, k: Model, spills: Table) -> t
     l1 = (hardware.l1 - min(taken, hardware.local_memory)) * k.l1_share
     lost = missed(profile.private_bytes * profile.items * resident, l1)
     whole = hardware.warp * 4 / SECTOR
-    words = sites["asked"] / 4 / sites["passes"]  # the lanes' copies of a word lie side by side
-    sectors = np.minimum(sites["passes"] * whole, sites["lanes"]) * words * k.private
+    words = np.maximum(sites["asked"] / 4 / sites["passes"], 1)  # the lanes' copies of a word lie side by side
+    sectors = np.ceil(sites["lanes"] / sites["requests"] / 8) * sites["passes"]
+    sectors = np.minimum(sectors, sites["lanes"]) * words * k.private
     share = np.where(sites["use"] == state.LOAD, lost, 1) * (sites["space"] == state.PRIVATE)
     return spills * whole * (1 + lost) / 2, sectors * share
 
@@ -248,6 +251,7 @@ def _latency(profile: Profile, hardware: Hardware, k: Model, misses: _Misses) ->
     for_l2 = waits(misses.l1)
     stalls = for_l2 * k.l2_latency + waits(misses.l2) * k.memory_latency
     extra = np.maximum(sites["passes"], sites["lines"]) - sites["requests"]
+    extra *= np.where(sites["space"] == state.GLOBAL, k.own_line, k.own_pass)
     slow = lines["doubles"] / hardware.doubles + lines["specials"] / hardware.specials
     own = lines["path"] * k.path + (lines["slots"] + slow * hardware.warp) * k.own_issue
-    return Demand(own, stalls + extra * k.own_pass), for_l2
+    return Demand(own, stalls + extra), for_l2

@@ -43,6 +43,8 @@ class Times(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
     launch: Amount
     """The device's time for an empty kernel."""
+    idle_launch: Amount
+    """The same, when nothing is queued before it."""
     enqueue: Amount
     """What one more command adds to the host's wait, beyond its own device time."""
     wait: Amount
@@ -84,11 +86,12 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     own_issue: Amount = 1
     """What each instruction adds to its own warp's time."""
     own_pass: Amount = 2
-    """What each extra pass through the banks adds to that."""
+    own_line: Amount = 4
+    """What each extra pass through the banks, and each extra line, add to that."""
     barrier: Amount = 2
     shuffle: Amount = 1
     texture: Amount = 8
-    printf: Amount = 2000
+    printf: Amount = 1000
     local_pass: Amount = 1
     local_atomic: Amount = 2
     constant_pass: Amount = 2
@@ -108,6 +111,8 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     store_window: Amount = 6
     """Stores to one sector leave a unit as one, if no more lines than this lie between them."""
     l2_share: Amount = 0.6
+    l2_common: Amount = 0.6
+    """The share of that which is left for data that many units use, as each half keeps a copy."""
     l2_latency: Amount = 250
     memory_share: Amount = 0.9
     """Of the bandwidth that the maker states."""

@@ -93,7 +93,9 @@ def _short(number: float) -> float:
 def _add_up(
     counted: Sequence[Series], target: Target, lines_of: Callable[[Expanded], Lines], fill: bool
 ) -> Simulated:
-    hardware, overhead = target.hardware, 0 if fill else target.times.launch
+    hardware, times = target.hardware, target.times
+    is_idle = any(launch.finds_idle_gpu for own in counted for launch in own.launches.values())
+    overhead = 0 if fill else times.idle_launch if is_idle else times.launch
     parts = [
         _Part(launches, lines_of(series.program.expanded), profile, found)
         for series in counted

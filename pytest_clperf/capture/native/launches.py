@@ -26,6 +26,8 @@ from pytest_clperf.opencl.kernels import Code, Unit
 _SOURCES = "CLPERF_RECORD_SOURCES"
 _UNREAD = 2
 _variables: dict[str, str] = {}
+_LAUNCHES_AFTER_A_WAIT = 4
+"""So many find a GPU idle, before the host is ahead of it again."""
 _REASONS = {
     "early": "its context was made before the recorder started. Make it in a test or a fixture",
     "user_event": "its data cannot be read while a user event of its context is not set",
@@ -88,7 +90,11 @@ def read(folder: Path, activity: Activity) -> list[Launch | LostLaunch]:
         found.append(LostLaunch(name, _REASONS[why]))
     if (reason := activity.unseen.get("launches")) and activity.untimed:
         found.append(LostLaunch("(not recorded)", reason))
-    return found
+    is_idle = launched.total() <= _LAUNCHES_AFTER_A_WAIT * activity.counts.get("waits", 0)
+    return [
+        replace(launch, finds_idle_gpu=is_idle) if isinstance(launch, Launch) else launch
+        for launch in found
+    ]
 
 
 def _launches_in(
