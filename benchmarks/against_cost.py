@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+import subprocess
 import tempfile
 import time
 from collections import Counter
@@ -17,6 +18,7 @@ COUNT, CHANGED, WORK = 30, 15, 1.2
 WAYS = {
     "a plain run": (),
     "`--cl-against`": (),
+    "the same, on a second push": (),
     "the same, saved with `--benchmark-json`": ("--benchmark-json=run.json",),
     "the same, with unseeded data": (),
 }
@@ -26,15 +28,19 @@ PLAIN, *GATED = WAYS
 def run(device: str, size: float, way: str) -> dict[str, Any]:
     knobs = {"count": COUNT, "size": size, "changed": [CHANGED], "unseeded": "unseeded" in way}
     with tempfile.TemporaryDirectory() as scratch:
-        old, new = (
-            common.project(Path(scratch, name), "workloads", work=work, **knobs)
-            for name, work in (("old", 1), ("new", WORK))
-        )
-        gate = () if way == PLAIN else (f"--cl-against={old}", "--cl-max-regression=5%")
+        folder = common.project(Path(scratch), "workloads", work=1, **knobs)
+        git = "git", "-c", "user.name=A", "-c", "user.email=a@example.com"
+        for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Base"]):
+            subprocess.run([*git, *words], cwd=folder, check=True)
+        common.project(folder, "workloads", work=WORK, **knobs)
+        gate = () if way == PLAIN else ("--cl-against=HEAD", "--cl-max-regression=5%")
         flags = f"--cl-device={device}", "--junitxml=junit.xml", *gate, *WAYS[way]
+        if "second push" in way:
+            common.run_pytest(folder, *flags, check=False)
         began = time.monotonic()
-        common.run_pytest(new, *flags, check=not gate)
-        return {"seconds": time.monotonic() - began, "tests": common.verdicts(new / "junit.xml")}
+        common.run_pytest(folder, *flags, check=not gate)
+        seconds = time.monotonic() - began
+        return {"seconds": seconds, "tests": common.verdicts(folder / "junit.xml")}
 
 
 def tally(words: list[str]) -> str:
