@@ -1,3 +1,4 @@
+import importlib
 import sys
 from types import SimpleNamespace
 
@@ -22,6 +23,7 @@ def cpu():
 @pytest.fixture
 def meet(cpu, machine_devices, monkeypatch):
     """Makes this process meet a target until the test ends, and gives a queue with some helpers."""
+    importlib.import_module("pyopencl.invoker")  # or it has no cache when the switch is undone
     monkeypatch.setattr(cl, "_PYOPENCL_NO_CACHE", True)
 
     def meet(name):
