@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
@@ -15,7 +15,7 @@ _TOLERATED = 0.08
 """A kernel that is off by more than this counts less and less: the model lacks something there."""
 _PULL = 0.05
 """Towards a constant's first value, which decides where no kernel does."""
-_STEP, _ROUNDS = 0.02, 12
+_STEP, _ROUNDS, _NO_BEARING = 0.02, 8, 1e-3
 
 
 def errors(
@@ -32,7 +32,6 @@ def fit(
     hardware: Hardware,
     start: Model,
     launch: float,
-    progress: Callable[[float], None] = lambda error: None,
 ) -> Model:
     """By Levenberg and Marquardt's method, in the constants' logarithms."""
     names, first = start.__struct_fields__, np.log(msgspec.structs.astuple(start))
@@ -40,14 +39,20 @@ def fit(
     def model(point: Table) -> Model:
         return Model(**{n: float(f"{x:.4g}") for n, x in zip(names, np.exp(point), strict=True)})
 
+    def softened(point: Table, which: Table) -> Table:
+        chosen = [profiles[at] for at in which], [times[at] for at in which]
+        off = errors(*chosen, hardware, model(point), launch)
+        return np.asarray(np.sign(off) * _TOLERATED * np.sqrt(2 * np.hypot(1, off / _TOLERATED) - 2))
+
     def residuals(point: Table) -> Table:
-        off = errors(profiles, times, hardware, model(point), launch)
-        softened = np.sign(off) * _TOLERATED * np.sqrt(2 * (np.hypot(1, off / _TOLERATED) - 1))
-        return np.concatenate([softened, _PULL * (point - first)])
+        return np.concatenate([softened(point, np.arange(len(times))), _PULL * (point - first)])
 
     point, now, unit = first, residuals(first), np.eye(len(first))
+    slopes = np.vstack([np.ones((len(times), len(first))), _PULL * unit])
     for _ in range(_ROUNDS):
-        slopes = np.column_stack([(residuals(point + _STEP * row) - now) / _STEP for row in unit])
+        for column, row in enumerate(unit):  # most constants bear on few kernels
+            which = np.flatnonzero(np.abs(slopes[: len(times), column]) > _NO_BEARING)
+            slopes[which, column] = (softened(point + _STEP * row, which) - now[which]) / _STEP
         steps = (
             np.linalg.solve(slopes.T @ slopes + damping * unit, -slopes.T @ now)
             for damping in (0.003, 0.03, 0.3, 3)
@@ -57,5 +62,4 @@ def fit(
         if then @ then > 0.997 * (now @ now):
             break
         point, now = better, then
-        progress(float(np.median(np.abs(now[: len(times)]))))
     return model(point)
