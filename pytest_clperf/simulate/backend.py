@@ -18,8 +18,9 @@ from pytest_clperf.simulate.signatures import KERNEL, VARIABLE
 _NVVM_HEAD = """target datalayout = "e-p:64:64:64-i1:8:8-i8:8:8-i16:16:16-i32:32:32-i64:64:64-\
 i128:128:128-f32:32:32-f64:64:64-v16:16:16-v32:32:32-v64:64:64-v128:128:128-n16:32:64"
 !nvvmir.version = !{!999999999}
-!999999999 = !{i32 2, i32 0, i32 3, i32 1}"""
-_UNFUSED = re.compile(r"= fmul (?!fast|[a-z ]*contract)")
+!999999999 = !{i32 2, i32 0, i32 3, i32 1}
+declare float @llvm.nvvm.mul.rn.f(float, float)
+declare double @llvm.nvvm.mul.rn.d(double, double)"""
 _FOR_LLVM_7: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (
         r' c"[^"]*"',
@@ -29,6 +30,9 @@ _FOR_LLVM_7: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r" (noundef|mustprogress|nofree|nosync|willreturn|nocallback|immarg)\b", ""),
     (r" (byval|sret)\((?:[^()]|\([^()]*\))*\)", r" \1"),
     (r" poison\b", " undef"),
+    # NVVM takes any flag for leave to change a result. It fuses all but these multiplications.
+    (r"= fmul (f|d)(loat|ouble) (\S+), ([^\s,]+)", r"= call \1\2 @llvm.nvvm.mul.rn.\1(\1\2 \3, \1\2 \4)"),
+    (r"(= [a-z ]+?)(?<!reassoc)(?: (?:nnan|ninf|nsz|arcp|contract|afn))+ ", r"\1 "),
     (r"(= (?:phi|select)) (?:(?:fast|reassoc|nnan|ninf|nsz|arcp|contract|afn) )+", r"\1 "),
     (r"(?m)^declare !dbg !\d+", "declare"),
     (r" elementtype\((?:[^()]|\([^()]*\))*\)", ""),
@@ -69,7 +73,6 @@ def to_ptx(code: str, kernel: str | None, options: Collection[str], architecture
         code = _for_llvm_7(code)
         flags = [f"-arch={architecture.replace('sm', 'compute')}", f"-opt={level}"]
         flags += [f"-prec-div={is_exact}", f"-prec-sqrt={is_exact}", f"-ftz={flushes | is_fast}"]
-        flags += [f"-fma={int(not _UNFUSED.search(code))}"]  # 0 leaves it to each instruction
         script = Path(__file__).with_name("nvvm.py")
         done = tools.run([sys.executable, "-IS", script, nvvm.path, maths.path, *flags], code)
     else:

@@ -244,7 +244,8 @@ def _latency(profile: Profile, hardware: Hardware, k: Model, misses: _Misses) ->
     def waits(sectors: Table) -> Table:
         """A warp waits once for a batch, if any of its requests misses."""
         requests = sectors * np.minimum(sites["lines"] / np.maximum(sites["sectors"], 1), 1)
-        requests = np.minimum(requests, sites["requests"])
+        leaders = np.maximum(sites["lines"] - sites["followed"], 1)  # the others wait with them
+        requests = np.minimum(requests * (1 + k.follow * sites["followed"] / leaders), sites["requests"])
         in_batch = np.bincount(batch, requests, len(runs))
         return requests * (np.minimum(in_batch, runs) / np.maximum(in_batch, 1e-9))[batch]
 

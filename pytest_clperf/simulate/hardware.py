@@ -114,6 +114,8 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     l2_common: Amount = 0.6
     """The share of that which is left for data that many units use, as each half keeps a copy."""
     l2_latency: Amount = 250
+    follow: Amount = 0.7
+    """The share of a miss's wait that the warps have which ask for the same line."""
     memory_share: Amount = 0.9
     """Of the bandwidth that the maker states."""
     memory_store: Amount = 1

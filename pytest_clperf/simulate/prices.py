@@ -84,7 +84,7 @@ _PREPARATIONS = (
 _FUSIONS = (
     ("shl.b32|add.[us]32", "add.[us]32"),
     ("mul.wide.*|shl.b64|cvt.s64.s32", "add.[us]64"),
-    ("mul.lo.*", "add.[us].*"),
+    ("mul.lo.[us]32", "add.[us]32"),
     ("cvt.s64.s32", "shl.b64"),
     ("shl.b64", "shr.s64"),
     ("(and|or|xor|not).b.*", "(and|or|xor).b.*"),

@@ -54,3 +54,14 @@ def test_each_lane_takes_the_branch_that_the_true_value_leads_to(run, name):
     values[0] ^= 1  # so one lane of the 64 differs
     body = f"uint x = in[i], y = in[63 - i], t = 0; {code} if (t == in[64 + i]) atomic_inc(out);"
     assert run(body, 64, data=[*map(signed, X + values)]).atomics == 63
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "isnan(as_float(in[0] + 0x7f800000) * 0)",
+        "(as_float(in[0] + 0x3f800000) + 1e9f) - 1e9f == 0",
+    ],
+)
+def test_floats_are_not_taken_for_real_numbers(run, test):
+    assert run(f"if ({test}) out[i] = 1;").memory_bytes == 8 * 32 + 256 * 4

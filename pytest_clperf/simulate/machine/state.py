@@ -60,6 +60,7 @@ class Site(Structure):
 
     passes: through the banks, or the constant cache. phases: the least that would do.
     asked: the distinct bytes. turns: the passes, if lanes at one address follow each other.
+    followed: lines that another warp of the group asks for at the same time.
     cold: sectors that the launch had not yet read, or written. bursts: pairs that hold them.
     again: sectors that the work-group had used, by the lines that the warp has met since.
     shared: sectors that other groups had used, by how many did so lately.
@@ -67,7 +68,7 @@ class Site(Structure):
     """
 
     _fields_ = _fields(
-        "requests lanes passes phases asked turns sectors lines cold bursts space region",
+        "requests lanes passes phases asked turns sectors lines followed cold bursts space region",
         again=c_int64 * BUCKETS,
         shared=c_int64 * BUCKETS,
         far=c_int64 * BUCKETS,

@@ -155,6 +155,7 @@ def count_lines(
             after += 1
         else:  # it follows another warp, and so keeps that one's time
             after = max(after, line.first + 1)
+            site.followed += now <= line.first
         distance = max(max(now - line.last, line.first - now), 0) + pattern.count
         count_sectors(machine, site, region, line, pattern.sectors[place], distance, step.use)
         if step.use == ATOMIC:
