@@ -18,6 +18,7 @@ def profile(case):
 
 if __name__ == "__main__":
     every = micro.CASES | everyday.CASES
+    profile(next(iter(every.values())))  # which writes the data, once
     with ThreadPoolExecutor(2) as pool:
         counts.write(dict(zip(every, pool.map(profile, every.values()), strict=True)))
     print(f"{len(every)} profiles, {counts.SHIPPED.stat().st_size:,} bytes")

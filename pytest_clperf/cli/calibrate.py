@@ -44,18 +44,24 @@ def run(args: argparse.Namespace) -> int:
             "another device with --cl-device, or use a bundled target (clperf targets)."
         )
     like = describing.nearest(info.name, str(told["architecture"]))
-    print(printable(f"Timing {len(micro.CASES | everyday.CASES)} kernels on {info.name}"), flush=True)
+    print(
+        printable(f"Timing {len(micro.CASES | everyday.CASES)} kernels on {info.name}"), flush=True
+    )
     with device_lock(devices.hardware_id(device, info), print):
         timer = GpuTimer(device)
         seconds, times = timer.kernels(micro.CASES | everyday.CASES), timer.commands()
     if args.times:
-        args.times.write_text(json.dumps({n: round(s * 1e6, 2) for n, s in seconds.items()}, indent=0))
+        args.times.write_text(
+            json.dumps({n: round(s * 1e6, 2) for n, s in seconds.items()}, indent=0)
+        )
     print("Fitting the model", flush=True)
     is_known = bool(like.matches and re.search(like.matches, info.name))
-    found = describing.describe(msgspec.structs.replace(like.hardware, **told), is_known, times, seconds)
+    found = describing.describe(
+        msgspec.structs.replace(like.hardware, **told), is_known, times, seconds
+    )
     checked = (
-        f"Calibrated on the card. On {found.checked} kernels that were not fitted, the model is off "
-        f"by {found.errors[0]:.0%} at the median, and by at most {found.errors[1]:.0%} for 9 in 10."
+        f"Calibrated on the card. On {found.checked} kernels that were not fitted, the model is "
+        f"off by {found.errors[0]:.0%} at the median, and {found.errors[1]:.0%} for 9 in 10."
     )
     given = {"name": args.output.stem, "checked": checked, "times": times, "model": found.model}
     notes = {

@@ -46,7 +46,9 @@ def compare(old: Kernels, new: Kernels, limit: float, fill: bool = False) -> Jud
     if len({(kernel.target, kernel.model) for kernel in (*old.values(), *new.values())}) > 1:
         return reason("other-model").judgement(COST)
     found = _judge(*(on_full_gpu(old, new) if fill else (old, new)), limit)
-    if found.verdict in ("ok", "inconclusive") and (finding := _hidden_fault(old, new, limit, fill)):
+    if found.verdict in ("ok", "inconclusive") and (
+        finding := _hidden_fault(old, new, limit, fill)
+    ):
         why = f"its launch is too small to show what this costs: {finding.text}"
         return reason("small-launch", why=f"{why}. Launch more, or use --cl-fill").overrule(found)
     if found.verdict in ("ok", "faster") and (name := _with_unreached_change(old, new)):

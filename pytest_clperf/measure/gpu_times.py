@@ -34,7 +34,11 @@ def hardware_of(device: Any) -> dict[str, str | int] | None:
         architecture, units = found[0], device.max_compute_units * (1 + (len(found[0]) > 6))
     else:
         return None
-    return {"architecture": architecture, "units": units, "clock": device.max_clock_frequency * 10**6}
+    return {
+        "architecture": architecture,
+        "units": units,
+        "clock": device.max_clock_frequency * 10**6,
+    }
 
 
 class GpuTimer:
@@ -45,7 +49,9 @@ class GpuTimer:
         flags = cl.mem_flags.COPY_HOST_PTR
         self._in, self._out = (cl.Buffer(context, flags, hostbuf=cases.data()) for _ in range(2))
         self._busy = self._kernel(_BUSY)
-        self._busy.set_args(word := cl.Buffer(context, flags, hostbuf=np.zeros(1)), np.int32(_BUSY_STEPS))
+        self._busy.set_args(
+            word := cl.Buffer(context, flags, hostbuf=np.zeros(1)), np.int32(_BUSY_STEPS)
+        )
         self._word, form = word, cl.ImageFormat(cl.channel_order.R, cl.channel_type.FLOAT)
         pixels = np.zeros((cases.IMAGE_SIDE,) * 2, np.float32)
         self._image = cl.create_image(context, flags, form, hostbuf=pixels)
@@ -64,7 +70,7 @@ class GpuTimer:
     def _time(self, case: Case) -> float:
         kernel = self._kernel(case.source, case.options)
         kernel.set_args(self._in, self._out, np.int32(cases.N), *[self._image] * case.has_image)
-        cl.enqueue_fill_buffer(self._queue, self._out, np.float32(0), 0, self._out.size)
+        cl.enqueue_fill_buffer(self._queue, self._out, np.zeros(1, "f"), 0, self._out.size)
         launch = partial(cl.enqueue_nd_range_kernel, self._queue, kernel, case.size, case.local)
         return self._on_device(launch)
 
@@ -85,7 +91,7 @@ class GpuTimer:
             return amount / (self._on_device(command) - overhead)
 
         copy: Callable[..., cl.Event] = partial(cl.enqueue_copy, queue)
-        fill = partial(cl.enqueue_fill_buffer, queue, self._out, np.float32(0), 0, size)
+        fill = partial(cl.enqueue_fill_buffer, queue, self._out, np.zeros(1, "f"), 0, size)
         one, many = (_median(partial(launch_and_wait, launches)) for launches in (1, _MANY))
         enqueue = max((many - one) / (_MANY - 1) - started, started / 10)
         found = {

@@ -102,7 +102,6 @@ class Launch:
     memories: tuple[Memory, ...] = ()
     variables: int | None = None
     """The memory that holds the program's variables of program scope."""
-    is_sample: bool = False
     finds_idle_gpu: bool = False
     """The call waits so often that a GPU would have nothing queued."""
     count: int = 1

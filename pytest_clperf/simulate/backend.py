@@ -31,7 +31,10 @@ _FOR_LLVM_7: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r" (byval|sret)\((?:[^()]|\([^()]*\))*\)", r" \1"),
     (r" poison\b", " undef"),
     # NVVM takes any flag for leave to change a result. It fuses all but these multiplications.
-    (r"= fmul (f|d)(loat|ouble) (\S+), ([^\s,]+)", r"= call \1\2 @llvm.nvvm.mul.rn.\1(\1\2 \3, \1\2 \4)"),
+    (
+        r"= fmul (f|d)(loat|ouble) (\S+), ([^\s,]+)",
+        r"= call \1\2 @llvm.nvvm.mul.rn.\1(\1\2 \3, \1\2 \4)",
+    ),
     (r"(= [a-z ]+?)(?<!reassoc)(?: (?:nnan|ninf|nsz|arcp|contract|afn))+ ", r"\1 "),
     (r"(= (?:phi|select)) (?:(?:fast|reassoc|nnan|ninf|nsz|arcp|contract|afn) )+", r"\1 "),
     (r"(?m)^declare !dbg !\d+", "declare"),

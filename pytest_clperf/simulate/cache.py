@@ -18,7 +18,7 @@ import platformdirs
 T = TypeVar("T")
 _MAKERS = (
     "include/*.h machine/*.py ptx/*.py backend.py compiler.py counting.py engine.py library.py "
-    "prices.py profile.py schedule.py signatures.py"
+    "places.py prices.py pricing.py profile.py schedule.py signatures.py"
 )
 _MOST_BYTES = 1_000_000_000
 

@@ -34,7 +34,9 @@ def burdens_of(profile: Profile, found: Estimate, warp: int) -> Iterator[tuple[P
         accesses[Place(*map(int, place)), int(space), int(use)] += row
     burdens: list[tuple[Place, Burden]] = []
     for (place, space, use), row in accesses.items():
-        site = dict(zip((*_SUMMED, "cost", "latency", "atomics", "waits"), row.tolist(), strict=True))
+        site = dict(
+            zip((*_SUMMED, "cost", "latency", "atomics", "waits"), row.tolist(), strict=True)
+        )
         burdens += ((place, b) for b in _of_access(site, space, use, rows[place], warp))
         if site["atomics"]:
             turns = profile.hottest * site["atomics"] / found.parts["atomics"]
@@ -51,7 +53,10 @@ def burdens_of(profile: Profile, found: Estimate, warp: int) -> Iterator[tuple[P
     yield costliest, Burden("spills", "", on_lines["spills"].sum(), spilled)
     yield costliest, Burden("work-groups", "", found.parts["dispatch"], profile.groups)
     in_use = found.occupancy * found.in_use
-    yield costliest, Burden("occupancy", found.limit, idle, 1e9 * found.cost, 1e9 * found.cost * in_use)
+    yield (
+        costliest,
+        Burden("occupancy", found.limit, idle, 1e9 * found.cost, 1e9 * found.cost * in_use),
+    )
 
 
 def _spread(profile: Profile, found: Estimate) -> tuple[dict[str, Table], dict[str, Table], float]:
@@ -119,7 +124,12 @@ def _of_instructions(line: Any, cost: float, warp: int) -> Iterator[Burden]:
 
 def _on_branches(rows: Mapping[Place, Any], cost: float) -> Iterator[tuple[Place, Burden]]:
     """Divergence is laid on the branch that parts the lanes. Its count is the whole kernel's."""
-    idle, present = (sum(float(row[name]) for row in rows.values()) for name in ("parts", "present"))
+    idle, present = (
+        sum(float(row[name]) for row in rows.values()) for name in ("parts", "present")
+    )
     for place, row in rows.items():
         if share := float(row["parts"]) / idle if idle else float(row["present"]) / present:
-            yield place, Burden("divergence", "", cost * share, present * share, (present - idle) * share)
+            yield (
+                place,
+                Burden("divergence", "", cost * share, present * share, (present - idle) * share),
+            )

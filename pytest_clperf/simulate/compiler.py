@@ -16,9 +16,9 @@ import msgspec
 from pytest_clperf.model.launches import Expanded
 from pytest_clperf.simulate import backend, cache, library, tools
 from pytest_clperf.simulate.errors import CompileError, NotSimulatedError
+from pytest_clperf.simulate.machine.assembler import assemble
 from pytest_clperf.simulate.preprocessor import expand, supported, with_names
 from pytest_clperf.simulate.ptx import parser
-from pytest_clperf.simulate.ptx.assembler import assemble
 from pytest_clperf.simulate.ptx.layout import lay_out
 from pytest_clperf.simulate.signatures import Signature, bytes_in_space, signatures_in
 from pytest_clperf.simulate.targets import Target
@@ -116,7 +116,10 @@ class Program:
         flags += ["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-cl-kernel-arg-info"]
         flags += ["-gline-directives-only", "-fdebug-compilation-dir=."]
         flags += ["-Xclang", "-ffp-contract=fast-honor-pragmas"]
-        flags += ["-fno-discard-value-names", *["-Xclang", "-no-opaque-pointers"] * bool(tools.nvvm())]
+        flags += [
+            "-fno-discard-value-names",
+            *["-Xclang", "-no-opaque-pointers"] * bool(tools.nvvm()),
+        ]
         done = tools.run_clang(flags, library.prelude(functions, text) + text)
         if done.returncode:
             raise CompileError(with_names(done.stderr, self.expanded))
@@ -176,7 +179,7 @@ class Program:
             ptx = self._ptx(self._front_end("WARP=32", "FOR_PTXAS"), name)
         asked = (option for option in self.expanded.options if "maxrregcount" in option)
         limits = [option.replace("-cl-nv", "") for option in asked]
-        command = [ptxas.path, "-v", f"-arch={self._architecture}", *limits, "-", "-o"]
+        command = [str(ptxas.path), "-v", f"-arch={self._architecture}", *limits, "-", "-o"]
         pattern = (
             rf"for {re.escape(name)}\n\s*(\d+) bytes stack frame, (\d+) bytes spill stores, "
             r"(\d+) bytes spill loads\n.*Used (\d+) registers"

@@ -15,20 +15,17 @@ import msgspec
 import numpy as np
 
 from pytest_clperf.model.launches import Launch, Memory
-from pytest_clperf.simulate import profile
 from pytest_clperf.simulate.engine import Ready, Running
 from pytest_clperf.simulate.machine import state
 from pytest_clperf.simulate.machine.launching import Bytes
+from pytest_clperf.simulate.places import LANES, RUNS, line_table, site_table
 from pytest_clperf.simulate.profile import Profile, Table
 from pytest_clperf.simulate.ptx.parser import Place
-from pytest_clperf.simulate.schedule import IMAGE
 
 BUDGET = 3_000_000_000
 """Steps of single work-items, for one series. A third as many more go into a sample of the rest."""
 _LEAST_SAMPLES, _MOST_SAMPLES = 4, 64
 _TOTALS = ("time", "own_time", "group_lines", "hottest")
-_RUNS, _LANES, _PRESENT, _PARTED = range(4)
-_UNCACHED = {"volatile", "cg", "cv", "relaxed", "acquire"}
 
 
 class Counted(msgspec.Struct, frozen=True):
@@ -59,7 +56,7 @@ class _Launch:
         self._lengths, self._before = lengths, self._read()
 
     def steps(self) -> int:
-        return int(self.running.session.visits[:, _LANES] @ self._lengths)
+        return int(self.running.session.visits[:, LANES] @ self._lengths)
 
     def add_to(self, sums: _Sums, groups: int, weight: float) -> None:
         now, sites = self._read(), self.running.session.sites
@@ -74,7 +71,9 @@ class _Launch:
         machine, session = self.running.machine, self.running.session
         footprints = [region.footprint for region in machine.regions[: machine.region_count]]
         totals = [getattr(machine, name) for name in _TOTALS]
-        return [np.array(part, float) for part in (session.visits, session.sites, footprints, totals)]
+        return [
+            np.array(part, float) for part in (session.visits, session.sites, footprints, totals)
+        ]
 
 
 def count(ready: Ready, launches: Sequence[Launch], budget: int = BUDGET) -> Counted:
@@ -83,7 +82,7 @@ def count(ready: Ready, launches: Sequence[Launch], budget: int = BUDGET) -> Cou
     sums: dict[int, _Sums] = defaultdict(_Sums)
     kinds: list[int] = []
     spent = 0
-    for number, launch in enumerate(launches):
+    for launch in launches:
         current, done = _Launch(ready, launch, lengths), 0
         groups = current.running.groups
         while done < groups and spent + current.steps() < budget:
@@ -93,12 +92,13 @@ def count(ready: Ready, launches: Sequence[Launch], budget: int = BUDGET) -> Cou
         current.add_to(sums[kinds[-1]], done, launch.count)
         if (spent := spent + current.steps()) >= budget:
             break
-    error, start = 0.0, number * groups + done
+    error, number = 0.0, len(kinds) - 1
+    start = number * groups + done
     if is_sampled := start < len(launches) * groups:
         kinds += [kinds[-1]] * (len(launches) - len(kinds))
         rest = _Rest(ready, launches, lengths, {number: current}, sums[kinds[-1]])
         error = rest.sample(start, start * budget // 3 // spent, spent)
-    unreached = _unreached(ready, sum(part.parts[0] for part in sums.values()))
+    unreached = _unreached(ready, np.sum([part.parts[0] for part in sums.values()], axis=0))
     is_sampled |= any(launch.is_sample for launch in launches)
     return Counted(
         [_profile(ready, current.running, part) for part in sums.values()],
@@ -121,7 +121,9 @@ class _Rest:
         Neighbours run together, so that the data which they share shows. Gives the error."""
         groups = next(iter(self.begun.values())).running.groups
         ends = [*itertools.accumulate(groups * launch.count for launch in self.launches)]
-        first = ends[start // groups] - (groups - start % groups) * self.launches[start // groups].count
+        first = (
+            ends[start // groups] - (groups - start % groups) * self.launches[start // groups].count
+        )
         left, chance = ends[-1] - first, random.Random(0)
         parts = min(max(math.isqrt(affordable), _LEAST_SAMPLES), _MOST_SAMPLES, left)
         length, works = min(max(affordable // parts, 1), left // parts), []
@@ -149,7 +151,7 @@ def _mapped(memory: Memory) -> Bytes:
 
 def _unreached(ready: Ready, visits: Table) -> list[Place]:
     blocks = ready.loaded.code.linked.blocks
-    skipped = (blocks[at] for at in np.flatnonzero(visits[:, _RUNS] == 0))
+    skipped = (blocks[at] for at in np.flatnonzero(visits[:, RUNS] == 0))
     return sorted({step.place for block in skipped for step in block.body if step.place.line})
 
 
@@ -159,6 +161,9 @@ def _profile(ready: Ready, running: Running, sums: _Sums) -> Profile:
     time, own_time, group_lines, hottest = totals.tolist()
     lengths = np.array([sum(price.slots for _, price in block) for block in ready.timetable.prices])
     sizes = [-(-len(memory) // state.LINE) for memory in session.memory]
+    # Here the first group empties a queue of work. On a GPU all groups take from it at once.
+    longest = max(sums.longest * running.groups / time, 1) if time else 1
+    is_shared_out = ready.timetable.draws_tickets and longest > running.groups / 2
     assert sums.places is not None
     sites[:, state.Site.space.offset // 8 :][:, :2] = sums.places
     return Profile(
@@ -168,71 +173,14 @@ def _profile(ready: Ready, running: Running, sums: _Sums) -> Profile:
         registers=kernel.registers,
         private_bytes=kernel.private_bytes,
         spills=kernel.spills,
-        length=float(lengths @ (visits[:, _RUNS] > 0)),
+        length=float(lengths @ (visits[:, RUNS] > 0)),
         footprints=np.minimum(footprints, sizes).tolist(),
         hottest=hottest,
         waiting=time * session.warps / own_time if own_time else 1,
-        longest=max(sums.longest * running.groups / time, 1) if time else 1,
+        longest=1 if is_shared_out else longest,
         group_lines=group_lines / running.groups,
-        line_table=_lines(ready, visits, lengths).tobytes(),
-        site_table=_sites(ready, sites, np.minimum(sizes / np.maximum(footprints, 1), 1)).tobytes(),
+        line_table=line_table(ready, visits, lengths).tobytes(),
+        site_table=site_table(
+            ready, sites, np.minimum(sizes / np.maximum(footprints, 1), 1)
+        ).tobytes(),
     )
-
-
-def _lines(ready: Ready, visits: Table, lengths: Table) -> Table:
-    linked, timetable = ready.loaded.code.linked, ready.timetable
-    rows: dict[Place, Table] = defaultdict(lambda: np.zeros(len(profile.PRICED) + 4))
-    idle = lengths * (visits[:, _PRESENT] - visits[:, _LANES])
-    parting = _parting(ready, visits, idle)
-    for at in np.flatnonzero(visits[:, _RUNS]).tolist():
-        runs, lanes, present, _ = visits[at]
-        block, priced = linked.blocks[at], timetable.prices[at]
-        for instruction, price in priced:
-            name, slots = instruction.opcode[0], price.slots
-            is_texture = name == "call" and IMAGE in linked.functions.get(block.taken or block, "")
-            kinds = name in ("bar", "barrier"), name in ("shfl", "redux"), is_texture, name == "printf"
-            path = timetable.paths[at] * slots / max(lengths[at], 1)
-            own = [runs * amount for amount in (*price[:4], *kinds)]
-            rows[timetable.place(block, instruction)] += (*own, lanes * slots, present * slots, runs * path, 0)
-        if parting[at]:
-            rows[timetable.place(block, block.last)][-1] += parting[at]
-    table = np.array([[*place, *row] for place, row in rows.items()], float)
-    return table.view(profile.LINE).ravel()
-
-
-def _parting(ready: Ready, visits: Table, idle: Table) -> Table:
-    """For each block, the idle lanes that its branch is to blame for: a share of those in the
-    blocks that it jumps over, or in the loop that it leaves."""
-    blocks = ready.loaded.code.linked.blocks
-    rank = {block: at for at, block in enumerate(blocks)}
-    loops = [(rank[to], at) for at, b in enumerate(blocks) for to in b.successors if rank[to] <= at]
-    blame = np.zeros(len(blocks))
-    for at in np.flatnonzero(visits[:, _PARTED]).tolist():
-        end = max(map(rank.__getitem__, blocks[at].successors))
-        start = min((head for head, last in loops if head <= at <= last < end), default=at + 1)
-        blame[at] = idle[start : end + 1].sum() * visits[at, _PARTED] / visits[at, _LANES]
-    return blame * (idle.sum() / max(blame.sum(), 1e-9))
-
-
-def _sites(ready: Ready, counts: Table, real_shares: Table) -> Table:
-    """A sample takes data for new that the groups between would have met. `real_shares` has the
-    share of each region's lines that can be new."""
-    code, timetable = ready.loaded.code, ready.timetable
-    batches = {site: number for number, sites in enumerate(timetable.batches, 1) for site in sites}
-    blocks = {id(step): block for block in code.linked.blocks for step in block.body}
-    uses = [step.use for step in code.steps if step.kind == state.ACCESS]
-    facts = [
-        (*timetable.place(blocks[id(site)], site), uses[at], bool(_UNCACHED & {*site.opcode}), site.operands[-1] == "1" or "inc" in site.opcode, id(site) in timetable.following_stores, batches.get(at, 0), timetable.overlaps.get(batches.get(at, 0) - 1, 1))
-        for at, site in enumerate(code.sites)
-    ]
-    table = np.hstack([np.reshape(facts, (len(counts), 9)), counts]).view(profile.SITE).ravel()
-    is_real = [timetable.is_access(blocks[id(site)], site) for site in code.sites]
-    table = table[np.array(is_real, bool) & (table["requests"] > 0)]
-    share = real_shares[table["region"].astype(int)]
-    for histogram in ("shared", "far"):
-        known = table[histogram].sum(axis=1, keepdims=True)
-        table[histogram][:, -1] += table["cold"] * (1 - share) * (known[:, 0] == 0)
-        table[histogram] *= 1 + (table["cold"] * (1 - share))[:, None] / np.where(known, known, np.inf)
-    for name in ("cold", "bursts"):
-        table[name] *= share
-    return table

@@ -16,10 +16,10 @@ from pytest_clperf.simulate import compiler, schedule
 from pytest_clperf.simulate.compiler import Program
 from pytest_clperf.simulate.errors import KernelError, NotSimulatedError
 from pytest_clperf.simulate.machine import launching, state
+from pytest_clperf.simulate.machine.assembler import assemble
 from pytest_clperf.simulate.machine.launching import Bytes, Loaded, Session
 from pytest_clperf.simulate.printf import format_call
 from pytest_clperf.simulate.ptx import layout, parser
-from pytest_clperf.simulate.ptx.assembler import assemble
 from pytest_clperf.simulate.ptx.parser import Place
 from pytest_clperf.simulate.targets import Target
 
@@ -118,7 +118,7 @@ class Running:
         return f"{what}: {step.size} bytes at offset {offset - half:,} of {where} of {size:,} bytes"
 
     def _print(self, registers: int, step: int, mask: int) -> None:
-        def read(address: int) -> bytes:
+        def read(lane: int, address: int) -> bytes:
             number, offset = divmod(address, 1 << layout.OFFSET_BITS)
             is_private = number == layout.PRIVATE
             start = offset + is_private * (warp.first_item + lane) * frame
@@ -126,15 +126,15 @@ class Running:
             return self.session.memory[number][start : start + 65536].tobytes() if is_known else b""
 
         def string(address: int) -> bytes:
-            return read(address).partition(b"\0")[0]
+            return read(0, address).partition(b"\0")[0]
 
         warps = self.machine.warps[: self.session.warps]
         warp = next(warp for warp in warps if warp.registers == registers)
         frame, slots = self._ready.loaded.code.linked.frame, state.Step.from_address(step).slots
         for lane in (lane for lane in range(state.MOST_LANES) if mask >> lane & 1):
-            places = (read(layout.address(layout.PRIVATE, at)) for at in slots[:2])
+            places = (read(lane, layout.address(layout.PRIVATE, at)) for at in slots[:2])
             text, arguments = (ctypes.c_int64.from_buffer_copy(data).value for data in places)
-            self.printed.append(format_call(string(text), read(arguments), string))
+            self.printed.append(format_call(string(text), read(lane, arguments), string))
 
 
 class Fault(KernelError):

@@ -109,7 +109,8 @@ def estimate(
     parts["latency"], busy["latency"] = cycles * (1 - hidden), own_time * (waves + bool(last))
     return Estimate(
         cycles / hardware.clock,
-        *({name: t / hardware.clock for name, t in times.items()} for times in (busy, parts)),
+        {name: time / hardware.clock for name, time in busy.items()},
+        {name: time / hardware.clock for name, time in parts.items()},
         demands,
         running * warps / (hardware.units * hardware.warps),
         limit if running == room * hardware.units else "too few work-groups",
@@ -150,7 +151,9 @@ def _misses(
     from_l2 = np.where(is_cached, sites["cold"] + known + again, sites["sectors"])
     is_joinable = sites["follows_store"] * (1 - sites["is_uncached"])
     from_l2 -= is_joinable * (sites["again"] @ (1 - missed(_DISTANCES, k.store_window)))
-    lately = np.minimum(sites["far"] @ (_DISTANCES < _LATELY * profile.group_lines), known) * is_cached
+    lately = (
+        np.minimum(sites["far"] @ (_LATELY * profile.group_lines > _DISTANCES), known) * is_cached
+    )
     since = np.full(len(footprints), whole) if distances is None else np.array(distances)
     is_cold = missed(since, l2)[region]
     evicted += sites["far"] @ missed(np.minimum(_DISTANCES * LINE, whole), l2 * k.l2_common)
@@ -181,7 +184,11 @@ def _demands(profile: Profile, hardware: Hardware, k: Model, misses: _Misses) ->
         [is_global, space == state.LOCAL, space == state.PRIVATE],
         [
             np.maximum(sites["passes"] * k.l1_pass, sites["lines"] * k.l1_line),
-            np.where(is_atomic & ~is_counter, sites["turns"] * k.local_atomic, sites["passes"] * k.local_pass),
+            np.where(
+                is_atomic & ~is_counter,
+                sites["turns"] * k.local_atomic,
+                sites["passes"] * k.local_pass,
+            ),
             np.maximum(sites["passes"], sites["asked"] / 4) * k.l1_pass,
         ],
     )
@@ -228,14 +235,18 @@ def _private(profile: Profile, hardware: Hardware, k: Model, spills: Table) -> t
     l1 = (hardware.l1 - min(taken, hardware.local_memory)) * k.l1_share
     lost = missed(profile.private_bytes * profile.items * resident, l1)
     whole = hardware.warp * 4 / SECTOR
-    words = np.maximum(sites["asked"] / 4 / sites["passes"], 1)  # the lanes' copies of a word lie side by side
+    words = np.maximum(
+        sites["asked"] / 4 / sites["passes"], 1
+    )  # the lanes' copies of a word lie side by side
     sectors = np.ceil(sites["lanes"] / sites["requests"] / 8) * sites["passes"]
     sectors = np.minimum(sectors, sites["lanes"]) * words * k.private
     share = np.where(sites["use"] == state.LOAD, lost, 1) * (sites["space"] == state.PRIVATE)
     return spills * whole * (1 + lost) / 2, sectors * share
 
 
-def _latency(profile: Profile, hardware: Hardware, k: Model, misses: _Misses) -> tuple[Demand, Table]:
+def _latency(
+    profile: Profile, hardware: Hardware, k: Model, misses: _Misses
+) -> tuple[Demand, Table]:
     """The time of all warps, if each had its unit to itself; and the waits at each site."""
     lines, sites, batch = profile.lines, profile.sites, profile.sites["batch"].astype(int)
     runs = np.zeros(batch.max(initial=0) + 1)
@@ -245,9 +256,12 @@ def _latency(profile: Profile, hardware: Hardware, k: Model, misses: _Misses) ->
         """A warp waits once for a batch, if any of its requests misses."""
         requests = sectors * np.minimum(sites["lines"] / np.maximum(sites["sectors"], 1), 1)
         leaders = np.maximum(sites["lines"] - sites["followed"], 1)  # the others wait with them
-        requests = np.minimum(requests * (1 + k.follow * sites["followed"] / leaders), sites["requests"])
+        requests = np.minimum(
+            requests * (1 + k.follow * sites["followed"] / leaders), sites["requests"]
+        )
         in_batch = np.bincount(batch, requests, len(runs))
-        return requests * (np.minimum(in_batch, runs) / np.maximum(in_batch, 1e-9))[batch]
+        share = np.minimum(in_batch, runs) / np.maximum(in_batch, 1e-9)
+        return np.asarray(requests * share[batch])
 
     for_l2 = waits(misses.l1)
     stalls = for_l2 * k.l2_latency + waits(misses.l2) * k.memory_latency

@@ -153,7 +153,9 @@ def _add_up(
         atomics=round(of_sites("lanes", "use", state.ATOMIC)),
         barriers=round(of_lines("barriers")),
         double_instructions=round(of_lines("doubles")),
-        occupancy=None if why else _short(total(lambda p: p.estimate.occupancy * p.estimate.cost) / busy),
+        occupancy=None
+        if why
+        else _short(total(lambda p: p.estimate.occupancy * p.estimate.cost) / busy),
         registers=None if why else max(kernel.registers or 0 for kernel in kernels),
         spilled_bytes=None if why else max(kernel.private_bytes for kernel in kernels),
         absent=dict.fromkeys(_OF_REGISTERS, why) if why else {},
@@ -173,7 +175,9 @@ def _why_no_registers(target: Target, registers: Sequence[int | None]) -> str | 
     if target.hardware.maker != "nvidia":
         return f"only NVIDIA's assembler is at hand, and {target.name} would use other registers"
     if None in registers:
-        return "ptxas refused the kernel" if tools.ptxas() else f"there is no ptxas ({tools.INSTALL})"
+        return (
+            "ptxas refused the kernel" if tools.ptxas() else f"there is no ptxas ({tools.INSTALL})"
+        )
     return None
 
 
@@ -205,7 +209,9 @@ def _lines(placed: Sequence[tuple[Lines, Place, Burden]]) -> tuple[Line, ...]:
         for place, burden in compiled[key] if key[2] else ():
             found[lines.find(places[0] if is_one else place)].append(burden)
         texts |= lines.texts
-    costliest = sorted(found, key=lambda at: -sum(burden.cost for burden in found[at]))[:_MOST_LINES]
+    costliest = sorted(found, key=lambda at: -sum(burden.cost for burden in found[at]))[
+        :_MOST_LINES
+    ]
     near = {(file, number + step) for file, number in costliest for step in (-1, 0, 1)}
     shown = (
         Line(file, number, text.rstrip()[:_LONGEST_LINE], _merge(found[file, number]))

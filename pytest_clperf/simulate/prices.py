@@ -96,7 +96,9 @@ _FUSIONS = (
 )
 
 
-def _first(table: tuple[tuple[str, float, float, float, float, float], ...], text: str) -> Price | None:
+def _first(
+    table: tuple[tuple[str, float, float, float, float, float], ...], text: str
+) -> Price | None:
     return next((Price(*row[1:]) for row in table if re.fullmatch(row[0], text)), None)
 
 

@@ -16,11 +16,15 @@ PRICED = ("slots", "integers", "doubles", "specials", "barriers", "shuffles", "t
 LINE = np.dtype(_PLACE + [(name, "f8") for name in (*PRICED, "active", "present", "path", "parts")])
 """A place in the source. `active` and `present` are lanes, summed over its slots. `path` is its
 cycles in the warps' chains of dependent steps, and `parts` the idle lanes that its branch makes."""
-COUNTED = np.dtype([(name, "f8", np.dtype(kind).shape) for name, kind in Site._fields_])  # type: ignore[misc]
-SITE = np.dtype(_PLACE + [(n, "f8") for n in ("use", "is_uncached", "is_counter", "follows_store", "batch", "overlap")] + COUNTED.descr)
+COUNTED = np.dtype([(name, "f8", np.dtype(kind).shape) for name, kind in Site._fields_])
+SITE = np.dtype(
+    _PLACE
+    + [(n, "f8") for n in ("use", "is_uncached", "is_counter", "follows_store", "batch", "overlap")]
+    + COUNTED.descr
+)
 """A load, a store or an atomic. The loads of one `batch` are in flight together; 0 is none.
 So many runs of the batch share one wait as `overlap` says.
-A counter is an atomic that adds one, which local memory does for all lanes at an address at once."""
+A counter is an atomic that adds one, which local memory does for all lanes at once."""
 
 
 class Profile(msgspec.Struct, frozen=True, kw_only=True):

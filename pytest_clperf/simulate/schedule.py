@@ -7,15 +7,13 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from pytest_clperf.simulate import prices
-from pytest_clperf.simulate.prices import FREE, Price
-from pytest_clperf.simulate.ptx.assembler import Code
+from pytest_clperf.simulate.machine.assembler import Code
+from pytest_clperf.simulate.prices import Price
+from pytest_clperf.simulate.pricing import IMAGE, ON_CHIP, priced_blocks
 from pytest_clperf.simulate.ptx.flow import Block
 from pytest_clperf.simulate.ptx.linker import names_in
 from pytest_clperf.simulate.ptx.parser import Instruction, Place, bits_of
 
-IMAGE = "__clperf_image_"
-"""A function whose name has this stands for one request to the texture unit."""
 USUAL_MISS = 300
 """Cycles, for comparing one warp's time with another's before any miss has been counted."""
 _PREDICATED = 10
@@ -24,7 +22,6 @@ _UNROLLED, _LONGEST_UNROLLED = 4, 48
 _BUSY_REGISTERS, _LEAST_IN_FLIGHT = 12, 4
 """The registers that loads in flight cannot have, and the least that they can."""
 _JOINABLE = re.compile(r"(atom|red).*\.(add|inc|min|max|and|or|xor)\..*[bsu]32")
-_ON_CHIP = {"shared", "const", "local", "param"}
 
 
 @dataclass
@@ -45,6 +42,8 @@ class Timetable:
     """The registers that may differ between a warp's lanes."""
     following_stores: set[int] = field(default_factory=set)
     """The ids of the stores that follow another at once."""
+    draws_tickets: bool = False
+    """It uses what an atomic on global memory gives back."""
     in_images: set[Block] = field(default_factory=set)
 
     def place(self, block: Block, instruction: Instruction | None) -> Place:
@@ -53,13 +52,13 @@ class Timetable:
         return own if own.line else self.callers.get(block, own)
 
     def is_joined(self, site: Instruction) -> bool:
-        """The assembler lets one lane do an atomic for all, if it knows that they share its place."""
+        """The assembler lets one lane do an atomic for all, if they surely share its place."""
         addresses = tuple(word for word in site.operands if str(word).startswith("["))
         is_shared = self.varying.isdisjoint(names_in(Instruction((), addresses)))
         return is_shared and bool(_JOINABLE.fullmatch(".".join(site.opcode)))
 
     def is_access(self, block: Block, site: Instruction) -> bool:
-        """Whether the machine code has it too. It takes a constant at a fixed place as an operand."""
+        """Whether the machine code has it too. There, a fixed constant is an operand."""
         if block in self.in_images:
             return "global" in site.opcode
         is_fixed = "const" in site.opcode and not str(site.operands[1]).startswith("[%")
@@ -67,8 +66,12 @@ class Timetable:
 
 
 def plan(code: Code, registers: int | None) -> Timetable:
-    table, functions = Timetable(_priced(code)), code.linked.functions
+    table, functions = Timetable(priced_blocks(code)), code.linked.functions
     table.in_images = {block for block, name in functions.items() if IMAGE in name}
+    steps = [step for block in code.linked.blocks for step in block.body]
+    used = {name for step in steps for name in code.linked.registers_of(step)[1]}
+    atomics = (step for step in steps if step.opcode[0] == "atom" and "shared" not in step.opcode)
+    table.draws_tickets = any(step.operands[0] in used for step in atomics)
     table.varying = _varying(code)
     called: dict[str, Place] = {}
     for block in reversed(code.linked.blocks):  # callers come first
@@ -131,7 +134,11 @@ def _unrolled_counters(
     is_counted = test and any(step.operands[0] in test.operands for step in steps)
     is_fixed = all(len(code.linked.registers_of(step)[1]) == 1 for step in steps)
     has_atomics = any(step.opcode[0] in ("atom", "red") for step in block.body)
-    return {*map(id, [*steps, test, block.last])} if is_counted and is_fixed and not has_atomics else set()
+    return (
+        {*map(id, [*steps, test, block.last])}
+        if is_counted and is_fixed and not has_atomics
+        else set()
+    )
 
 
 def _falls_through(block: Block, rank: dict[Block, int], blocks: list[Block]) -> bool:
@@ -176,7 +183,7 @@ class _Walk:
     def add(self, instruction: Instruction, price: Price) -> None:
         written, read = self._linked.registers_of(instruction)
         name, words = instruction.opcode[0], {*instruction.opcode}
-        space = next(iter(words & _ON_CHIP), "global")
+        space = next(iter(words & ON_CHIP), "global")
         if name in ("ld", "atom") and "nc" not in words:  # it may not pass a store
             read = [*read, space]
         inputs = [self._floor, *(self._ready[name] for name in read if name in self._ready)]
@@ -193,77 +200,3 @@ class _Walk:
             level += 1
         self._ready |= dict.fromkeys(written, (start + price.latency, level))
         self.time = max(self.time, start)
-
-
-def _priced(code: Code) -> list[list[tuple[Instruction, Price]]]:
-    linked = code.linked
-    bodies = [[*block.body, *filter(None, [block.last])] for block in linked.blocks]
-    makers: dict[str, list[tuple[int, Instruction]]] = defaultdict(list)
-    users: dict[str, list[tuple[int, Instruction]]] = defaultdict(list)
-    for number, body in enumerate(bodies):
-        for instruction in body:
-            for names, table in zip(linked.registers_of(instruction), (makers, users), strict=True):
-                for name in names:
-                    table[name].append((number, instruction))
-    narrow = _narrow(code, users)
-
-    def text(instruction: Instruction) -> str:
-        words, written = ".".join(instruction.opcode), linked.registers_of(instruction)[0]
-        if written and written[0] in narrow:
-            return "mov" if words.startswith("cvt") else words.replace("64", "32").replace("wide", "lo")
-        if words.startswith("mov") and re.match("%(tid|ctaid|laneid)", str(instruction.operands[1])):
-            return "mov special"
-        if words.startswith("ld.const") and not str(instruction.operands[1]).startswith("[%"):
-            return "ld.const fixed"
-        if words == "mov.f64" and str(instruction.operands[1]).startswith("0d"):
-            return "mov constant"
-        is_by_constant = words.startswith("div.full") and instruction.operands[2] not in makers
-        return words + " constant" * is_by_constant
-
-    priced: list[list[tuple[Instruction, Price]]] = []
-    prepared: dict[tuple[str, Price], tuple[int, Instruction]] = {}
-    for number, body in enumerate(bodies):
-        priced.append([])
-        has_absorbed: set[int] = set()
-        is_image = IMAGE in linked.functions[linked.blocks[number]]
-        for instruction in body:
-            own, written = text(instruction), linked.registers_of(instruction)[0]
-            price, uses = prices.price(own), users[written[0]] if written else []
-            if len(uses) == 1 and uses[0][0] == number and id(uses[0][1]) not in has_absorbed:
-                is_chain = id(instruction) in has_absorbed and own == text(uses[0][1])
-                if prices.fuses(own, text(uses[0][1])) and not is_chain:
-                    has_absorbed.add(id(uses[0][1]))
-                    price = FREE
-            if part := prices.preparation(own):
-                made = makers[divisor := str(instruction.operands[2])]
-                prepared.setdefault((divisor, part), (made[-1][0] if made else 0, instruction))
-            priced[-1].append((instruction, FREE if is_image else price))
-    for (divisor, part), (number, user) in prepared.items():
-        made = [maker for _, maker in makers[divisor]]
-        places = (at for at, (step, _) in enumerate(priced[number]) if any(step is m for m in made))
-        step = Instruction(("prepare",), (divisor, divisor), place=user.place)
-        priced[number].insert(max(places, default=-1) + 1, (step, part))
-    return priced
-
-
-def _narrow(code: Code, users: dict[str, list[tuple[int, Instruction]]]) -> set[str]:
-    """Registers of 64 bits that only make addresses on the chip, for which 32 bits do."""
-    linked = code.linked
-    narrow = {name for name in users if linked.registers[name] == 64}
-    feeders: dict[str, list[str]] = defaultdict(list)
-    wide = []
-    for name in narrow:
-        for _, user in users[name]:
-            if user.opcode[0] in ("add", "sub", "shl", "mul", "mad", "mov", "or", "and", "selp"):
-                is_narrow = (made := str(user.operands[0])) in narrow and "hi" not in user.opcode
-                feeders[made].append(name)
-            else:
-                is_address = any(str(word).startswith(f"[{name}") for word in user.operands)
-                is_narrow = is_address and bool(_ON_CHIP & {*user.opcode})
-            wide += [name] * (not is_narrow)
-    for name in wide:
-        if name in narrow:
-            narrow.remove(name)
-            wide += feeders[name]
-    arithmetic = (step for block in linked.blocks for step in block.body if step.opcode[0] != "ld")
-    return narrow & {name for step in arithmetic for name in linked.registers_of(step)[0]}

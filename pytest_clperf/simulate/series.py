@@ -36,7 +36,9 @@ class Series:
         shape = launch.global_size, launch.local_size, launch.offset, launch.arguments, sizes
         key = cache.digest(shape), cache.digest([*map(_digest, launch.memories)])
         earlier = self.launches.get(key)
-        self.launches[key] = replace(launch, count=launch.count + earlier.count) if earlier else launch
+        self.launches[key] = (
+            replace(launch, count=launch.count + earlier.count) if earlier else launch
+        )
         return key
 
     def count(self, budget: int) -> None:
@@ -73,9 +75,14 @@ def find_distances(launches: Sequence[tuple[Launch, Series, tuple[str, str]]]) -
             choice = choices[series][key]
             used = np.array(series.counted.profiles[choice].footprints) * LINE
             own = [(series, region) for region in range(len(used))]
-            names = [m.identity or name for m, name in zip(launch.memories, own[FIRST_BUFFER:], strict=True)]
+            names = [
+                m.identity or name
+                for m, name in zip(launch.memories, own[FIRST_BUFFER:], strict=True)
+            ]
             sizes = dict(zip([*own[:FIRST_BUFFER], *names], used.tolist(), strict=True))
-            since = dict(zip(reversed(recent), np.cumsum([*reversed(recent.values())]), strict=True))
+            since = dict(
+                zip(reversed(recent), np.cumsum([*reversed(recent.values())]), strict=True)
+            )
             distances = np.maximum([since.get(name, 0) for name in sizes], used.sum())
             series.distances[choice] += [distances] * is_second_round
             for name, size in sizes.items():

@@ -10,7 +10,9 @@ from typing import Literal
 import msgspec
 
 Kind = Literal["value", "global", "constant", "local", "image", "sampler"]
-KERNEL = re.compile(r'^define .*?(?:ptx|spir)_kernel .*?@"?([\w.$]+)"?\((.*?)\) (?:local_|#).*', re.M)
+KERNEL = re.compile(
+    r'^define .*?(?:ptx|spir)_kernel .*?@"?([\w.$]+)"?\((.*?)\) (?:local_|#).*', re.M
+)
 VARIABLE = re.compile(
     r'^@"?(?P<name>[^ "]+)"? = (?P<linkage>[a-z_ ]*)addrspace\((?P<space>\d)\) '
     r"(?P<kind>global|constant) (?P<rest>.*)",
@@ -53,7 +55,7 @@ def signatures_in(code: str) -> dict[str, Signature]:
                 kind = "sampler" if base == "sampler_t" else "image"
             by_value = re.search(r"byval\((.*)\)(?: align (\d+))?", declared)
             size, alignment = measure(by_value[1] if by_value else _leading_type(declared))
-            alignment = int(by_value and by_value[2] or alignment)
+            alignment = int((by_value and by_value[2]) or alignment)
             parameters.append(Parameter(name, spelt, kind, access, qualifiers, size, alignment))
         required = tuple(map(int, lists.get("work_group_size", ()))) or None
         found[kernel[1]] = Signature(tuple(parameters), required)

@@ -100,7 +100,9 @@ def run(
             timeout=_LONGEST,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise NotSimulatedError(f"{Path(command[0]).name} did not run to its end: {error}") from None
+        raise NotSimulatedError(
+            f"{Path(command[0]).name} did not run to its end: {error}"
+        ) from None
 
 
 def run_clang(

@@ -26,7 +26,9 @@ class Simulator:
         text += f"int i = get_global_id(0), l = get_local_id(0);\n{body}\n}}\n"
         given = Memory(size=SIZE)
         if data is not None:
-            np.asarray(data, np.int32).tofile(path := self.root / f"data{len([*self.root.iterdir()])}")
+            np.asarray(data, np.int32).tofile(
+                path := self.root / f"data{len([*self.root.iterdir()])}"
+            )
             given = Memory(size=path.stat().st_size, file=path)
         size, local = ((each,) if isinstance(each, int) else each for each in (size, local))
         usual = Launch(

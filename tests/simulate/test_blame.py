@@ -100,3 +100,14 @@ def test_changed_code_that_a_sample_did_not_reach_is_not_ok(run):
     pair = [{"k": run(body.replace("@", n), 1 << 22, 256, budget=10**6)} for n in "35"]
     assert compare(*pair, 0.1).code == "unreached"
     assert compare(pair[0], pair[0], 0.1).verdict == "ok"
+
+
+def test_a_queue_of_work_is_shared_by_the_groups_that_there_are(run):
+    body = """local int start;
+        for (;;) {
+            if (!l) start = atomic_add(in, 256);
+            barrier(1); int at = start; barrier(1);
+            if (at >= 131072) return;
+            out[at + l] *= 3; }"""
+    many, one = ({"k": run(body, 256 * groups, 256)} for groups in (256, 1))
+    assert compare(many, one, 0.1).verdict == "slower"

@@ -82,7 +82,9 @@ def test_atomics_count_by_lane_and_doubles_by_warp(run):
 
 
 def test_lanes_meet_again_after_a_loop_that_they_leave_one_by_one(run):
-    loop = "int x = 0; for (int j = 0; j < l % 4; j++) { if (in[j] == 7) continue; x += in[j + 9]; }"
+    loop = (
+        "int x = 0; for (int j = 0; j < l % 4; j++) { if (in[j] == 7) continue; x += in[j + 9]; }"
+    )
     alone, then_more = (run(f"{loop} out[i] = x; {more}") for more in ("", "out[i + 256] = 1;"))
     assert then_more.memory_bytes - alone.memory_bytes == WARPS * 4 * SECTOR
 
@@ -145,7 +147,9 @@ def test_much_local_memory_leaves_few_groups_to_a_unit(run):
 @pytest.mark.parametrize(("words", "groups"), [(8192, 2), (8193, 1)])
 def test_amds_local_memory_is_shared_out_to_the_byte(run, words, groups):
     body = f"local int t[{words}]; t[l] = i; {SYNC} out[i] = t[in[i]];"
-    limit = next(b for b in run(body, 1 << 16, 256, target="mi210").burdens if b.cause == "occupancy")
+    limit = next(
+        b for b in run(body, 1 << 16, 256, target="mi210").burdens if b.cause == "occupancy"
+    )
     assert limit.needed / limit.total == pytest.approx(groups * 4 / 32, rel=0.2)
 
 
@@ -170,5 +174,7 @@ def test_a_value_of_any_width_reaches_the_kernel(run):
 
 def test_a_kernel_that_waits_on_the_clock_costs_about_that_time(run):
     read = 'asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));'
-    found = run(f"long now; {read} long end = now + 100000; do {{ {read} }} while (now < end);", 32, 32)
+    found = run(
+        f"long now; {read} long end = now + 100000; do {{ {read} }} while (now < end);", 32, 32
+    )
     assert found.cost == pytest.approx(100e-6, rel=0.4)

@@ -11,9 +11,15 @@ from pytest_clperf.simulate import cache, compiler, engine
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
-        ("while (!((volatile global int *)in)[0]);", "source:3, a work-group was still in this loop"),
+        (
+            "while (!((volatile global int *)in)[0]);",
+            "source:3, a work-group was still in this loop",
+        ),
         ("out[in[i + (1 << 25)]] = 1;", "source:3, a read is out of bounds"),
-        ("\nout[i - 1] = 1;", "source:4, a write is out of bounds: 4 bytes at offset -4 of a buffer"),
+        (
+            "\nout[i - 1] = 1;",
+            "source:4, a write is out of bounds: 4 bytes at offset -4 of a buffer",
+        ),
         ("local int t[9]; t[l] = 1; barrier(1); *out = t[*in];", "offset 36 of local memory"),
         ("out[i] = sub_group_nonsense(l);", "sub_group_nonsense"),
         ("int elsewhere(int); out[i] = elsewhere(l);", "it calls elsewhere"),
@@ -42,7 +48,8 @@ def test_a_damaged_entry_of_the_cache_is_made_again(run, monkeypatch):
     (folder := run.root / "cache").mkdir()
     monkeypatch.setattr(cache, "folder", lambda: folder)
     first = run("out[i] = 4711;")
-    assert (entries := [*folder.iterdir()])
+    entries = [*folder.iterdir()]
+    assert entries
     for entry in entries:
         os.truncate(entry, entry.stat().st_size // 2)
     compiler._build.cache_clear()

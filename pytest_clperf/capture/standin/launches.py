@@ -126,7 +126,7 @@ def _spills(program: Program, name: str, registers: int) -> bool:
     """The driver often takes fewer registers than our compiler, so only a need for them counts."""
     others = (option for option in program.expanded.options if "maxrregcount" not in option)
     held = replace(program.expanded, options=(*others, f"-cl-nv-maxrregcount={registers}"))
-    return build(held, program.target).kernel(name).spilled_bytes > 0
+    return build(held, program.target).kernel(name).spills > 0
 
 
 def _ways(program: Program, name: str, runner_has_formats: bool, can_simulate: bool) -> list[int]:

@@ -13,6 +13,7 @@ import numpy as np
 from pytest_clperf.model.errors import MeasurementError
 from pytest_clperf.simulate.calibration import counts, everyday, fit, micro
 from pytest_clperf.simulate.hardware import Hardware, Model, Times
+from pytest_clperf.simulate.profile import Profile
 from pytest_clperf.simulate.targets import Target, bundled, find_target
 
 WORST_ERROR = 0.25
@@ -52,10 +53,10 @@ def nearest(name: str, architecture: str) -> Target:
 def describe(
     hardware: Hardware, is_known: bool, times: Times, seconds: Mapping[str, float]
 ) -> Description:
-    """`seconds` has each case that ran. Unless the GPU `is_known`, its memory is found from them."""
+    """`seconds` has each case that ran. Unless the GPU `is_known`, they tell its memory too."""
     profiles = counts.read()
 
-    def of(cases: Mapping[str, object]) -> tuple[list[counts.Profile], list[float]]:
+    def of(cases: Mapping[str, object]) -> tuple[list[Profile], list[float]]:
         names = [name for name in cases if name in seconds]
         return [profiles[name] for name in names], [seconds[name] for name in names]
 
@@ -64,14 +65,16 @@ def describe(
 
     if not is_known:
         bandwidth = float(f"{2 * times.copy_rate / Model().memory_share:.3g}")
-        sizes = (msgspec.structs.replace(hardware, bandwidth=bandwidth, last_cache=n) for n in _CACHES)
+        sizes = (
+            msgspec.structs.replace(hardware, bandwidth=bandwidth, last_cache=n) for n in _CACHES
+        )
         hardware = min(sizes, key=misfit)
     model = fit.fit(*of(micro.CASES), hardware, Model(), times.launch)
     errors = np.abs(fit.errors(*of(everyday.CASES), hardware, model, times.launch))
     median, most = map(math.expm1, np.percentile(errors, (50, 90)))
     if median > WORST_ERROR:
         raise MeasurementError(
-            f"the model cannot describe this GPU: it is off by {median:.0%} at the median. If other "
-            "work was running on it, try again when it is idle. No file was written."
+            f"the model cannot describe this GPU: it is off by {median:.0%} at the median. If "
+            "other work was running on it, try again when it is idle. No file was written."
         )
     return Description(hardware, model, (median, most), len(errors))

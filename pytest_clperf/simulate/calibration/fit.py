@@ -19,7 +19,11 @@ _STEP, _ROUNDS, _NO_BEARING = 0.02, 8, 1e-3
 
 
 def errors(
-    profiles: Sequence[Profile], times: Sequence[float], hardware: Hardware, model: Model, launch: float
+    profiles: Sequence[Profile],
+    times: Sequence[float],
+    hardware: Hardware,
+    model: Model,
+    launch: float,
 ) -> Table:
     """The logarithm of each estimate over its measured time."""
     costs = np.array([estimate(profile, hardware, model).cost for profile in profiles])
@@ -42,7 +46,9 @@ def fit(
     def softened(point: Table, which: Table) -> Table:
         chosen = [profiles[at] for at in which], [times[at] for at in which]
         off = errors(*chosen, hardware, model(point), launch)
-        return np.asarray(np.sign(off) * _TOLERATED * np.sqrt(2 * np.hypot(1, off / _TOLERATED) - 2))
+        return np.asarray(
+            np.sign(off) * _TOLERATED * np.sqrt(2 * np.hypot(1, off / _TOLERATED) - 2)
+        )
 
     def residuals(point: Table) -> Table:
         return np.concatenate([softened(point, np.arange(len(times))), _PULL * (point - first)])

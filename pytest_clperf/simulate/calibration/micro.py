@@ -60,7 +60,15 @@ for mb in (4, 8, 12, 16, 24, 32, 48, 64):
 CASES["copy by vload4"] = case("vstore4(vload4(i, in), i, out);", N // 4)
 
 
-def loop(name: str, step: str, rounds: int = 64, size: int = FULL, local: int = 256, head: str = "", top: str = "") -> None:
+def loop(
+    name: str,
+    step: str,
+    rounds: int = 64,
+    size: int = FULL,
+    local: int = 256,
+    head: str = "",
+    top: str = "",
+) -> None:
     body = f"""{VECTORS} float sum = 0; {head}
     for (int j = 0; j < n / {N // rounds}; j++) {{ {step}; }}
     if (sum < 0) out[i] = sum;"""
@@ -149,23 +157,35 @@ for words in (8, 32, 128):
         loop(f"private {words} {name}", step, head=head)
 
 for stride in (1, 8):
-    loop(f"volatile stride {stride}", f"sum += ((volatile global float *)in)[i % 65536 * {stride} + j]", 32)
+    loop(
+        f"volatile stride {stride}",
+        f"sum += ((volatile global float *)in)[i % 65536 * {stride} + j]",
+        32,
+    )
 for kind in ("uchar", "ushort"):
     for size in (N // 8, N):
-        CASES[f"copy {size} of {kind}"] = case(f"((global {kind} *)out)[i] = ((global {kind} *)in)[i];", size)
+        CASES[f"copy {size} of {kind}"] = case(
+            f"((global {kind} *)out)[i] = ((global {kind} *)in)[i];", size
+        )
 for local in (64, 128, 1024):
     CASES[f"copy in {local}"] = case("out[i] = in[i] + in[i + 1];", N // 8, local)
 for shape in ((32, 8), (16, 16), (8, 8), (2, 64)):
     body = "int at = get_global_id(1) * 2048 + i; out[at] = in[at] + in[at + 2048] + in[at + 4097];"
     CASES[f"rows in {shape}"] = case(body, (2048, 1024), shape)
 for sharers in (2, 16, 1024):
-    loop(f"tiles shared by {sharers}", f"sum += in[get_group_id(0) / {sharers} * 8192 + j * 256 + l]", 32)
+    loop(
+        f"tiles shared by {sharers}",
+        f"sum += in[get_group_id(0) / {sharers} * 8192 + j * 256 + l]",
+        32,
+    )
 
 UNROLLED = "\n#pragma unroll\nfor (int r = 0; r < {}; r++) {{ {}; }}"
 for steps in (16, 64, 128, 512):
     work = UNROLLED.format(steps, "x = x * 0.9f + y; y = y * 0.8f + 0.2f")
     for size in (132 * 128, N // 16, N // 2):
-        CASES[f"{steps} steps for {size}"] = case(f"float x = in[i], y = 1; {work} out[i] = x;", size)
+        CASES[f"{steps} steps for {size}"] = case(
+            f"float x = in[i], y = 1; {work} out[i] = x;", size
+        )
 for reuse in (1, 2, 4, 8):
     work = UNROLLED.format(reuse, "s[r] += v * s[(r + 1) % 8] + r")
     body = UNROLLED.format(16, f"float v = t[l + 8 * r + j % 64]; {work}")
@@ -176,7 +196,9 @@ for values in (24, 48, 96):
     head = f"float p[{values}]; {UNROLLED.format(values, 'p[r] = in[i + r]')}"
     work = UNROLLED.format(values, f"p[r] = p[r] * p[(r + 7) % {values}] + 0.1f")
     loop(f"{values} live values", f"{work} sum = p[0]", 16, head=head)
-    CASES[f"{values} spilled values"] = CASES[f"{values} live values"]._replace(options="-cl-nv-maxrregcount=32")
+    CASES[f"{values} spilled values"] = CASES[f"{values} live values"]._replace(
+        options="-cl-nv-maxrregcount=32"
+    )
 
 SHUFFLE = 'float o; asm volatile("shfl.sync.bfly.b32 %0, %1, 1, 31, -1;" : "=f"(o) : "f"(sum + l)); sum = o'
 loop("shuffles", SHUFFLE, 256)
@@ -186,4 +208,6 @@ for name, taps in itertools.product(("NEAREST", "LINEAR"), (1, 16)):
     body = f"""int y = get_global_id(1); float sum = 0;
     for (int j = 0; j < n / {N // taps}; j++) sum += read_imagef(image, s, (float2)(i + 0.7f * j, y + 0.3f)).x;
     out[y * {IMAGE_SIDE} + i] = sum;"""
-    CASES[f"{taps} {name.lower()} pixels"] = case(body, (IMAGE_SIDE, IMAGE_SIDE // 2), (16, 16), top=top)
+    CASES[f"{taps} {name.lower()} pixels"] = case(
+        body, (IMAGE_SIDE, IMAGE_SIDE // 2), (16, 16), top=top
+    )

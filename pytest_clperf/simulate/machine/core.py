@@ -71,7 +71,11 @@ def run_group(machine: Machine) -> int:
                 machine.own_time += warp.time - began
             if warp.state == OUT_OF_BOUNDS:
                 return OUT_OF_BOUNDS
-            least, time, clock = min(least, warp.state), max(time, warp.time), max(clock, warp.clock)
+            least, time, clock = (
+                min(least, warp.state),
+                max(time, warp.time),
+                max(clock, warp.clock),
+            )
         if least == FINISHED:
             machine.time += time
             machine.longest = max(machine.longest, time)

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from pytest_clperf.model.launches import Buffer, Image, Launch, Local, Sampler, Value
 from pytest_clperf.simulate.errors import NotSimulatedError
-from pytest_clperf.simulate.machine import core, native, state
+from pytest_clperf.simulate.machine import core, handlers, native, state
+from pytest_clperf.simulate.machine.assembler import Code
 from pytest_clperf.simulate.machine.state import Machine, Region, Site, Step, Visits, Warp
-from pytest_clperf.simulate.ptx import handlers, layout
-from pytest_clperf.simulate.ptx.assembler import Code
+from pytest_clperf.simulate.ptx import layout
 from pytest_clperf.simulate.signatures import Signature
 
 Bytes = NDArray[np.uint8]
@@ -170,12 +170,12 @@ class Session:
         self._held.append(storage)
         registers = storage[-storage.ctypes.data % 64 :][: self.warps * code.size]
         registers = registers.reshape(self.warps, code.size)
-        for (name, bits), start in code.constants.items():
+        for (given, bits), start in code.constants.items():
             if bits == 1:
-                registers[:, start : start + 8] = 255 * bool(name)
+                registers[:, start : start + 8] = 255 * bool(given)
             else:
                 lanes = registers[:, start : start + bits * width // 8].view(f"u{bits // 8}")
-                lanes[:] = np.asarray(known.get(name, name), np.uint64)
+                lanes[:] = np.asarray(known.get(given, given), np.uint64)
         _, self.machine.warps = self._table(Warp, self.warps)
         for number in range(self.warps):
             warp, left = self.machine.warps[number], math.prod(self.size) - number * width

@@ -21,7 +21,14 @@ from pytest_clperf.simulate import cache
 _BINARY = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "sdiv", ast.Mod: "srem"}
 _BINARY |= {ast.LShift: "shl", ast.RShift: "ashr", ast.BitAnd: "and", ast.BitOr: "or"}
 _BINARY |= {ast.BitXor: "xor"}
-_TESTS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "slt", ast.LtE: "sle", ast.Gt: "sgt", ast.GtE: "sge"}
+_TESTS = {
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Lt: "slt",
+    ast.LtE: "sle",
+    ast.Gt: "sgt",
+    ast.GtE: "sge",
+}
 _DECLARATIONS = [f"declare i64 @llvm.{name}.i64(i64, i64)" for name in ("smin", "smax")]
 _DECLARATIONS += ["declare i64 @llvm.ctlz.i64(i64, i1)", "declare i64 @llvm.ctpop.i64(i64)"]
 _lock = threading.Lock()
@@ -57,7 +64,9 @@ def load(code: str, names: Sequence[str], optimise: bool = False) -> list[int]:
 
     with _lock:
         llvm, generator, loader, host = _llvm()
-        loader.add_object_file(llvm.ObjectFileRef.from_data(cache.cached(bytes, (code, host), make)))
+        loader.add_object_file(
+            llvm.ObjectFileRef.from_data(cache.cached(bytes, (code, host), make))
+        )
         loader.finalize_object()
         return [*map(loader.get_function_address, names)]
 
@@ -181,7 +190,9 @@ class _Translator:
         group, loop = (f"!{len(self._unit.definitions) * 2 + number}" for number in (1, 2))
         hints = f'!{{!"llvm.loop.parallel_accesses", {group}}}, !{{!"llvm.loop.unroll.disable"}}'
         hints += ', !{!"llvm.loop.vectorize.enable", i1 true}'
-        self._unit.definitions[loop] = f"{group} = distinct !{{}}\n{loop} = distinct !{{{loop}, {hints}}}"
+        self._unit.definitions[loop] = (
+            f"{group} = distinct !{{}}\n{loop} = distinct !{{{loop}, {hints}}}"
+        )
         for at, line in enumerate(self._lines[start:], start):
             self._lines[at] += f", !llvm.access.group {group}" * (", ptr %t." in line)
         self._lines[-2] += f", !llvm.loop {loop}"
@@ -192,7 +203,10 @@ class _Translator:
             self._lines.append(f"store i64 {value.text}, ptr %{target.id}")
             return
         place = self._place(target)
-        bits, pointer = 8 * ctypes.sizeof(place.kind), self._emit(f"inttoptr i64 {place.text} to ptr")
+        bits, pointer = (
+            8 * ctypes.sizeof(place.kind),
+            self._emit(f"inttoptr i64 {place.text} to ptr"),
+        )
         cut = self._emit(f"trunc i64 {value.text} to i{bits}") if bits < 64 else value.text
         self._lines.append(f"store i{bits} {cut}, ptr {pointer}")
 
@@ -201,18 +215,28 @@ class _Translator:
         assert isinstance(node, ast.Attribute | ast.Subscript)
         whole = self._value(node.value)
         if isinstance(node, ast.Attribute):
-            kind, offset = dict(whole.kind._fields_)[node.attr], getattr(whole.kind, node.attr).offset
+            kind, offset = (
+                dict(whole.kind._fields_)[node.attr],
+                getattr(whole.kind, node.attr).offset,
+            )
         else:
             kind = whole.kind._type_
-            offset = self._emit(f"mul nsw i64 {self._value(node.slice).text}, {ctypes.sizeof(kind)}")
+            offset = self._emit(
+                f"mul nsw i64 {self._value(node.slice).text}, {ctypes.sizeof(kind)}"
+            )
         return _Value(self._emit(f"add i64 {whole.text}, {offset}"), kind)
 
     def _read(self, place: _Value) -> _Value:
         if issubclass(place.kind, ctypes.Structure | ctypes.Array):
             return place
-        bits, pointer = 8 * ctypes.sizeof(place.kind), self._emit(f"inttoptr i64 {place.text} to ptr")
+        bits, pointer = (
+            8 * ctypes.sizeof(place.kind),
+            self._emit(f"inttoptr i64 {place.text} to ptr"),
+        )
         value = self._emit(f"load i{bits}, ptr {pointer}")
-        return _Value(self._emit(f"zext i{bits} {value} to i64") if bits < 64 else value, place.kind)
+        return _Value(
+            self._emit(f"zext i{bits} {value} to i64") if bits < 64 else value, place.kind
+        )
 
     def _truth(self, node: ast.expr) -> str:
         return self._emit(f"icmp ne i64 {self._value(node).text}, 0")

@@ -78,9 +78,9 @@ class Site(Structure):
 class Line(Structure):
     """What has happened to 128 bytes of global memory.
 
-    group: the last to use it, from 1. first, last: that group's clock at its first and last use.
+    group: the last to use it, from 1. first, last: its clock at its first and last use.
     atomics: the turns at the spot of memory that starts with this line.
-    masks: four bits each, for the sectors that it has used, that any has, and that any has written.
+    masks: four bits each for the sectors that it used, that any used, and that any wrote.
     """
 
     _fields_ = _fields("group first last sharers stamp atomics masks", c_uint32)

@@ -75,13 +75,15 @@ def count_request(machine: Machine, warp: Warp, step: Step, number: int, lanes: 
 
 
 def find_passes(machine: Machine, pattern: Pattern, size: int, space: int) -> None:
-    """Wide accesses are served a part of the warp at a time, and in local memory twice as many lanes
-    if each shares its address with a neighbour. Constant and private memory serve one address a pass."""
+    """Wide accesses are served a part of the warp at a time. In local memory that part doubles if
+    each lane shares its address with a neighbour. Constant and private memory have one bank."""
     offsets, chain, repeats = machine.offsets, machine.chain, machine.repeats
     width = min(max(size, 4), 16)
-    is_serial = space == CONSTANT or space == PRIVATE
+    is_serial = (space == CONSTANT) | (space == PRIVATE)
     shift, banks = width.bit_length() - 1, 1 if is_serial else _BANKS * 4 // width
-    together = WARP if is_serial else banks * (1 + (width > 4 and space == LOCAL and is_paired(machine)))
+    together = (
+        WARP if is_serial else banks * (1 + (width > 4 and space == LOCAL and is_paired(machine)))
+    )
     pattern.passes, pattern.phases, pattern.turns = 0, 0, 0
     distinct, active = 0, 0
     for phase in range(WARP // together):
@@ -139,7 +141,13 @@ def find_sectors(machine: Machine, pattern: Pattern, first: int) -> None:
 
 
 def count_lines(
-    machine: Machine, warp: Warp, site: Site, region: Region, pattern: Pattern, first: int, step: Step
+    machine: Machine,
+    warp: Warp,
+    site: Site,
+    region: Region,
+    pattern: Pattern,
+    first: int,
+    step: Step,
 ) -> None:
     now, after = warp.clock, warp.clock
     site.lines += pattern.count
@@ -148,7 +156,12 @@ def count_lines(
         if line.group != machine.group:
             is_recent = line.group and machine.group - line.group < _NEAR_GROUPS
             line.sharers = line.sharers + 1 if is_recent else 0
-            line.group, line.first, line.last, line.masks = machine.group, now, now, line.masks & ~15
+            line.group, line.first, line.last, line.masks = (
+                machine.group,
+                now,
+                now,
+                line.masks & ~15,
+            )
             machine.group_lines += 1
             after += 1
         elif max(now - line.last, line.first - now) > _NEAR_LINES:

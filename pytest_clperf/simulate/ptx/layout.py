@@ -56,7 +56,9 @@ def lay_out(module: Module, changing: Collection[str]) -> Layout:
         for variable in regions[region]:
             start, mask = addresses[variable.name] - address(region), 256**variable.element - 1
             values = (number(word, 8 * variable.element, addresses) for word in variable.values)
-            given = b"".join((value & mask).to_bytes(variable.element, "little") for value in values)
+            given = b"".join(
+                (value & mask).to_bytes(variable.element, "little") for value in values
+            )
             data[start : start + len(given)] = given
         return bytes(data)
 

@@ -38,7 +38,7 @@ class Linked:
     comebacks: dict[Block, str] = field(default_factory=dict)
     """The block after each call, and the input that stands for its place."""
     inputs: dict[str, tuple[int, int, bool]] = field(default_factory=dict)
-    """Values that are known at the launch: an argument's offset, bytes, and whether it is signed."""
+    """Values that are known at the launch: an argument's offset, bytes, and if it is signed."""
     frame: int = 0
     """The bytes of a work-item's private memory."""
 
@@ -93,7 +93,9 @@ class _Linker:
             if block.last and block.last.opcode[0] == "call":
                 self._link_call(block, block.last)
             elif block.last and {"red", "arrive"} & {*block.last.opcode}:
-                raise NotSimulatedError(f"the simulator does not know {'.'.join(block.last.opcode)}")
+                raise NotSimulatedError(
+                    f"the simulator does not know {'.'.join(block.last.opcode)}"
+                )
         if is_called:
             linked.returns[blocks[-1]] = f"%return_{name}"
         linked.blocks += blocks

@@ -111,10 +111,14 @@ class _Parser:
             if found["opcode"]:
                 operands = tuple(map(_operand, _OPERAND.findall(found["operands"])))
                 opcode = tuple(found["opcode"].split("."))
-                self._function.body.append(Instruction(opcode, operands, found["guard"] or "", place))
+                self._function.body.append(
+                    Instruction(opcode, operands, found["guard"] or "", place)
+                )
             elif found["line"]:
                 if int(found["line"]) and found["file"] in files:
-                    place = Place(int(files[found["file"]]), int(found["line"]), int(found["column"]))
+                    place = Place(
+                        int(files[found["file"]]), int(found["line"]), int(found["column"])
+                    )
             elif found["label"]:
                 self._function.body.append(self._declare(found["label"]))
             elif "nounroll" in (found["declaration"] or ""):
@@ -177,7 +181,9 @@ class _Parser:
         made = []
         for name, _, length in (name.rstrip("]").partition("[") for name in names):
             size, alignment = element * int(length or 1), int(aligned[1]) if aligned else element
-            made.append(Variable(self._declare(name), found["space"], element, size, alignment, values))
+            made.append(
+                Variable(self._declare(name), found["space"], element, size, alignment, values)
+            )
         self.module.variables |= {variable.name: variable for variable in made}
         return made
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from pytest_clperf.simulate.errors import NotSimulatedError
 from pytest_clperf.simulate.machine import state
 from pytest_clperf.simulate.machine.core import END
+from pytest_clperf.simulate.machine.handlers import Form, Slot
 from pytest_clperf.simulate.machine.state import Step
 from pytest_clperf.simulate.ptx import layout, operations
 from pytest_clperf.simulate.ptx.flow import Block
-from pytest_clperf.simulate.ptx.handlers import Form, Slot
 from pytest_clperf.simulate.ptx.linker import CARRY, CLOCK, PRINT, Linked, link, names_in
 from pytest_clperf.simulate.ptx.parser import Instruction, Module, Place, bits_of
 
@@ -125,8 +125,8 @@ class _Assembler:
         results = [*self._slots(opcode, operation.results, written)]
         operands = [*self._slots(opcode, operation.operands, words)]
         keeps_others = any(name not in self._temporaries for name in written)
-        slots = (tuple(slot for slot, _ in side) for side in (results, operands))
-        step = self._add(instruction, Form(self._warp, opcode, *slots, keeps_others))
+        made, given = (tuple(slot for slot, _ in side) for side in (results, operands))
+        step = self._add(instruction, Form(self._warp, opcode, made, given, keeps_others))
         step.slots[: len(results + operands)] = [offset for _, offset in results + operands]
         if "A" in operation.operands:
             base, _, offset = words[0].strip("[]").partition("+")
