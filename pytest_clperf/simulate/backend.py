@@ -37,6 +37,7 @@ _FOR_LLVM_7: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     ),
     (r"(= [a-z ]+?)(?<!reassoc)(?: (?:nnan|ninf|nsz|arcp|contract|afn))+ ", r"\1 "),
     (r"(= (?:phi|select)) (?:(?:fast|reassoc|nnan|ninf|nsz|arcp|contract|afn) )+", r"\1 "),
+    (r"call i1 @llvm\.is\.constant\.\w+\([^)]*\)", "or i1 false, false"),
     (r"(?m)^declare !dbg !\d+", "declare"),
     (r" elementtype\((?:[^()]|\([^()]*\))*\)", ""),
     (r"fneg ((?:[a-z]+ )*)(half|float|double) ", r"fsub \1\2 -0.0, "),

@@ -8,7 +8,7 @@ from kernel_runs import Picture, on_pocl, on_simulator, simulate
 from pyopencl import addressing_mode, channel_order, channel_type, filter_mode, mem_object_type
 
 from pytest_clperf.model.launches import Image, Sampler
-from pytest_clperf.simulate import tools
+from pytest_clperf.simulate import backend, tools
 from pytest_clperf.simulate.errors import CompileError, NotSimulatedError
 
 
@@ -113,9 +113,27 @@ def test_ordered_atomics_and_generic_pointers():
         if (!atomic_flag_test_and_set((global atomic_flag *)(out + 3)))
             atomic_fetch_sub(cells + 4, 1);
         if (i < 3) atomic_store(cells + 5 + i, space(choices[i]));
+        atomic_fetch_or(cells + 8, 1 << i % 3), atomic_fetch_xor(cells + 9, i % 127);
+        atomic_fetch_min(cells + 10, -i);
+        work_group_barrier(CLK_GLOBAL_MEM_FENCE, memory_scope_device);
+        if (i == 0) out[11] = atomic_exchange(cells + 12, 5) + get_fence(choices[out[12] - 4]);
     }"""
-    (out,) = on_simulator(text, [np.zeros(8, "i4")], (128,), (64,), "-cl-std=CL2.0", "rx6900xt")
-    assert out.tolist() == [127 * 64, 127, np.float32(64).view("i4"), 1, -1, 1, 2, 4]
+    (out,) = on_simulator(text, [np.zeros(13, "i4")], (128,), (64,), "-cl-std=CL2.0", "rx6900xt")
+    assert out.tolist() == [
+        127 * 64,
+        127,
+        np.float32(64).view("i4"),
+        1,
+        -1,
+        1,
+        2,
+        4,
+        7,
+        127,
+        -127,
+        1,
+        5,
+    ]
 
 
 CHANNELS = {"R": 1, "A": 1, "RGBA": 4, "BGRA": 4}
@@ -260,3 +278,8 @@ def test_clang_alone_serves_for_all_but_the_maths_library(monkeypatch):
     assert simulate(text % "sqrt", [np.full(1, 9, "f4")], (1,), (1,))[1] == "3"
     with pytest.raises(NotSimulatedError, match=r"sinf needs NVIDIA's maths .* pip install"):
         simulate(text % "sin", [np.zeros(1, "f4")], (1,), (1,))
+
+
+def test_a_loop_in_an_inlined_function_has_no_place_that_nvvm_would_object_to():
+    code = '!1 = distinct !{!1, !2, !3}\n!2 = !DILocation(line: 4)\n!3 = !{!"unroll"}'
+    assert backend._for_llvm_7(code).startswith("!1 = distinct !{!1, !3}\n")
