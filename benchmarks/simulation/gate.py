@@ -13,6 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 import score
+import sets
 
 TESTS = """
 import json
@@ -92,8 +93,8 @@ def main(root, changes, ratios, only_numbers):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("set", help="held_out, changes, or a ./folder as for score.py")
+    parser.add_argument("set", help="held_out, changes, or a pairs.py as for score.py")
     parser.add_argument("--numbers", action="store_true", help="only simulate the changed side")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), *score.read_changes(args.set), args.numbers)
+        main(Path(scratch), *sets.changes(args.set), args.numbers)

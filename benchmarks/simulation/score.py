@@ -1,33 +1,25 @@
-"""The simulator's verdicts and costs, beside an H100's times in h100_times.json."""
+"""The simulator's verdicts and costs, beside a GPU's times."""
 
 import argparse
 import difflib
-import importlib
 import itertools
 import json
 import math
+import pickle
 import re
-import runpy
-import statistics
 from collections import Counter
 from pathlib import Path
 
-import blas
 import cases
+import numpy as np
+import sets
 
 from pytest_clperf.judge.simulated import compare, find_causes
-from pytest_clperf.simulate import simulate
+from pytest_clperf.simulate.kernels import simulate
+from pytest_clperf.simulate.targets import find_target
 
-HERE = Path(__file__).parent
-TIMES = json.loads((HERE / "h100_times.json").read_text())
 LIMIT = 0.1
 SLOWER, HARMLESS = 1.2, 1.05  # on the GPU. What lies between the two is neither
-
-
-def simulated(launch):
-    kernels = simulate([launch], "h100", root=HERE / "nowhere")
-    assert not isinstance(kernels[launch.kernel], str), kernels
-    return kernels
 
 
 def right_lines(change):
@@ -49,7 +41,7 @@ def row(name, change, ratio, modelled, verdict, swapped, blamed):
     line, text = blamed[0] if verdict == "slower" and blamed else (0, "")
     is_right = text.startswith(tuple(change.causes)) and line in right_lines(change)
     named = f"{'' if is_right else '(wrong) '}{line}: {text}" if verdict == "slower" else ""
-    print(f"{name:28} H100 {ratio:6.2f} model {1 + (modelled or 0):6.2f} {verdict:12} {named}")
+    print(f"{name:28} GPU {ratio:6.2f} model {1 + (modelled or 0):6.2f} {verdict:12} {named}")
     kind = "regressions" if ratio >= SLOWER else "harmless" if ratio <= HARMLESS else "between"
     tally = Counter([kind, f"{kind}: {verdict}", f"swapped: {swapped}"])
     tally["regressions: with a right cause and line"] += kind == "regressions" and is_right
@@ -61,84 +53,70 @@ def print_tally(tally):
     print(*(f"{count:4} {what}" for what, count in sorted(tally.items())), "", sep="\n")
 
 
-def score_changes(changes, ratios):
+def score_changes(changes, ratios, target):
     tally = Counter()
+    kernels = sets.simulated({k: cases.launch(c) for k, c in cases.sides(changes).items()}, target)
     for name, change in changes.items():
-        old, new = (simulated(cases.launch(side)) for side in change[:2])
+        old, new = kernels[f"{name}, before"], kernels[f"{name}, after"]
         found, swapped = compare(old, new, LIMIT), compare(new, old, LIMIT)
-        blamed = [(each.line, each.text) for each in find_causes(old, new)]
+        blamed = [(finding.line, finding.text) for finding in find_causes(old, new)]
         verdicts = found.verdict, swapped.verdict
         tally += row(name, change, ratios[name], found.change, *verdicts, blamed)
     print_tally(tally)
 
 
-def score_variants(launches, times):
-    """Every ordered pair within a family, which is the first word of a name."""
-    kernels = {name: simulated(launch) for name, launch in launches.items()}
+def pairs_of_variants(names):
+    """Every ordered pair within a family."""
+    return [(a, b) for a, b in itertools.permutations(names, 2) if a.split()[0] == b.split()[0]]
+
+
+def score_variants(launches, times, target):
+    kernels = sets.simulated(launches, target)
     bands = {"doubles the time": (2, math.inf), "adds 50% to 100%": (1.5, 2)}
     bands |= {"adds 20% to 50%": (SLOWER, 1.5), "adds at most 5%": (0, HARMLESS)}
     words = {band: Counter() for band in bands}
-    covered = []
-    for a, b in itertools.permutations(kernels, 2):
-        if re.match("[a-z]+", a)[0] == re.match("[a-z]+", b)[0]:
-            verdict, ratio = compare(kernels[a], kernels[b], LIMIT), times[b] / times[a]
-            covered.append(verdict.low - 0.05 <= ratio - 1 <= verdict.high + 0.05)
-            for band, (low, high) in bands.items():
-                words[band][verdict.verdict] += low <= ratio < high
+    for a, b in pairs_of_variants(kernels):
+        verdict = compare(kernels[a], kernels[b], LIMIT).verdict.replace("faster", "ok")
+        for band, (low, high) in bands.items():
+            words[band][verdict] += low <= times[b] / times[a] < high
     for band, counts in words.items():
         shares = (f"{n / counts.total():.1%} {word}" for word, n in counts.most_common() if n)
         print(f"{counts.total():5} pairs where the change {band}:", ", ".join(shares))
-    print(f"The model's range, 5 points wider, holds {statistics.mean(covered):.0%} of the truths")
-    score_costs(kernels, times)
+    print_errors([1e6 * sum(k.cost for k in kernels[n].values()) / times[n] for n in kernels])
 
 
-def score_costs(kernels, times):
-    costs = {name: 1e6 * next(iter(each.values())).cost for name, each in kernels.items()}
-    errors = sorted(math.expm1(abs(math.log(cost / times[name]))) for name, cost in costs.items())
-    median, most = statistics.median(errors), errors[len(errors) * 9 // 10]
-    print(f"{len(errors)} costs: off by {median:.0%} at the median, {most:.0%} at 9 in 10\n")
+def score_libraries(folder):
+    """`folder` is what benchmarks/libraries/keep.py has written."""
+    ratios = []
+    for name, truth in json.loads((sets.HERE.parent / "libraries/h100.json").read_text()).items():
+        launches = pickle.loads(Path(folder, name, "launches.pickle").read_bytes())
+        kernels = simulate(launches, find_target("h100"), sets.HERE / "nowhere")
+        measured = sum(facts["us"] for facts in truth.values())
+        ratios.append(1e6 * sum(kernel.cost for kernel in kernels.values()) / measured)
+        registers = (f"{kernels[k].registers}/{facts['registers']}" for k, facts in truth.items())
+        print(f"{name:24}{measured:7.1f} µs, model {ratios[-1]:.2f}, registers", *registers)
+    print_errors(ratios)
 
 
-def read_changes(name):
-    """With the H100's ratios, from a module or from a folder that holds pairs.py and h100.json."""
-    if "/" not in name:
-        changes = importlib.import_module(name).CHANGES
-        return changes, {k: TIMES[f"{k}, after"] / TIMES[f"{k}, before"] for k in changes}
-    truth = json.loads(Path(name, "h100.json").read_text())
-    changes = {
-        key: cases.Change(*(cases.Case(*side) for side in pair), truth[key]["cause"])
-        for key, pair in runpy.run_path(Path(name, "pairs.py"))["PAIRS"].items()
-    }
-    return changes, {key: each["ratio"] for key, each in truth.items()}
-
-
-def score_folder(folder):
-    """It also holds blas.py and blas_h100.json."""
-    score_changes(*read_changes(f"{folder}/"))
-    sets = runpy.run_path(folder / "blas.py")["CASES"]
-    times = json.loads((folder / "blas_h100.json").read_text())
-    score_variants({name: blas.launch(*each) for name, each in sets.items()}, times)
-
-
-def score(name):
-    if "/" in name:
-        return score_folder(Path(name))
-    if re.fullmatch(r"[\d,]+", name):
-        sets = [blas.draw(int(seed), 32, 8) for seed in name.split(",")]
-        return score_variants({k: blas.launch(*v) for each in sets for k, v in each.items()}, TIMES)
-    module = importlib.import_module(name)
-    launches = {key: cases.launch(each) for key, each in module.CASES.items()}
-    if name == "tuning":
-        return score_variants(launches, TIMES)
-    if hasattr(module, "CHANGES"):
-        score_changes(*read_changes(name))
-    return score_costs({key: simulated(launch) for key, launch in launches.items()}, TIMES)
+def print_errors(ratios):
+    median, most, worst = np.expm1(np.percentile(np.abs(np.log(ratios)), (50, 90, 100)))
+    print(f"{len(ratios)} costs: off by {median:.1%} at the median, {most:.0%} at 9 in 10,", end="")
+    print(f" and {worst:.0%} at most\n")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    kinds = "micro, tuning, changes, held_out, seeds of CLBlast's parameters (4,5), or a ./folder"
+    kinds = "changes, held_out, a pairs.py, everyday, seeds (4,5), a .csv, or kept calls' folder"
     parser.add_argument("sets", nargs="+", help=kinds)
-    for each in parser.parse_args().sets:
-        print(f"## {each}")
-        score(each)
+    parser.add_argument("--gpu", default="h100", help="whose times are the truth")
+    parser.add_argument("--target", help="a target file, in place of the bundled one")
+    parser.add_argument("--rows", type=int, default=48, help="of a .csv")
+    args = parser.parse_args()
+    for name in args.sets:
+        print(f"## {name}")
+        if name in ("changes", "held_out") or name.endswith(".py"):
+            score_changes(*sets.changes(name, args.gpu), args.target or args.gpu)
+        elif Path(name).is_dir():
+            score_libraries(name)
+        else:
+            score_variants(*sets.variants(name, args.gpu, args.rows), args.target or args.gpu)

@@ -12,9 +12,10 @@ import tempfile
 from pathlib import Path
 
 import cases
-from cases import N, case
 
-from pytest_clperf.simulate import simulate
+from pytest_clperf.simulate.calibration.cases import N, case, data
+from pytest_clperf.simulate.kernels import simulate
+from pytest_clperf.simulate.targets import find_target
 
 SYNC = "barrier(CLK_LOCAL_MEM_FENCE);"
 TWINS = {
@@ -60,7 +61,7 @@ METRICS = {
 
 
 def profile(folder):
-    cases.data().tofile(folder / "data")
+    data().tofile(folder / "data")
     kernels, calls = [], []
     for number, each in enumerate(TWINS.values()):
         kernels.append(each.source.replace("global ", "").replace("void k(", f"void k{number}("))
@@ -98,7 +99,7 @@ elif __name__ == "__main__":
     for name, truth in json.loads(
         Path(__file__).with_name("h100_counters.json").read_text()
     ).items():
-        k = simulate([cases.launch(TWINS[name])], "h100")["k"]
+        k = simulate([cases.launch(TWINS[name])], find_target("h100"))["k"]
         ours = {
             "sectors": k.memory_bytes / 32,
             "bank_conflicts": k.bank_conflicts,

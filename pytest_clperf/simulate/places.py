@@ -98,4 +98,4 @@ def site_table(ready: Ready, counts: Table, real_shares: Table) -> Table:
         )
     for name in ("cold", "bursts"):
         table[name] *= share
-    return table
+    return np.asarray(table)

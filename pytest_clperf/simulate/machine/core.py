@@ -79,7 +79,6 @@ def run_group(machine: Machine) -> int:
         if least == FINISHED:
             machine.time += time
             machine.longest = max(machine.longest, time)
-            machine.met += clock
             return FINISHED
         for number in range(machine.warp_count):
             warp = machine.warps[number]

@@ -122,12 +122,12 @@ class Machine(Structure):
     group_id, pointers: the registers of the group's place, and of an access's real addresses.
     clock: the register for a warp's time, or 0 if the kernel reads none.
     stamp: the lines that the launch has met. hottest: the most turns at one spot.
-    steps, time, longest, own_time, met, group_lines: sums over the groups that have run.
+    steps, time, longest, own_time, group_lines: sums over the groups that have run.
     """
 
     _fields_ = _fields(
-        "warp_count region_count entry group_id pointers clock across down is_counting most_steps group "
-        "stamp hottest steps time longest own_time met group_lines fault_step fault_address",
+        "warp_count region_count entry group_id pointers clock across down is_counting most_steps "
+        "group stamp hottest steps time longest own_time group_lines fault_step fault_address",
         code=POINTER(Step),
         warps=POINTER(Warp),
         regions=POINTER(Region),
