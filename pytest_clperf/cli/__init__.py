@@ -22,6 +22,7 @@ _COMMANDS = {
     "doctor": "check that each device can be timed, and how finely",
     "run": "time and gate the OpenCL work of a program, or of those in clperf.toml",
     "ctest": "time and gate the OpenCL work of each test that CTest has",
+    "replay": "time on a GPU the launches that --cl-keep wrote, and judge them",
     "diff": "judge one saved run against another; exits 1 if it is slower",
     "bisect": "find the first commit that is slower than a good one",
     "history": "show each measurement across the saved runs, with its change points",

@@ -181,6 +181,8 @@ def _project(args: argparse.Namespace, stack: contextlib.ExitStack) -> BisectedP
         raise SettingError(
             "bisect chooses what to compare: leave out --cl-against and --cl-baseline."
         )
+    if given.flags["keep"]:
+        raise SettingError("bisect keeps no launches: use --cl-keep on the commit that it names.")
     budget = given.flags["against_budget"] or "60s"
     flags = {**given.flags, "against": args.good, "against_budget": budget}
     return BisectedProject(top, folder, suite, Options(Given(flags, given.ini), folder, None), root)

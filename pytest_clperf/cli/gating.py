@@ -7,6 +7,7 @@ import os
 import shlex
 import shutil
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,10 +28,10 @@ _INTERRUPTED = 2
 _ALIASES = {"junitxml": ["--junit-xml"], "verbose": ["-v"], "quiet": ["-q"]}
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
+def add_flags(parser: argparse.ArgumentParser, names: Collection[str] = FLAGS) -> None:
     parser.allow_abbrev = False
     for name, flag in FLAGS.items():
-        if name != "auto":
+        if name != "auto" and name in names:
             parser.add_argument(flag_of(name), **flag.arguments)
     for name, flag in OUTPUT_FLAGS.items():
         spellings = "--" + name.replace("_", "-"), *_ALIASES.get(name, ())

@@ -78,7 +78,7 @@ class Project:
                 ini[name] = value
             elif name not in FLAGS:
                 setattr(args, name, getattr(args, name) or value)
-            elif flags[name] is None and (is_against or not name.startswith("against_")):
+            elif flags[name] is None and (is_against or not name.startswith(("against_", "keep"))):
                 flags[name] = value
         if keys and not args.benchmark_storage:
             args.benchmark_storage = str(self.root / ".benchmarks")

@@ -79,6 +79,11 @@ FLAGS = {
     "against_budget": Flag(
         "TIME", "The most that --cl-against spends on one undecided measurement (default: 20s)."
     ),
+    "keep": Flag(
+        "FOLDER",
+        "With --cl-against, write both sides' launches, source and data for each measurement that "
+        "is slower or inconclusive. `clperf replay FOLDER` times them on another machine.",
+    ),
     "budget": Flag(
         "TIME", "The most that all measuring again may take. What is left is inconclusive."
     ),

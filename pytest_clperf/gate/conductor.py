@@ -7,6 +7,7 @@ first, until nothing is missing or time is up.
 from __future__ import annotations
 
 import contextlib
+import math
 import shutil
 import signal
 import threading
@@ -28,6 +29,7 @@ from pytest_clperf.judge.reasons import reason
 from pytest_clperf.measure.job import Job
 from pytest_clperf.measure.simulation import with_results
 from pytest_clperf.opencl.children import scratch_folder
+from pytest_clperf.replay.keeping import Keeper, is_worth_keeping
 from pytest_clperf.session.options import Options
 
 MOST_ROUNDS = 60
@@ -118,6 +120,13 @@ class Conductor:
 
     def _simulating(self, inquiry: Inquiry) -> Callable[[str], None]:
         return lambda text: self._say(f"simulating {short_name(inquiry.job.test)}: {text}")
+
+    def keep(self, inquiry: Inquiry, keeper: Keeper) -> Iterator[str]:
+        """For `--cl-keep`. Yields the notes to show."""
+        cases = [case for case in inquiry.cases if is_worth_keeping(judge(case))]
+        inquiry.time_left = lambda: math.inf  # a spent budget leaves most for a GPU to decide
+        for case, sides in zip(cases, inquiry.launches(cases, self._folder), strict=True):
+            yield from keeper.add(judge(case), case.counterpart, sides)
 
     def explain(self, inquiry: Inquiry) -> None:
         """Name the lines of a kernel that is slower on a real GPU, if the simulator is there."""

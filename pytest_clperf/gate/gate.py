@@ -30,15 +30,24 @@ from pytest_clperf.model.errors import ClperfError
 from pytest_clperf.model.records import Record
 from pytest_clperf.opencl import lock
 from pytest_clperf.opencl.view import real_device
+from pytest_clperf.replay.keeping import Keeper
 from pytest_clperf.session.options import Options
 from pytest_clperf.sides import other as sides
+from pytest_clperf.sides.checkout import Checkout
 from pytest_clperf.store.find import find_baseline
 from pytest_clperf.workers.messages import Test
 from pytest_clperf.workers.pool import Pool, Side, WorkerSpec
 from pytest_clperf.workers.suites import Suite
 
 _NOT_INHERITED = ("PYTEST_XDIST_", "PYTEST_CURRENT_TEST", "COV_CORE_", "COVERAGE_PROCESS_")
-_OUTPUT = ("--cl-report=", "--cl-target=", "--benchmark-json=", "--junitxml=", "--randomly-seed=")
+_OUTPUT = (
+    "--cl-keep=",
+    "--cl-report=",
+    "--cl-target=",
+    "--benchmark-json=",
+    "--junitxml=",
+    "--randomly-seed=",
+)
 _NO_BASELINE = "max_regression was not checked: that takes --cl-baseline or --cl-against"
 _DISABLED = "no limit was checked: under --benchmark-disable each callable runs once, untimed"
 
@@ -64,6 +73,8 @@ class Gate:
         self.other: Counterparts | None = None
         self._began, self._stack = time.monotonic(), contextlib.ExitStack()
         self._pools: list[Pool] = []
+        self.keeper = Keeper(options.keep) if options.keep else None
+        self._explains = True
         self._former_ids: dict[str, str] = {}
         self._kept: KeptScreen | None = None
         self._tests: Mapping[str, Test] = {}
@@ -91,8 +102,18 @@ class Gate:
             return replace(job, once=True, defers_simulation=False)
         return replace(job, with_trace=self.options.trace is not None)
 
-    def open(self, suite: Suite, tests: Mapping[str, Test], environment: Mapping[str, str]) -> None:
-        """Get ready to run the `tests` again, here and on the other side."""
+    def open(
+        self,
+        suite: Suite,
+        tests: Mapping[str, Test],
+        environment: Mapping[str, str],
+        checkout: Checkout | None = None,
+    ) -> None:
+        """Get ready to run the `tests` again, here and on the other side.
+
+        A replay brings its own `checkout`, and has no source lines to explain a slowdown by.
+        """
+        self._explains = checkout is None
         options, baseline, self._tests = self.options, self.baseline, tests
         inherited = {k: v for k, v in environment.items() if not k.startswith(_NOT_INHERITED)}
         timeout = options.timeout + 30 + 10 * (time.monotonic() - self._began)
@@ -101,7 +122,9 @@ class Gate:
         self._budget.tests = max(sum(len(test.slugs) for test in tests.values()), 1)
         self._pools = [Pool(spec, sides.IDLE_MEMORY * (1 if options.against else 2))]
         if options.against is not None and not self.archive.disabled:
-            found = self._stack.enter_context(sides.find_checkout(options, self.root, self.folder))
+            found = checkout or self._stack.enter_context(
+                sides.find_checkout(options, self.root, self.folder)
+            )
             other = sides.open_side(found, spec, self.root, options, self.say)
             with terminate_as_interrupt():
                 side = self._stack.enter_context(other)
@@ -170,7 +193,10 @@ class Gate:
         self._conductor.confirm([inquiry for _, inquiry in tests])
         for trial, inquiry in tests:
             with terminate_as_interrupt():
-                self._conductor.explain(inquiry)
+                if self._explains:
+                    self._conductor.explain(inquiry)
+                if self.keeper:
+                    trial.account.notes += self._conductor.keep(inquiry, self.keeper)
             trial.account.notes += self.other.name_versions(inquiry.cases) if self.other else ()
             for finished, case in zip(trial.finished, inquiry.cases, strict=True):
                 finished.record = self._accepted(judge(case), trial)

@@ -35,6 +35,8 @@ class Results:
         _ = self._gate.baseline
         for path in self._options.reports:
             check_report_path(path)
+        if self._gate.keeper:
+            self._gate.keeper.folder.check_may_be_written()
         if self._options.trace:
             check_trace_path(self._options.trace)
         if self._archive.is_saving:
@@ -46,6 +48,8 @@ class Results:
         """If the run is killed, its files must say so, and not show an earlier run's result."""
         if will_save and self._archive.is_saving:
             self.saver.start()
+        if self._gate.keeper:
+            self._gate.keeper.folder.clear()
         for path in filter(lambda p: p.is_file() or not p.exists(), self._options.reports):
             with contextlib.suppress(ClperfError):  # said at the end
                 write_report(path, outcome_of(self._run("killed")))
@@ -83,6 +87,11 @@ class Results:
             saved, errors = self.saver.finish(self.entries, run)
             self.written += (f"saved the run in {path}" for path in saved)
             problems += errors
+        if gate.keeper:
+            try:
+                self.written.append(gate.keeper.finish(ending))
+            except ClperfError as error:
+                problems.append(str(error))
         outcome = outcome_of(run, options.strict, problems, notes, warnings)
         outcome = replace(outcome, explains=options.explain)
         for path in (*options.reports, *filter(None, [options.trace])):

@@ -53,11 +53,11 @@ def split_options(options: str | Sequence[str]) -> list[str]:
 
 def without_folders(options: Sequence[str]) -> str:
     """The options that are worth comparing between runs: paths differ with the checkout."""
-    _, headers, rest = _parse(options)
+    _, headers, rest = parse_options(options)
     return " ".join([*rest, *(f"-include {Path(name).name}" for name in headers)])
 
 
-def _parse(options: Sequence[str]) -> tuple[list[Path], list[str], list[str]]:
+def parse_options(options: Sequence[str]) -> tuple[list[Path], list[str], list[str]]:
     """The `-I` folders, the `-include` files, and the other options, one to an item."""
     folders, headers, rest, words = [], [], [], iter(options)
     for word in words:
@@ -103,7 +103,7 @@ def build(
         raise BuildError(f"{path} is SPIR-V, which {device.name} cannot load. Build from source.")
     try:
         program = cl.Program(context, data) if is_spirv else cl.Program(context, [device], [data])
-        return _compile(program, device, _parse(options)[2])
+        return _compile(program, device, parse_options(options)[2])
     except (cl.Error, MemoryError) as error:  # Clover takes the first bytes for a length
         raise BuildError(
             f"{path} is not a binary that {device.name} can load ({error}). Compile it for this "
@@ -129,8 +129,8 @@ def _from_text(
     name = str(path) if path else "the source text"
     if not device.compiler_available:
         raise BuildError(f"cannot build {name}: {device.name} has no compiler. Pass a binary.")
-    folders, forced, options = _parse(options)
-    more_folders, _, more = _parse(os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split())
+    folders, forced, options = parse_options(options)
+    more_folders, _, more = parse_options(os.environ.get("PYOPENCL_BUILD_OPTIONS", "").split())
     main = path.parent.resolve() / _NOT_IN_AN_INCLUDE.sub("_", path.name) if path else _NO_FILE
     tree = SourceTree([*folders, HEADERS, *more_folders, main.parent], [*options, *more])
     tree.add(main, source)

@@ -112,9 +112,7 @@ class SourceTree:
         return re.sub(copy, lambda found: f"{roots[found[1]]}{os.sep}", log)
 
     def _scan(self, path: Path) -> None:
-        joined = re.sub(r"\\[ \t]*\n", "", self.files[path])
-        code = _COMMENT.sub(lambda token: token[0] if token[1] else " ", joined)
-        for directive in _DIRECTIVE.findall(code):
+        for directive in _DIRECTIVE.findall(without_comments(self.files[path])):
             self._macros.append(directive)
             for is_next, quoted, angled in _INCLUDE.findall(directive):
                 if quoted or angled:
@@ -147,6 +145,12 @@ class SourceTree:
         if is_inside and path != path.parent:
             return self._place(path.parent) / path.name
         return self._copies.setdefault(path, Path(str(len(self._copies))))
+
+
+def without_comments(source: str) -> str:
+    """With continued lines joined, as a preprocessor looks for directives."""
+    joined = re.sub(r"\\[ \t]*\n", "", source)
+    return _COMMENT.sub(lambda token: token[0] if token[1] else " ", joined)
 
 
 def _macro_names(macros: str, folders: Sequence[Path]) -> Iterator[str]:

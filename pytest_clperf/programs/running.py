@@ -62,7 +62,7 @@ def gate_programs(
         # The other side makes the same selection, and a saved run may have made another.
         left_out = suite.every_name() if options.baseline else []
         inventory.tests = dict.fromkeys(left_out, False) | dict.fromkeys(runner.tests, True)
-        gate.open(suite, runner.tests, environment)
+        gate.open(suite, runner.tests, environment, suite.own_other_side())
         results.start(will_save=True)
         try:
             with devices.locked(devices.devices.values(), say):

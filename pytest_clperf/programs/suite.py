@@ -22,6 +22,7 @@ from pytest_clperf.model.errors import ClperfError, MeasurementError
 from pytest_clperf.opencl.watchdog import Watchdog
 from pytest_clperf.session.devices import DeviceSet
 from pytest_clperf.session.options import Given, Options
+from pytest_clperf.sides.checkout import Checkout
 from pytest_clperf.workers.messages import Done, Idle, Test
 from pytest_clperf.workers.serving import Parent
 from pytest_clperf.workers.suites import Move
@@ -112,6 +113,10 @@ class Programs:
         """The names that the project has, if the selection may have left some out."""
         return []
 
+    def own_other_side(self) -> Checkout | None:
+        """For a suite that brings its other side, and needs no checkout."""
+        return None
+
     def moved(self, move: Move) -> Programs:
         programs = [*filter(None, (program.moved(move) for program in self.programs))]
         return replace(self, root=move.redirect(self.root), programs=programs)
@@ -126,7 +131,7 @@ class Programs:
             take_turns = partial(parent.take_turns, runner.watchdog) if job.turns else None
             key = job.test, job.slug
             trial, result = runner.measure(
-                *key, replace(job, is_warm=key in warm), take_turns=take_turns
+                *key, replace(job, is_warm=self.is_reusable and key in warm), take_turns=take_turns
             )
             warm.add(key)
             return trial.done(*result)

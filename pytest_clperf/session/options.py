@@ -78,11 +78,14 @@ class Options:
         self.reports = [folder / Path(p).expanduser() for p in given.values("report", _filled)]
         trace = given.value("trace", _filled)
         self.trace = folder / Path(trace).expanduser() if trace else None
+        self.keep = given.value(
+            "keep", lambda text: (folder / Path(_filled(text)).expanduser()).resolve()
+        )
         if self.baseline is not None and self.against is not None:
             raise SettingError(
                 "--cl-baseline and --cl-against are two kinds of comparison: choose one."
             )
-        for name in (name for name in FLAGS if name.startswith("against_")):
+        for name in (name for name in FLAGS if name.startswith("against_") or name == "keep"):
             if flags.get(name) is not None and self.against is None:
                 raise SettingError(f"{flag_of(name)} does nothing without --cl-against=REV_OR_DIR.")
         if default_baseline and not self.compares and self.flags.values.get("max_regression"):

@@ -1,0 +1,1 @@
+"""Keep both sides of a comparison as plain data, and launch them again without the project."""
