@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from pytest_clperf.capture.native.program import ProgramRun, record_program
-from pytest_clperf.config import secrets
 from pytest_clperf.config.settings import Settings
 from pytest_clperf.measure.calibration import Calibration
 from pytest_clperf.measure.sampler import Sampler
@@ -22,6 +21,7 @@ from pytest_clperf.measure.simulation import Kept
 from pytest_clperf.measure.stopping import Plan
 from pytest_clperf.measure.subject import Subject, read_counters
 from pytest_clperf.measure.timing import Timing
+from pytest_clperf.model import secrets
 from pytest_clperf.model.calls import Call, KernelFacts
 from pytest_clperf.model.errors import MeasurementError, SettingError
 from pytest_clperf.model.units import format_duration, format_tally, some_of
@@ -37,6 +37,11 @@ class Program:
     input: str | bytes | Path | None = None
     timeout: float | None = None
     """In place of --cl-timeout."""
+    has_one_stream: bool = False
+    """Its errors go to its standard output, so that the two stay in order."""
+
+    def __post_init__(self) -> None:
+        secrets.remember(self.command, os.environ if self.env is None else self.env)
 
     @classmethod
     def parse(cls, command: Any, cwd: Any, env: Any, input: Any) -> Program:
@@ -109,6 +114,7 @@ class ProgramRuns(Subject):
             cwd=program.cwd,
             env=program.env,
             input=program.input,
+            has_one_stream=program.has_one_stream,
             timeout=timeout,
             inspect=self._runs == 1 and self.must_inspect,
             keep_launches=keep_in,
@@ -118,8 +124,7 @@ class ProgramRuns(Subject):
         self.binaries.update(run.binaries)
         self._warnings |= dict.fromkeys(run.warnings)
         if problem := program.failure(run, timeout) or self._problem(run):
-            output = (run.result.stdout[-4000:] + run.result.stderr[-4000:]).rstrip()
-            output = secrets.masked(output, secrets.secrets_in(program.command))[-2000:]
+            output = secrets.output_end(run.result.stdout + run.result.stderr)
             ending = f"\nIts output ends:\n{output}" if output else ""
             raise MeasurementError(f"{program} {problem}\nRecorded: {_recorded(run)}.{ending}")
         if (took := (run.done - run.begin) / 1e9) > _PROGRESS_FROM:

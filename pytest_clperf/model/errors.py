@@ -1,8 +1,13 @@
 """The errors that users see. Each message names the cause and the remedy."""
 
+from pytest_clperf.model.secrets import concealed
+
 
 class ClperfError(Exception):
     """Base of every error that the plugin raises on purpose."""
+
+    def __str__(self) -> str:
+        return concealed(super().__str__())
 
 
 class SettingError(ClperfError, ValueError):

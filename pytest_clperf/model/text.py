@@ -8,6 +8,8 @@ import os
 import shlex
 import sys
 
+from pytest_clperf.model.secrets import concealed
+
 
 def decode(data: bytes) -> str:
     """The UTF-8, UTF-16 or Latin-1 text in `data`, with `\\n` line ends and no byte-order mark."""
@@ -15,11 +17,16 @@ def decode(data: bytes) -> str:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         text = data.decode("latin-1")
+    return with_plain_lines(text)
+
+
+def with_plain_lines(text: str) -> str:
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def printable(text: str) -> str:
     """`text` on one line, with control characters spelt out so that no terminal obeys them."""
+    text = concealed(text)
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import os
 import re
 import struct
 import uuid
@@ -18,13 +19,16 @@ from pyopencl import _cl
 
 from pytest_clperf.config.naming import POCL
 from pytest_clperf.model.calls import KernelFacts
+from pytest_clperf.model.secrets import concealed_options
 from pytest_clperf.model.text import split_words
 from pytest_clperf.opencl.view import real_device
 
 NVIDIA, INTEL_CPU = "NVIDIA CUDA", "Intel(R) OpenCL"
 _NOT_COMPARABLE = re.compile(r'(?<!\S)(?:-I\s*(?:"[^"]*"|\S+)|-D\s*CLPERF_\S*)')
 _REGISTERS = re.compile(r"entry function '([^']+)'(?:(?!entry function).)*?Used (\d+) reg", re.S)
-_INCLUDE = re.compile(rb"^[ \t]*#[ \t]*include\b[ \t]*(?:[<\"]([^>\"\n]+)[>\"])?", re.M)
+_INCLUDE = re.compile(
+    rb"^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include\b[ \t]*(?:[<\"]([^>\"\n]+)[>\"])?", re.M
+)
 _SHARED = re.compile(
     rb"\.shared\s+(?:\.align \d+\s+)?(?:\.v(\d)\s*)?\.[a-z]+(\d+)\s+[^\s;[]+(?:\[(\d+)\])?"
 )
@@ -106,7 +110,7 @@ class Code:
             registers=self.registers.get(name),
             code=self.digest(name),
             # A binary has lost the options that it was compiled with.
-            build_options=self.comparable_options if from_source else None,
+            build_options=concealed_options(self.comparable_options) if from_source else None,
         )
 
     def _local_memory(self, kernel: str, told: int | None, arguments: int) -> int | None:
@@ -132,7 +136,7 @@ def _with_headers(unit: Unit) -> list[bytes] | None:
     named, seen = dict(unit.headers), set[Path]()
     texts = [(text, folders[0]) for text in (unit.text, *named.values())]
     for text, home in texts:  # the list grows
-        for name in (each.decode(errors="replace") for each in _INCLUDE.findall(text)):
+        for name in map(os.fsdecode, _INCLUDE.findall(text.replace(b"\r", b"\n"))):
             try:
                 # Drivers search in different orders, so each header of that name counts.
                 paths = [p.resolve() for f in (home, *folders) if (p := f / name).is_file()]

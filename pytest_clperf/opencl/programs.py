@@ -12,7 +12,7 @@ from pathlib import Path
 import pyopencl as cl
 
 from pytest_clperf.config.naming import POCL
-from pytest_clperf.model import text
+from pytest_clperf.model import secrets, text
 from pytest_clperf.model.errors import BuildError
 from pytest_clperf.opencl.sources import SourceTree
 
@@ -54,7 +54,8 @@ def split_options(options: str | Sequence[str]) -> list[str]:
 def without_folders(options: Sequence[str]) -> str:
     """The options that are worth comparing between runs: paths differ with the checkout."""
     _, headers, rest = parse_options(options)
-    return " ".join([*rest, *(f"-include {Path(name).name}" for name in headers)])
+    included = (f"-include {Path(name).name}" for name in headers)
+    return secrets.concealed_options(" ".join([*rest, *included]))
 
 
 def parse_options(options: Sequence[str]) -> tuple[list[Path], list[str], list[str]]:
@@ -83,10 +84,11 @@ def build(
     on_read: Callable[[Path], None] | None = None,
 ) -> cl.Program:
     """`options` come from `split_options`. `on_read` is told of each of the user's headers."""
+    secrets.remember(options)  # a build log may quote them
     if isinstance(source, str):
         if _LOOKS_LIKE_A_PATH.fullmatch(source):
             raise BuildError(f"build() reads a str as source text: pass Path({source!r}).")
-        return _from_text(context, device, source.lstrip("\ufeff"), None, options, on_read)
+        return _from_text(context, device, text.with_plain_lines(source), None, options, on_read)
     if not isinstance(source, os.PathLike):
         raise BuildError(f"build() takes a str of source or a Path, not {type(source).__name__}.")
     path = Path(source)

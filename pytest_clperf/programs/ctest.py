@@ -13,17 +13,19 @@ from pathlib import Path
 from typing import Any
 
 from pytest_clperf.capture.native.program import ProgramRun
-from pytest_clperf.config import secrets
 from pytest_clperf.config.ids import Renamer
 from pytest_clperf.measure.program import Program
 from pytest_clperf.measure.timer import Timer
+from pytest_clperf.model import secrets
 from pytest_clperf.model.errors import MeasurementError
-from pytest_clperf.programs.ctest_listing import Listed, in_order, list_tests
+from pytest_clperf.programs import ctest_resources
+from pytest_clperf.programs.ctest_listing import Listed, default_timeout, in_order, list_tests
 from pytest_clperf.programs.suite import Programs, ProgramTest, Result
 from pytest_clperf.workers.suites import Move
 
 _SETS_UP, _CLEANS_UP, _REQUIRES = "FIXTURES_SETUP", "FIXTURES_CLEANUP", "FIXTURES_REQUIRED"
 _FIXTURES = (_SETS_UP, _CLEANS_UP, _REQUIRES)
+_GENERATES_RESOURCES = "GENERATED_RESOURCE_SPEC_FILE"
 _SKIPPED = Result("skipped", "skipped")
 
 
@@ -33,8 +35,9 @@ class CTestSuite(Programs):
     selection: Sequence[str] = ()
     """Arguments for ctest."""
     configuration: str | None = None
-    timeout: float
+    timeout: float | None = None
     """For a test that has none of its own."""
+    resource_file: str | None = None
     keywords: Mapping[str, Any] = field(default_factory=dict)
 
     def listed(self) -> Sequence[ProgramTest]:
@@ -66,15 +69,27 @@ class _Tests:
 
     def __init__(self, suite: CTestSuite) -> None:
         self.listed, self.has_run = suite.listing(suite.selection), set[str]()
-        self._timeout = suite.timeout
+        self._timeout = suite.timeout or default_timeout(Path(suite.build))
+        generated = (test.properties.get(_GENERATES_RESOURCES) for test in self.listed.values())
+        self._resource_file = next(filter(None, (*generated, suite.resource_file)), None)
+        self._resource_file = self._resource_file or ctest_resources.declared_file(
+            Path(suite.build)
+        )
         self._environment = {**os.environ, "CTEST_INTERACTIVE_DEBUG_MODE": "1"}
         if suite.configuration:
             self._environment["CMAKE_CONFIG_TYPE"] = suite.configuration
 
     def program(self, test: Listed) -> _Runs:
-        timeout = test.properties.get("TIMEOUT") or self._timeout
+        timeout = test.timeout(self._timeout)
         environment = test.environment(self._environment)
-        return _Runs(test.command, test.folder, environment, None, timeout, test=test, tests=self)
+        return _Runs(
+            test.command, test.folder, env=environment, timeout=timeout, test=test, tests=self
+        )
+
+    def resources(self, test: Listed) -> dict[str, str]:
+        """Its variables. They are known only after its fixtures, which may write the file."""
+        groups, file = test.properties.get("RESOURCE_GROUPS", ()), self._resource_file
+        return ctest_resources.variables(groups, Path(file)) if file else {}
 
     @contextlib.contextmanager
     def around(self, test: Listed) -> Iterator[None]:
@@ -119,7 +134,7 @@ class _Tests:
                     test.command,
                     timeout=program.timeout,
                     cwd=test.folder,
-                    env=program.env,
+                    env=program.env | self.resources(test),
                     **streams,
                 )
             except (OSError, subprocess.TimeoutExpired) as error:
@@ -127,8 +142,7 @@ class _Tests:
             log.seek(0)
             output = log.read()
         why = None if test.is_skipped(status, output) else test.failure(status, output)
-        shown = secrets.masked(output[-4000:], secrets.secrets_in(test.command))[-2000:]
-        return why and f"{why}\n{shown}".rstrip()
+        return why and f"{why}\n{secrets.output_end(output)}".rstrip()
 
 
 def _used(test: Listed) -> list[str]:
@@ -137,16 +151,21 @@ def _used(test: Listed) -> list[str]:
 
 @dataclass(frozen=True, kw_only=True)
 class _Runs(Program):
+    env: dict[str, str]
+    has_one_stream: bool = True
     test: Listed
     tests: _Tests
     outcomes: list[str] = field(default_factory=list)
     """Of each run: failed, skipped, idle or passed."""
 
-    def prepared(self) -> contextlib.AbstractContextManager[None]:
-        return self.tests.around(self.test)
+    @contextlib.contextmanager
+    def prepared(self) -> Iterator[None]:
+        with self.tests.around(self.test):
+            self.env.update(self.tests.resources(self.test))
+            yield
 
     def failure(self, run: ProgramRun, timeout: float) -> str | None:
-        status, output = run.result.returncode, run.result.stdout + run.result.stderr
+        status, output = run.result.returncode, run.result.stdout
         if run.timed_out or status < 0:
             why = super().failure(run, timeout)
         elif self.test.is_skipped(status, output):

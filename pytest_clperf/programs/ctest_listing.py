@@ -16,6 +16,7 @@ from typing import Any
 from pytest_clperf.model.errors import SettingError
 
 TEST_FILE = "CTestTestfile.cmake"
+USUAL_TIMEOUT, _NO_LIMIT = 1500.0, 1e7
 _SEPARATORS = {"string": "", "path_list": os.pathsep, "cmake_list": ";"}
 
 
@@ -33,6 +34,11 @@ class Listed:
     @property
     def folder(self) -> str:
         return str(self.build / self.properties.get("WORKING_DIRECTORY", "."))
+
+    def timeout(self, default: float) -> float:
+        """The longest that CTest would let it run."""
+        after_match = self.properties.get("TIMEOUT_AFTER_MATCH", {}).get("timeout", 0)
+        return float((self.properties.get("TIMEOUT", default) or _NO_LIMIT) + after_match)
 
     def why_not_run(self) -> str | None:
         if not self.command:
@@ -73,7 +79,9 @@ class Listed:
         return why
 
     def _found(self, patterns: str, output: str) -> str | None:
-        return next((each for each in self.all_of(patterns) if matches(each, output)), None)
+        """CTest reads the output by lines, and ends each with a line feed."""
+        lines = re.sub(r"\r?[\n\0]|(?<=[^\n\0])\Z", "\n", output)
+        return next((pattern for pattern in self.all_of(patterns) if matches(pattern, lines)), None)
 
 
 def matches(pattern: str, text: str) -> bool:
@@ -89,6 +97,13 @@ def matches(pattern: str, text: str) -> bool:
         return re.search(ours, text, re.S) is not None
     except re.error:  # to CTest too, a broken pattern matches nothing
         return False
+
+
+def default_timeout(build: Path) -> float:
+    """`include(CTest)` writes the project's `DART_TESTING_TIMEOUT` there."""
+    file = build / "DartConfiguration.tcl"
+    found = re.search(rb"^TimeOut: *(\d+)", file.read_bytes() if file.is_file() else b"", re.M)
+    return float(found[1]) if found else USUAL_TIMEOUT
 
 
 def list_tests(build: Path, arguments: Sequence[str]) -> dict[str, Listed]:

@@ -18,6 +18,7 @@ from pytest_clperf.config.ids import Renamer
 from pytest_clperf.gate.trial import Account, Filing, Start, Trial
 from pytest_clperf.measure.job import Identity, Job
 from pytest_clperf.measure.timer import Owner, Timer
+from pytest_clperf.model import secrets
 from pytest_clperf.model.errors import ClperfError, MeasurementError
 from pytest_clperf.opencl.watchdog import Watchdog
 from pytest_clperf.session.devices import DeviceSet
@@ -72,7 +73,8 @@ def _set_up(command: str, folder: str | None, environment: Mapping[str, str]) ->
         command, shell=True, cwd=folder, env=environment, input=b"", capture_output=True
     )
     if done.returncode:
-        said = (done.stdout + done.stderr).decode(errors="replace")[-2000:]
+        secrets.remember([command], environment)
+        said = secrets.output_end((done.stdout + done.stderr).decode(errors="replace"))
         raise MeasurementError(f"its setup exited with status {done.returncode}.\n{said}".rstrip())
 
 

@@ -15,6 +15,7 @@ from pytest_clperf.config.flags import FLAGS, LIMITS, flag_of
 from pytest_clperf.config.quantities import parse_duration
 from pytest_clperf.config.settings import Layer
 from pytest_clperf.judge.accepting import Acceptance
+from pytest_clperf.model import secrets
 from pytest_clperf.model.errors import SettingError
 
 T = TypeVar("T")
@@ -68,6 +69,7 @@ class Options:
         self.against = given.value("against", _filled)
         self.against_setup = given.value("against_setup", _filled)
         self.against_env = dict(given.values("against_env", _assignment))
+        secrets.remember([self.against_setup or ""], self.against_env)
         self.against_python = given.value("against_python", lambda text: _python(folder, text))
         self.against_budget = given.value("against_budget", _duration) or 20.0
         self.budget = given.value("budget", _duration) or math.inf

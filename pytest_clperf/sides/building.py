@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_clperf.git import git
+from pytest_clperf.model import secrets
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.model.text import printable
 from pytest_clperf.opencl.children import child, remove_folder, scratch_folder
@@ -99,14 +100,16 @@ def build(
 ) -> None:
     """Run the set-up command of `side` in `folder`. `say` shows one line of progress."""
     kept = next((used for used in _in_use if folder.is_relative_to(used.tree)), None)
+    secrets.remember([command], environment)
+    shown = secrets.masked(command)
 
     def run() -> None:
         how = ", on top of its last build" if kept and kept.is_reused else ""
-        say(printable(f"building {side}{how}: {command}"))
+        say(printable(f"building {side}{how}: {shown}"))
         status, output = _run(command, folder, environment, lambda s: say(f"building {side}, {s}"))
         if status:
             raise SettingError(
-                f"--cl-against-setup: {command!r} exited with {status} in {side}. "
+                f"--cl-against-setup: {shown!r} exited with {status} in {side}. "
                 f"Its output ends:\n{output}"
             )
 
@@ -124,8 +127,8 @@ def _run(
 
         def tail() -> str:
             with (scratch / "log").open("rb") as file:
-                file.seek(max(file.seek(0, os.SEEK_END) - 2000, 0))
-                return _COLOUR.sub("", file.read().decode(errors="replace"))
+                file.seek(max(file.seek(0, os.SEEK_END) - 20_000, 0))
+                return secrets.output_end(_COLOUR.sub("", file.read().decode(errors="replace")))
 
         streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": subprocess.STDOUT}
         with child(command, shell=True, cwd=folder, env=environment, **streams) as process:

@@ -10,9 +10,9 @@ from typing import Literal
 import msgspec
 
 from pytest_clperf.config.naming import device_key
-from pytest_clperf.config.secrets import masked
 from pytest_clperf.model.records import DeviceInfo, Record
 from pytest_clperf.model.runs import Run
+from pytest_clperf.model.secrets import masked
 
 Rename = Callable[[str], str]
 """Gives today's spelling of a test id, a measurement's name or a text parameter."""

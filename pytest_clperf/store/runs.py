@@ -13,6 +13,7 @@ import msgspec
 
 from pytest_clperf.model.records import FORMAT, Record
 from pytest_clperf.model.runs import Commit, Run
+from pytest_clperf.model.secrets import concealed_record
 from pytest_clperf.opencl.lock import locked
 from pytest_clperf.store import document, files
 from pytest_clperf.store.document import commit_of as commit_of
@@ -24,7 +25,11 @@ _SHORTEST, _LONGEST = 1e-15, 1e9
 
 def record_to_json(record: Record) -> dict[str, Any]:
     """The value of `extra_info["clperf"]`."""
-    return {"format": FORMAT, "verdict": record.verdict, **msgspec.to_builtins(record)}
+    return {
+        "format": FORMAT,
+        "verdict": record.verdict,
+        **concealed_record(msgspec.to_builtins(record)),
+    }
 
 
 def about_to_json(run: Run) -> dict[str, Any]:

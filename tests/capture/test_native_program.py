@@ -144,7 +144,7 @@ program.k0(cl.CommandQueue(context), (1,), (1,)).wait()
 
 
 def test_the_recorders_own_time_does_not_count_towards_the_timeout():
-    assert not running.run(["sleep", "0.3"], 0.01, lambda: 600, list).timed_out
+    assert not running.run(["sleep", "0.3"], 0.01, lambda: 600, list, mark="none").timed_out
 
 
 def test_a_child_that_holds_the_output_does_not_hold_the_program_and_is_named():
@@ -157,6 +157,21 @@ def test_work_in_a_child_that_outlives_the_program_is_said_to_be_missing(worker,
     script = '"$0" 1000000000 & until ls "$CLPERF_RECORD_FOLDER"/*.notes; do sleep 0.05; done'
     run = record_program(["sh", "-c", script, worker], device=device, timeout=60)
     assert "(worker) was using OpenCL" in run.incomplete
+
+
+@pytest.mark.parametrize("start", ["", "setsid"])
+def test_a_child_that_first_uses_opencl_after_the_program_has_ended(worker, device, start):
+    later = 'while kill -0 "$1"; do sleep 0.05; done; sleep 0.2; exec "$0" 1'
+    script = f'"$0" 1; {start} sh -c \'{later}\' "$0" $$ >/dev/null 2>&1 &'
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(running, "_GRACE", 60)
+        run = record_program(["sh", "-c", script, worker], device=device, inspect=True)
+    assert "was using OpenCL" in run.incomplete
+
+
+def test_a_daemon_that_the_program_leaves_is_named():
+    run = record_program(["sh", "-c", "setsid sleep 3 >/dev/null 2>&1 &"], device=None)
+    assert "sleep, which it had started" in run.warnings[0]
 
 
 def test_work_in_a_child_with_another_environment_is_said_to_be_missing(worker, device):

@@ -6,8 +6,9 @@ import xml.etree.ElementTree as ET
 
 import pytest
 
-from pytest_clperf.model.errors import SettingError
-from pytest_clperf.programs.ctest_listing import Listed, list_tests, matches
+from pytest_clperf.model.errors import MeasurementError, SettingError
+from pytest_clperf.programs import ctest_resources
+from pytest_clperf.programs.ctest_listing import Listed, default_timeout, list_tests, matches
 
 from natively import compile_worker, needs_library
 
@@ -46,6 +47,14 @@ t(makes "mkdir data" FIXTURES_SETUP Data)
 t(removes "rm -r data" FIXTURES_CLEANUP Data)
 t(broken "false" FIXTURES_SETUP Broken)
 t(needs_broken "true" FIXTURES_REQUIRED Broken)
+t(in_order "echo one >&2 && echo two" PASS_REGULAR_EXPRESSION "one.two")
+t(open_line "printf 'one\\r\\ntwo'" PASS_REGULAR_EXPRESSION "^one\ntwo\n$")
+t(waits "echo ready && sleep 2.5" TIMEOUT 2 TIMEOUT_AFTER_MATCH "60\;ready")
+set(CTEST_RESOURCE_SPEC_FILE ${CMAKE_SOURCE_DIR}/gpus.json)
+file(WRITE ${CTEST_RESOURCE_SPEC_FILE}
+  [[{"version": {"major": 1, "minor": 0}, "local": [{"gpus": [{"id": "a", "slots": 2}]}]}]])
+t(has_gpus "test $CTEST_RESOURCE_GROUP_1_GPUS = id:a,slots:1" RESOURCE_GROUPS 2,gpus:1)
+t(lacks_gpus "true" RESOURCE_GROUPS gpus:3)
 add_test(NAME unbuilt COMMAND no-such-program)
 add_test(NAME in_release COMMAND true CONFIGURATIONS Release)
 add_test(NAME in_debug COMMAND false CONFIGURATIONS Debug)
@@ -76,7 +85,7 @@ def test_each_test_has_the_outcome_that_ctest_gives_it(project, worker):
         case.get("name").partition("[")[0]: case[1].tag if case[1:] else "passed"
         for case in project.junit()
     }
-    assert found == expected and len(found) == 25
+    assert found == expected and len(found) == 30
     assert {*project.saved(project.path / "run.json")} == {"plain", "will_fail", "consumes"}
     shown.expect(1, "last words", "its fixture broken exited", "when it was run again, it exited")
     assert not (project.path / "ours/data").exists()
@@ -117,6 +126,28 @@ def test_added_renamed_and_gone_tests(project, worker):
 )
 def test_patterns_are_cmakes(pattern, text, is_found):
     assert matches(pattern, text) is is_found
+
+
+def test_a_timeout_of_zero_is_none_and_the_project_may_set_the_default(tmp_path):
+    assert Listed("t", [], {"TIMEOUT": 0.0}).timeout(5) > 1e6
+    assert Listed("t", [], {}).timeout(default_timeout(tmp_path)) == 1500
+    (tmp_path / "DartConfiguration.tcl").write_text("Site: here\nTimeOut: 4000\n")
+    assert default_timeout(tmp_path) == 4000
+
+
+def test_resources_are_found_wherever_they_fit(tmp_path):
+    def given(*slots):
+        groups = [{"requirements": [{".type": "gpus", "slots": count}]} for count in slots]
+        found = ctest_resources.variables(groups, file)
+        return [found[f"CTEST_RESOURCE_GROUP_{number}_GPUS"] for number in range(len(slots))]
+
+    file = tmp_path / "gpus.json"
+    file.write_text('{"local": [{"gpus": [{"id": "0", "slots": 4}, {"id": "1", "slots": 3}]}]}')
+    assert given(1) == ["id:0,slots:1"]
+    assert given(2, 3, 2) == ["id:0,slots:2", "id:1,slots:3", "id:0,slots:2"]
+    file.write_text("[]")
+    with pytest.raises(MeasurementError, match="not in CTest's format"):
+        given(1)
 
 
 def test_changes_to_the_environment():

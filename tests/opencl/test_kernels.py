@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from pytest_clperf.capture.native import launches
 from pytest_clperf.capture.native.notes import Build
 from pytest_clperf.opencl import kernels
 
@@ -74,3 +75,19 @@ def test_a_newer_pocls_zero_is_no_size_of_local_memory(monkeypatch, version, tol
 def test_a_variable_of_program_scope_shows_in_ptx_that_came_without_options(line, is_data):
     build = Build(binary=f".version 8.0\n{line}\n".encode(), variables=0)
     assert build.has_variables(kernels.NVIDIA) == is_data
+
+
+@pytest.mark.parametrize("start", [b"// one\r", b"// one\r\n", b"\xef\xbb\xbf"])
+def test_a_header_counts_however_its_source_was_saved(tmp_path, start):
+    def digest(header):
+        (tmp_path / "size.h").write_text(header)
+        unit = kernels.Unit("source", "", str(tmp_path), start + b'#include "size.h"\r')
+        return kernels.Code("", (unit,)).source_digest()
+
+    assert digest("#define N 1") != digest("#define N 2")
+
+
+def test_a_kept_source_has_its_lines_whatever_ends_them():
+    unit = kernels.Unit("source", "", ".", b"// one\rkernel void k() {}\r", (("h", b"a\rb"),))
+    source = launches._source_of(SimpleNamespace(binary=b"", units=[unit], variables=0))
+    assert (source.text, source.headers) == ("// one\nkernel void k() {}\n", (("h", "a\nb"),))

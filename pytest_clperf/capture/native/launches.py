@@ -21,6 +21,7 @@ from pytest_clperf.capture.standin import binaries
 from pytest_clperf.capture.wire import fields, text, words
 from pytest_clperf.model.calls import Activity
 from pytest_clperf.model.launches import Expanded, Launch, LostLaunch, Memory, Source
+from pytest_clperf.model.text import decode
 from pytest_clperf.opencl.kernels import Code, Unit
 
 _SOURCES = "CLPERF_RECORD_SOURCES"
@@ -147,13 +148,17 @@ def _source_of(build: Build) -> Source | Expanded | str:
         return "options"
     if build.variables > 0:
         return "variables"
-    headers = {name: text(header) for unit in units for name, header in unit.headers}
+    headers = {name: _text(header) for unit in units for name, header in unit.headers}
     return Source(
-        text="\n".join(text(unit.text) for unit in units),
+        text="\n".join(_text(unit.text) for unit in units),
         options=units[0].options,
         folder=Path(units[0].folder),
         headers=tuple(headers.items()),
     )
+
+
+def _text(source: bytes) -> str:
+    return decode(source.rstrip(b"\0"))
 
 
 def _unbuilt(unit: Unit, depth: int = 4) -> list[Unit]:

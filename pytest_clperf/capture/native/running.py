@@ -21,7 +21,7 @@ from pytest_clperf.opencl.clock import now_ns
 KEPT_OUTPUT = 8 << 20
 """Of each output, this many bytes are kept from its start, and as many from its end."""
 _GRACE = 2.0
-"""The seconds for which a process that the program left behind is watched, while it is busy."""
+"""The seconds for which a process that the program left behind is watched."""
 
 
 class Ended(NamedTuple):
@@ -58,11 +58,15 @@ def run(
     command: Sequence[str],
     timeout: float | None,
     extra_time: Callable[[], float],
-    others: Callable[[], Collection[int]],
+    writers: Callable[[], Collection[int]],
+    *,
+    mark: str,
+    is_patient: bool = False,
+    stderr: int = subprocess.PIPE,
     **options: Any,
 ) -> Ended:
-    """`extra_time` gives seconds that do not count towards the timeout. `others` gives the ids of
-    processes that belong to the program, though they may have left its group."""
+    """`extra_time` gives seconds that do not count towards the timeout. `writers` gives the ids
+    of its processes that use OpenCL. `mark` is an entry of its environment that only it has."""
     outputs, ended, expired = (_Output(), _Output()), threading.Event(), threading.Event()
 
     def kill_when_late(pid: int) -> None:
@@ -75,8 +79,9 @@ def run(
             ended.wait(max(left, 0.05))
 
     begin = now_ns()
-    with child(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options) as process:
-        pipes = dict(zip((process.stdout, process.stderr), outputs, strict=True))
+    with child(command, stdout=subprocess.PIPE, stderr=stderr, **options) as process:
+        streams = zip((process.stdout, process.stderr), outputs, strict=True)
+        pipes = {pipe: output for pipe, output in streams if pipe}
         threading.Thread(target=kill_when_late, args=(process.pid,), daemon=True).start()
         with _drained(pipes):
             try:
@@ -84,14 +89,16 @@ def run(
             finally:
                 ended.set()
             done = now_ns()
-            left_behind = {} if expired.is_set() else _left_behind(process.pid, others())
+            left_behind = (
+                {} if expired.is_set() else _left_behind(process.pid, mark, writers, is_patient)
+            )
         has_escaped = child_work.has_escaped(process.pid)
     result = subprocess.CompletedProcess(command, process.returncode, *map(str, outputs))
     return Ended(result, expired.is_set(), begin, done, left_behind, has_escaped)
 
 
 @contextlib.contextmanager
-def _drained(pipes: dict[IO[bytes] | None, _Output]) -> Iterator[None]:
+def _drained(pipes: dict[IO[bytes], _Output]) -> Iterator[None]:
     """A thread reads the pipes. It does not wait for their end: a child may keep them open."""
     stop, stopper = os.pipe()
 
@@ -99,7 +106,7 @@ def _drained(pipes: dict[IO[bytes] | None, _Output]) -> Iterator[None]:
         with selectors.DefaultSelector() as selector:
             selector.register(stop, selectors.EVENT_READ)
             for pipe, output in pipes.items():
-                selector.register(pipe or stop, selectors.EVENT_READ, output)
+                selector.register(pipe, selectors.EVENT_READ, output)
             while True:
                 ready = [key for key, _ in selector.select()]
                 for key in (each for each in ready if each.data):
@@ -120,30 +127,31 @@ def _drained(pipes: dict[IO[bytes] | None, _Output]) -> Iterator[None]:
         os.close(stopper)
 
 
-def _left_behind(group: int, others: Collection[int]) -> dict[int, str]:
-    """One that is still starting up gets the time to show whether it uses OpenCL."""
+def _left_behind(
+    group: int, mark: str, writers: Callable[[], Collection[int]], is_patient: bool
+) -> dict[int, str]:
+    """Each gets the time to show whether it uses OpenCL: while it is busy, or else if patient."""
     found: dict[int, str] = {}
     began, calm = time.monotonic(), 0
-    while calm < 3 and time.monotonic() - began < _GRACE:
-        living = [*_living(group, others)]
+    while (is_patient or calm < 3) and time.monotonic() - began < _GRACE:
+        using = writers()
+        living = [*_living(group, mark, using)]
         found |= {pid: name for pid, name, _ in living}
-        if not living or found.keys() & others:
+        if not living or found.keys() & using:
             break
         calm = 0 if any(state in "RD" for _, _, state in living) else calm + 1
         time.sleep(0.01)
     return found
 
 
-def _living(group: int, others: Collection[int]) -> Iterator[tuple[int, str, str]]:
-    try:
-        os.killpg(group, 0)  # type: ignore[attr-defined, unused-ignore]
-        candidates = [int(each.name) for each in Path("/proc").iterdir() if each.name.isdecimal()]
-    except OSError:
-        candidates = [*others]
-    for pid in candidates:
+def _living(group: int, mark: str, writers: Collection[int]) -> Iterator[tuple[int, str, str]]:
+    """The id, name and state of each of the program's processes, also outside its group."""
+    entry = os.fsencode(mark) + b"\0"
+    for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError, ValueError):
-            stat = Path(f"/proc/{pid}/stat").read_text(errors="replace")
+            pid, stat = int(folder.name), (folder / "stat").read_text(errors="replace")
             name, _, rest = stat.partition("(")[2].rpartition(")")
             state, _, its_group, *_ = rest.split()
-            if state not in "ZX" and (int(its_group) == group or pid in others):
+            is_known = int(its_group) == group or pid in writers
+            if state not in "ZX" and (is_known or entry in (folder / "environ").read_bytes()):
                 yield pid, name, state

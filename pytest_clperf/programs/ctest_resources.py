@@ -1,0 +1,69 @@
+"""The resources that CTest would give a test that runs alone, as its environment."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pytest_clperf.model.errors import MeasurementError
+from pytest_clperf.model.text import decode
+from pytest_clperf.programs.ctest_listing import TEST_FILE
+
+_GROUP = "CTEST_RESOURCE_GROUP"
+
+
+def declared_file(build: Path) -> Path | None:
+    """The project's `CTEST_RESOURCE_SPEC_FILE`."""
+    tests = decode(path.read_bytes()) if (path := build / TEST_FILE).is_file() else ""
+    found = re.search(r'^set\(CTEST_RESOURCE_SPEC_FILE "(.+)"\)$', tests, re.M)
+    return build / found[1] if found else None
+
+
+def variables(groups: Sequence[Mapping[str, Any]], file: Path) -> dict[str, str]:
+    """`groups` are a test's `RESOURCE_GROUPS`, and `file` says what the machine has."""
+    needs = sorted(
+        (-need["slots"], number, need[".type"])
+        for number, group in enumerate(groups)
+        for need in group["requirements"]
+    )
+    stock, given = _stock(file) if needs else {}, dict[int, dict[str, list[str]]]()
+    for kind in sorted({kind for *_, kind in needs}):
+        wanted = [(-slots, number) for slots, number, its_kind in needs if its_kind == kind]
+        if (ids := _fit([slots for slots, _ in wanted], stock.get(kind, {}))) is None:
+            raise MeasurementError(
+                f"it was not run: its RESOURCE_GROUPS ask for more {kind} than {file} has"
+            )
+        for (slots, number), name in zip(wanted, ids, strict=True):
+            given.setdefault(number, {}).setdefault(kind, []).append(f"id:{name},slots:{slots}")
+    found = {f"{_GROUP}_COUNT": str(len(groups))}
+    for number, kinds in given.items():
+        found[f"{_GROUP}_{number}"] = ",".join(kinds)
+        found |= {f"{_GROUP}_{number}_{kind.upper()}": ";".join(kinds[kind]) for kind in kinds}
+    return found
+
+
+def _stock(file: Path) -> dict[str, dict[str, int]]:
+    """By type and id, the slots of each resource."""
+    try:
+        (local,) = json.loads(decode(file.read_bytes()))["local"]
+        return {
+            kind: {unit["id"]: int(unit.get("slots", 1)) for unit in units}
+            for kind, units in local.items()
+        }
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        why = getattr(error, "strerror", None) or "it is not in CTest's format"
+        raise MeasurementError(f"cannot read the resource file {file}: {why}. Mend it.") from None
+
+
+def _fit(needs: Sequence[int], free: Mapping[str, int]) -> list[str] | None:
+    """A resource for each need. The earliest is preferred, since a test sees only one device."""
+    if not needs:
+        return []
+    first_by_room = {room: name for name, room in reversed([*free.items()]) if room >= needs[0]}
+    for name in (name for name in free if name in first_by_room.values()):
+        if (rest := _fit(needs[1:], {**free, name: free[name] - needs[0]})) is not None:
+            return [name, *rest]
+    return None
