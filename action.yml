@@ -24,7 +24,7 @@ inputs:
     description: The project's folder in the checkout.
     default: .
   install:
-    description: Whether to install PoCL and the simulator, with apt.
+    description: Whether to install PoCL and a C compiler, with apt.
     default: "true"
   comment:
     description: Whether to keep one comment on the pull request up to date.
@@ -33,7 +33,7 @@ inputs:
     description: Tells this gate's comment from another's, as in a matrix. By default, the job's id.
     default: ""
   token:
-    description: The token for the comment. The tests never see it.
+    description: The token for the comment. The tests are not given it.
     default: ${{ github.token }}
 
 outputs:
@@ -57,6 +57,7 @@ runs:
         CLPERF_TESTS: ${{ inputs.tests }}
         CLPERF_TARGET: ${{ inputs.target }}
         CLPERF_INSTALL: ${{ inputs.install }}
+        CLPERF_COMMENT: ${{ inputs.comment }}
       run: bash "$GITHUB_ACTION_PATH/action/install.sh"
 
     - name: Compare with the base commit

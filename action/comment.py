@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import json
 import os
@@ -13,26 +14,40 @@ from urllib.parse import quote
 from gate import annotation
 
 PAGE = 100
+BAD_REPLY = ValueError, LookupError, TypeError, AttributeError
 
 
 def api(path: str, method: str = "GET", body: str | None = None) -> Any:
-    words = ["gh", "api", f"repos/{os.environ['GITHUB_REPOSITORY']}/{path}", "--method", method]
-    words += ["--input", "-"] if body else []
+    words = ["gh", "api", path, "--method", method, *(["--input", "-"] if body else [])]
     sent = json.dumps({"body": body}).encode()
     return json.loads(subprocess.run(words, input=sent, capture_output=True, check=True).stdout)
 
 
+def own_login() -> str | None:
+    """None for the job's token or an app's, which may not ask, and write as a bot."""
+    with contextlib.suppress(subprocess.CalledProcessError, *BAD_REPLY):
+        return str(api("user")["login"])
+    return None
+
+
 def update(number: int) -> None:
-    name = os.environ["CLPERF_NAME"] or os.environ["GITHUB_JOB"]
+    name, login = os.environ["CLPERF_NAME"] or os.environ["GITHUB_JOB"], own_login()
     marker = f"<!-- clperf {quote(name)} -->"
     body = f"{marker}\n{Path(os.environ['CLPERF_SUMMARY']).read_text('utf-8')}"
+    issues = f"repos/{os.environ['GITHUB_REPOSITORY']}/issues"
+
+    def is_ours(comment: dict[str, Any]) -> bool:
+        user = comment.get("user") or {}  # a deleted account has none
+        is_own = user.get("login") == login if login else user.get("type") == "Bot"
+        return is_own and (comment.get("body") or "").startswith(marker)
+
     for page in itertools.count(1):
-        comments = api(f"issues/{number}/comments?per_page={PAGE}&page={page}")
-        if ours := [each for each in comments if each["body"].startswith(marker)]:
-            api(f"issues/comments/{ours[0]['id']}", "PATCH", body)
+        comments = api(f"{issues}/{number}/comments?per_page={PAGE}&page={page}")
+        if ours := next(filter(is_ours, comments), None):
+            api(f"{issues}/comments/{ours['id']}", "PATCH", body)
             return
         if len(comments) < PAGE:
-            api(f"issues/{number}/comments", "POST", body)
+            api(f"{issues}/{number}/comments", "POST", body)
             return
 
 
@@ -48,6 +63,11 @@ def main() -> None:
             "pull request from a fork does not get. The verdict is in the job's summary."
         )
         print(annotation("notice", message, title="clperf"))
+    except BAD_REPLY:
+        message = "GitHub's reply could not be read, so the comment may be out of date."
+        print(
+            annotation("notice", f"{message} The verdict is in the job's summary.", title="clperf")
+        )
 
 
 if __name__ == "__main__":

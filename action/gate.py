@@ -5,15 +5,22 @@ It ends with status 0, so that the comment is written. The gate's own status is 
 
 from __future__ import annotations
 
+import itertools
 import json
+import math
 import os
+import secrets
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import checkout
+from checkout import git
 
 COMMANDS = {
     "pytest": ["pytest"],
@@ -27,19 +34,14 @@ class InputError(Exception):
     pass
 
 
-def git(*words: str) -> str:
-    """Empty if it fails."""
-    done = subprocess.run(["git", *words], capture_output=True, text=True, errors="replace")
-    return "" if done.returncode else done.stdout.strip()
-
-
 def commit(revision: str) -> str:
     """Empty if neither this clone nor its origin has it."""
     find = "rev-parse", "--verify", "--quiet", "--end-of-options"
     if found := git(*find, f"{revision}^{{commit}}"):
         return found
     git("fetch", "--no-tags", "--end-of-options", "origin", revision)  # it empties FETCH_HEAD first
-    return git(*find, "FETCH_HEAD^{commit}")
+    # Without credentials the fetch fails, but a full checkout has origin's branches.
+    return git(*find, "FETCH_HEAD^{commit}") or git(*find, f"origin/{revision}^{{commit}}")
 
 
 def find_base(event: dict[str, Any], given: str) -> str:
@@ -99,32 +101,58 @@ def annotation(level: str, message: str, **properties: object) -> str:
 
 
 def annotations_of(run: Path) -> Iterator[str]:
+    """GitHub shows ten of a kind. So each test's worst line comes first, worst test first."""
+    records = (
+        entry["extra_info"].get("clperf", {})
+        for entry in json.loads(run.read_bytes())["benchmarks"]
+    )
+    slower = [r for r in records if (r.get("comparison") or {}).get("verdict") == "slower"]
+    slower.sort(key=lambda record: -abs(record["comparison"].get("change") or math.inf))
     tracked = git("ls-files", "-z", "--full-name", ":/").split("\0")
     prefix = git("rev-parse", "--show-prefix")
-    for entry in json.loads(run.read_bytes())["benchmarks"]:
-        record = entry["extra_info"].get("clperf", {})
-        if (comparison := record.get("comparison") or {}).get("verdict") != "slower":
-            continue
-        level = "notice" if record.get("accepted") else "error"
-        title = f"{record['test']} is slower"
-        for line in (lines := comparison.get("lines", ())):
-            # The path starts at the project's root, which may lie above or below this folder.
-            files = [each for each in tracked if f"/{each}".endswith(f"/{line['file']}")]
-            files = [each for each in files if each == prefix + line["file"]] or files
-            place = {"file": files[0], "line": line["line"]} if len(files) == 1 else {}
-            yield annotation(level, line["text"], **place, title=title)
-        if not lines:
-            causes = comparison.get("causes") or [comparison["reason"]]
-            yield annotation(level, "\n".join(causes), title=title)
+    for rank in itertools.zip_longest(*(_annotations(r, tracked, prefix) for r in slower)):
+        yield from filter(None, rank)
+
+
+def _annotations(record: dict[str, Any], tracked: list[str], prefix: str) -> Iterator[str]:
+    comparison, title = record["comparison"], f"{record['test']} is slower"
+    level = "notice" if record.get("accepted") else "error"
+    for line in (lines := comparison.get("lines", ())):
+        # The path starts at the project's root, which may lie above or below this folder.
+        files = [file for file in tracked if f"/{file}".endswith(f"/{line['file']}")]
+        files = [file for file in files if file == prefix + line["file"]] or files
+        place = {"file": files[0], "line": line["line"]} if len(files) == 1 else {}
+        yield annotation(level, line["text"], **place, title=title)
+    if not lines:
+        causes = comparison.get("causes") or [comparison["reason"]]
+        yield annotation(level, "\n".join(causes), title=title)
+
+
+def run_gate(event: dict[str, Any], summary: Path, run: Path) -> int:
+    checkout.trust(summary.parent)
+    if not (top := git("rev-parse", "--show-toplevel")):
+        raise InputError(
+            "this folder is not a git checkout. In a container, install git before actions/checkout"
+        )
+    base = find_base(event, os.environ["CLPERF_BASE"].strip())
+    words = command(base, summary, run)
+    checkout.fetch_files(base, Path(top))
+    # The runner would obey `::error` or `##[error]` in a test's output or a kernel's line.
+    print(f"::stop-commands::{(resume := secrets.token_hex(16))}", flush=True)
+    try:
+        with checkout.without_credentials(Path(top)):
+            return subprocess.call(words, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT)
+    finally:
+        print(f"\n::{resume}::", flush=True)
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled job gets its token back
     folder = Path(tempfile.mkdtemp(prefix="clperf-", dir=os.environ["RUNNER_TEMP"]))
     summary, run = folder / "summary.md", folder / "run.json"
     event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
     try:
-        words = command(find_base(event, os.environ["CLPERF_BASE"].strip()), summary, run)
-        status = subprocess.call(words, stdin=subprocess.DEVNULL)
+        status = run_gate(event, summary, run)
     except InputError as error:
         print(annotation("error", str(error), title="clperf"))
         status = USAGE_ERROR

@@ -18,6 +18,8 @@ import json, os, pathlib, sys
 store = pathlib.Path(__file__).with_name("comments.json")
 comments = json.loads(store.read_text())
 path, method = sys.argv[2].removeprefix("repos/owner/name/issues/"), sys.argv[4]
+if path == "user":
+    sys.exit("gh: Resource not accessible by integration (HTTP 403)")
 if method == "GET":
     page = int(path.removeprefix("7/comments?per_page=100&page="))
     print(json.dumps(comments[100 * page - 100 : 100 * page]))
@@ -25,7 +27,7 @@ if method == "GET":
 if os.environ["GH_TOKEN"] != "may write":
     sys.exit("gh: Resource not accessible by integration (HTTP 403)")
 number = len(comments) if path == "7/comments" else int(path.removeprefix("comments/"))
-comments[number : number + 1] = [dict(json.load(sys.stdin), id=number)]
+comments[number : number + 1] = [dict(json.load(sys.stdin), id=number, user=dict(type="Bot"))]
 store.write_text(json.dumps(comments))
 print("{{}}")
 """
@@ -35,7 +37,8 @@ class Runner:
     def __init__(self, home):
         self.home = home
         self.stand_in("gh", GH)
-        chatter = [{"id": number, "body": "Looks good"} for number in range(120)]
+        pasted = {"body": "<!-- clperf performance -->\nMy notes", "user": {"type": "User"}}
+        chatter = [{"id": number, **pasted} for number in range(120)]
         (home / "bin/comments.json").write_text(json.dumps(chatter))
 
     def stand_in(self, name, script):
