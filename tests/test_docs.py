@@ -24,10 +24,18 @@ def test_a_pages_examples_run_as_one_file(project, page):
     assert project.run(*strictly).expect(0).counts["passed"] >= 1
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
-    for page in PAGES.values():
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+    for page in (*PAGES.values(), ROOT / "CHANGELOG.md"):
+        links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text(encoding="utf-8"))
+        for file, anchor in links:
+            target = page.parent / (file or page.name)
+            assert target.exists(), f"{page.name} links to {file}"
+            assert not anchor or anchor in anchors(target), f"{page.name} links to {file}#{anchor}"
     readme = PAGES["README.md"].read_text(encoding="utf-8")
     assert [page for page in PAGES if f"docs/{page}" not in readme] == ["README.md"]
 

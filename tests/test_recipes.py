@@ -1,4 +1,4 @@
-"""The commands of docs/ci.md and docs/cmake.md, on scratch repositories.
+"""The commands of the manual's recipes, on scratch repositories.
 
 Each regression is one that no noise can hide or make: one more upload, or a simulated cost.
 """
@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from pytest_clperf.simulate import tools
+
 from natively import needs_library
 from workflow import ROOT, Runner
 
@@ -22,16 +24,14 @@ def blocks(page, languages):
     return re.findall(rf"^```(?:{languages})\n(.*?)^```", text, re.M | re.S)
 
 
-LOCAL, GITHUB, HISTORY, GITLAB = blocks("ci.md", "sh|yaml")
+(LOCAL,), (GITHUB, HISTORY, GITLAB) = blocks("comparing.md", "sh"), blocks("ci.md", "yaml")
 SAVE, COMPARE = GITLAB.split("\n\n")[1:]
 UPLOADS, COST = "transfers=0%", "--cl-max-regression=simulated:cost=10%"
 COPY = """kernel void copy(global float *to, global const float *from) {
     int i = get_global_id(0);
     to[i] = from[%s];
 }"""
-needs_simulator = pytest.mark.skipif(
-    not Path("/usr/include/oclgrind").exists(), reason="needs liboclgrind-dev"
-)
+needs_simulator = pytest.mark.skipif(not tools.clang(), reason="needs the extra simulate")
 
 
 @pytest.fixture(autouse=True)
@@ -162,13 +162,13 @@ def test_a_cmake_project_is_gated_explained_and_bisected(project, tmp_path, monk
         return project.command("sh", "-ec", quick, cwd=root)
 
     root = shutil.copytree(ROOT / "sample_kernels/filters", tmp_path / "filters")
-    assert blocks("cmake.md", "toml") == [(root / "clperf.toml").read_text()]
+    assert blocks("programs.md", "toml")[0] == (root / "clperf.toml").read_text()
     project.git("init", cwd=root)
     project.git("config", "user.name", "Test", cwd=root)
     project.git("config", "user.email", "test@example.com", cwd=root)
     follow("git add -A; git commit -m First").expect(0)
     monkeypatch.setenv("PYTEST_ADDOPTS", f"--cl-device={project.slug}")
-    time, change, gate, bisect = blocks("cmake.md", "sh")
+    time, change, gate, bisect = blocks("programs.md", "sh")
 
     follow(time).expect(0, "Blur.KeepsAFlatImage", "seen (Image.IsSquare)", "passed: 2 measured")
     follow(change).expect(0)

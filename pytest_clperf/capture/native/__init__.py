@@ -1,4 +1,4 @@
-"""The recorder that sits below pyopencl, and sees C, C++ and Python alike. See docs/recorder.md."""
+"""The recorder that sits below pyopencl, and sees C, C++ and Python alike. See docs/devices.md."""
 
 from pytest_clperf.capture.native.hooks import (
     doubt,
