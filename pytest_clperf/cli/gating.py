@@ -89,7 +89,8 @@ def gate(args: argparse.Namespace, suite: Programs, is_whole: bool) -> int:
 
     gated = gate_programs(suite, options, archive, is_whole, say)
     for name, problem in gated.failures.items():
-        print(*map(text.printable, [f"{name} failed:", *problem.splitlines()]), "", sep="\n")
+        lines = map(text.printable, [f"{name} failed:", *problem.splitlines()])
+        print(*map(text.inert, lines), "", sep="\n")
     terminal.show(gated.outcome, shutil.get_terminal_size().columns, bool(args.verbose))
     print(*(f"{text.printable(line)}\n" for line in gated.written), sep="", end="")
     if args.junitxml:

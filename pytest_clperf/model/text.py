@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import os
+import re
 import shlex
 import sys
 
@@ -30,6 +31,12 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def inert(text: str) -> str:
+    """For a CI log. GitHub's runner obeys `##[` anywhere and `::` at a line's start, and Azure's
+    obeys `##vso[`."""
+    return re.sub(r"(?im)##(?=(?:vso)?\[)|^\s*:(?=:)", r"\g<0> ", text)
 
 
 def split_words(text: str) -> list[str]:

@@ -53,9 +53,13 @@ def scratch_folder(prefix: str = "clperf-") -> Iterator[Path]:
         yield Path(folder).resolve()
 
 
+TRASH = "clperf-trash-"
+"""Starts the name of what is left if `remove_folder` is cut short."""
+
+
 def remove_folder(folder: Path) -> None:
     """Also where it has read-only files, such as git's, which Windows refuses to delete."""
-    with tempfile.TemporaryDirectory(dir=folder.parent) as trash:
+    with tempfile.TemporaryDirectory(prefix=TRASH, dir=folder.parent) as trash:
         folder.rename(Path(trash, "gone"))
 
 

@@ -84,7 +84,7 @@ class Keeper:
                 numbers.setdefault((memory.identity or (place, at), memory.size), len(numbers))
                 for at, memory in enumerate(launch.memories)
             ]
-            contents = (memory.file and add_data(memory.file) for memory in launch.memories)
+            contents = (add_data(m.file) if m.file else None for m in launch.memories)
             written.append(
                 kept.Launch(
                     kernel=launch.kernel,

@@ -24,9 +24,8 @@ class Replay:
 
     def __init__(self, folder: Folder, call: kept.Call, queue: cl.CommandQueue) -> None:
         self._folder, self._call, self._queue, self._context = folder, call, queue, queue.context
-        self._build, self._kernel, self._value, self._original = map(
-            functools.cache, (self._built, self._bound, self._made, self._uploaded)
-        )
+        self._build, self._kernel = functools.cache(self._built), functools.cache(self._bound)
+        self._value, self._original = functools.cache(self._made), functools.cache(self._uploaded)
         self._first: list[Step] = []
         self._steps: list[Step] = []
         self._buffers: dict[int, Any] = {}
@@ -54,7 +53,7 @@ class Replay:
         first: dict[int, Step] = {}
         for launch, enqueue in zip(self._call.launches, self._launches, strict=True):
             for times in filter(None, (1, launch.count - 1)):
-                copies = []
+                copies: list[Step] = []
                 for memory, data in launch.data.items():
                     copy = functools.partial(self._copy, memory, data)
                     if memory not in first:
@@ -70,8 +69,8 @@ class Replay:
         source = self._original(data, self._call.sizes[memory])
         if memory in self._images:
             image, shape = self._images[memory]
-            where = {"origin": (0,) * len(shape), "region": shape}
-            cl.enqueue_copy(self._queue, image, source, offset=0, **where)
+            where: Any = {"offset": 0, "origin": (0,) * len(shape), "region": shape}
+            cl.enqueue_copy(self._queue, image, source, **where)
         else:
             cl.enqueue_copy(self._queue, self._buffer(memory), source)
 

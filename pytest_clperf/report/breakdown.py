@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from pytest_clperf.judge import exact
-from pytest_clperf.model.metrics import COUNTS, RATES, TIME_METRICS
+from pytest_clperf.model.estimates import estimate, headline
+from pytest_clperf.model.metrics import COST, COUNTS, HOST_WORK, RATES, TIME_METRICS, TRANSFERS
 from pytest_clperf.model.records import KernelSummary, Record, Summary
 from pytest_clperf.model.units import format_count, format_duration, format_metric, format_percent
 from pytest_clperf.report.rows import format_reading, is_upper_bound
+
+_OF_THE_RUNNER = ("noise", "first call", "build time", "overlap", "primed", "cache")
 
 
 class KernelRow(NamedTuple):
@@ -20,7 +24,7 @@ class KernelRow(NamedTuple):
     share: float
     """Of the time in all kernels."""
     figures: tuple[str, ...]
-    """Time per launch, share, and the delays from QUEUED to SUBMIT and from SUBMIT to START."""
+    """Under `kernel_columns`."""
     facts: str
 
 
@@ -54,20 +58,52 @@ def host_phases(record: Record) -> list[Part]:
             ("gap", "launch: gaps between commands", times.get("span", device) - device),
         ]
         rest = "launch: host code and completion"
-    phases.append(("rest", rest, host - sum(time for _, _, time in phases)))
+    return _parts([*phases, ("rest", rest, host - sum(time for _, _, time in phases))])
+
+
+def target_phases(record: Record) -> list[Part]:
+    """The parts of the call's estimate. There are none unless the kernels' part is known."""
+    if record.kernels and not estimate(record, COST):
+        return []
+    return _parts([
+        ("kernel", "kernels", estimate(record, COST) or 0),
+        ("transfer", "transfers, fills and copies", estimate(record, TRANSFERS) or 0),
+        ("launch", "enqueueing and waiting", getattr(record.command_costs, "overhead", 0)),
+    ])  # fmt: skip
+
+
+def _parts(phases: list[tuple[str, str, float]]) -> list[Part]:
     shown = [phase for phase in phases if phase[2] >= 1e-9]
     whole = sum(time for _, _, time in shown)
     return [Part(kind, name, format_duration(time), time / whole) for kind, name, time in shown]
 
 
+def kernel_columns(record: Record) -> tuple[str, ...]:
+    if record.target:
+        return "per launch", "share", "bound by"
+    return "per launch", "share", "QUEUED→SUBMIT", "SUBMIT→START"
+
+
+def _on_target(record: Record, name: str) -> KernelSummary:
+    """With its estimates in place of the runner's times."""
+    kernel, found = record.kernels[name], record.simulations.get(name)
+    time, per_launch = (found.cost, found.cost / kernel.launches) if found else (None, None)
+    return replace(kernel, time=time, per_launch=per_launch, delays=None)
+
+
 def kernel_rows(record: Record) -> list[KernelRow]:
     """The longest first."""
-    whole = sum(kernel.time or 0.0 for kernel in record.kernels.values())
+    kernels = (
+        {n: _on_target(record, n) for n in record.kernels} if record.target else record.kernels
+    )
+    whole = sum(kernel.time or 0.0 for kernel in kernels.values())
     rows = []
-    for name, k in sorted(record.kernels.items(), key=lambda item: -(item[1].time or 0.0)):
+    for name, k in sorted(kernels.items(), key=lambda item: -(item[1].time or 0.0)):
         share = k.time / whole if k.time else 0.0
-        time, each, *delays = map(_duration, (k.time, k.per_launch, *(k.delays or (None, None))))
-        figures = each, f"{share:.1%}" if k.time else "", *delays
+        time, once, *more = map(_duration, (k.time, k.per_launch, *(k.delays or (None, None))))
+        if record.target:
+            more = [getattr(record.simulations.get(name), "bound", "")]
+        figures = once, f"{share:.1%}" if k.time else "", *more
         rows.append(KernelRow(name, k.launches, time, share, figures, _kernel_facts(k)))
     return rows
 
@@ -96,7 +132,7 @@ def metric_rows(record: Record) -> dict[str, list[str]]:
         name + (" (upper bound)" if is_upper_bound(name, record.capture) else ""): [
             format_reading(name, at, record.capture) for at in (s.min, s.median, s.p95)
         ]
-        for name in TIME_METRICS
+        for name in ([HOST_WORK] if record.target else TIME_METRICS)
         if (s := record.metrics.get(name))
     }
 
@@ -126,6 +162,13 @@ def rates(record: Record) -> dict[str, str]:
     """The peak is what the plugin's own kernel reached, on data too large for a cache. A rate can
     beat it, and then a share of it says nothing."""
     found = {}
+    if record.target:
+        time = headline(record)[1]
+        return {
+            row.name: f"≈ {format_metric(row.name, record.rates[work].work / time)}"
+            for work, row in RATES.items()
+            if time and work in record.rates
+        }
     bound = "≥ " if is_upper_bound(record.headline, record.capture) else ""
     for work, row in RATES.items():
         if (rate := record.rates.get(work)) and rate.per_second:
@@ -139,7 +182,8 @@ def absences(record: Record) -> dict[str, list[str]]:
     """For each reason, the metrics that it kept from being measured."""
     reasons: dict[str, list[str]] = {}
     for metric, reason in record.absent.items():
-        reasons.setdefault(reason, []).append(metric)
+        if not (record.target and metric in TIME_METRICS and metric != HOST_WORK):
+            reasons.setdefault(reason, []).append(metric)
     return reasons
 
 
@@ -159,4 +203,5 @@ def facts(record: Record) -> dict[str, str]:
         "cache": record.cache,
         "build options": "; ".join(record.build_options),
     }
-    return {name: value for name, value in found.items() if value}
+    left_out = _OF_THE_RUNNER if record.target else ()
+    return {name: value for name, value in found.items() if value and name not in left_out}

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 
 from pytest_clperf.judge.outcome import Outcome
-from pytest_clperf.model.metrics import COUNTS, RATES, TIME_METRICS
+from pytest_clperf.model.estimates import estimate
+from pytest_clperf.model.metrics import COST, COUNTS, RATES, TIME_METRICS
 from pytest_clperf.model.text import printable
 from pytest_clperf.report.messages import trailer
 from pytest_clperf.report.rows import Row, is_upper_bound, rows_of
@@ -24,6 +25,7 @@ _COLUMNS = (
     *(name for name in COUNTS if name != "launches"),
     *("varying_counts", "kernels", "build_time", "subject", "recorder", "primed"),
     *("sweep", "accepted_by", "trailer", "warnings", "advice", "target", "code"),
+    *("simulated_cost", "simulated_total"),
 )
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -72,6 +74,8 @@ def _values(row: Row) -> dict[str, object]:
             {n: [low, high] for n, (low, _, high) in counts.items() if low < high}
         ),
         "kernels": _json({name: asdict(kernel) for name, kernel in record.kernels.items()}),
+        "simulated_cost": estimate(record, COST),
+        "simulated_total": record.simulated_total,
         "sweep": row.rank,
         "trailer": trailer(record) if row.status == "slower" else None,
         "warnings": "; ".join(record.warnings),

@@ -52,6 +52,10 @@ def _plot(row: TrackRow, places: dict[SavedRun, int]) -> Plot:
     legend = [_RUNS.key("a saved run")]
     if trend.fitted:
         level = [estimators.rounded(value) for value in trend.fitted]
+        for placed in row.steps:  # the line steps at the run that the text names
+            fitted, named = placed.step.index, placed.index
+            level[fitted:named] = [level[fitted - 1]] * (named - fitted)
+            level[named:fitted] = [level[fitted]] * (fitted - named)
         traces.append(plots.line(x, level, plots.ORANGE, shape="hv" if trend.steps else "linear"))
         legend.append(Key("━", plots.ORANGE, "fitted level"))
     marked = [(places[step.new], step) for step in row.steps[-_MOST_LABELLED:]]

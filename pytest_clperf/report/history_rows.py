@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pytest_clperf.model.history import History, Track
+from pytest_clperf.model.metrics import ESTIMATES, unit_of
 from pytest_clperf.model.units import format_change, format_tally, some_of
 from pytest_clperf.report.history_steps import (
     Finding,
@@ -103,6 +104,7 @@ def _row(track: Track, device: str) -> TrackRow:
     old, now = (format_reading(track.metric, v, record.capture) for v in (before, values[-1]))
 
     notes = (
+        _about_target(track),
         "upper bound" if is_upper_bound(track.metric, record.capture) else "",
         "" if record.cache == "warm" else f"{record.cache} cache",
         f"kernels={record.settings['kernels']}" if "kernels" in record.settings else "",
@@ -113,6 +115,12 @@ def _row(track: Track, device: str) -> TrackRow:
     return TrackRow(
         track, trend, steps, device, status, metric, old, now, change, where, size, findings
     )
+
+
+def _about_target(track: Track) -> str:
+    if track.metric in ESTIMATES:
+        return f"estimate for {track.record.target}"
+    return "on the runner" if track.record.target and unit_of(track.metric) == "s" else ""
 
 
 def _status(

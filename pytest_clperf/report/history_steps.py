@@ -36,6 +36,8 @@ class PlacedStep(NamedTuple):
     """The last run that is surely at the old level."""
     new: SavedRun
     """The first that is surely at the new one."""
+    index: int
+    """That of `new` among the track's points."""
     finding: Finding
 
 
@@ -75,7 +77,9 @@ def place_step(track: Track, step: Step, has_lasted: bool = True) -> PlacedStep:
     if worse and source != "machine" and (between := _between(old, new)):
         details.append(f"{between} between them")
         command = _bisect_command(track, old, new)
-    return PlacedStep(step, worse, source, old, new, Finding(text, tuple(details), command))
+    return PlacedStep(
+        step, worse, source, old, new, suspects[-1], Finding(text, tuple(details), command)
+    )
 
 
 def _is_device_only(track: Track) -> bool:

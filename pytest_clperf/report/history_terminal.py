@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from pytest_clperf.model.history import History
-from pytest_clperf.model.text import printable
+from pytest_clperf.model.text import inert, printable
 from pytest_clperf.model.units import format_tally
 from pytest_clperf.report.history_rows import TrackRow, left_out_note
 from pytest_clperf.stats import estimators
 
 _BARS = "▁▂▃▄▅▆▇█"
-_ASCII = str.maketrans(_BARS + "µ", "_.-~=+*#u") | str.maketrans({"≤": "<=", "→": "->"})
+_ASCII = str.maketrans(_BARS + "µ", "_.-~=+*#u") | str.maketrans({"≤": "<=", "≈": "~", "→": "->"})
 _SPARK_WIDTH = 20
 _LEAST_RANGE = 0.2
 """A sparkline spans at least this much of its level, so that noise looks flat."""
@@ -29,15 +29,16 @@ def history_lines(
         text = printable(text if rich else text.translate(_ASCII))
         text = text.encode(encoding, "backslashreplace").decode(encoding)
         if indent is None:
-            yield f"      {text}"
+            yield inert(f"      {text}")
             continue
-        yield from textwrap.wrap(
+        lines = textwrap.wrap(
             text,
             max(width, _NARROWEST),
             initial_indent=" " * indent,
             subsequent_indent=" " * (indent + 2),
             break_on_hyphens=False,
-        ) or [""]
+        )
+        yield from map(inert, lines or [""])
 
 
 def _paragraphs(history: History, rows: Sequence[TrackRow]) -> Iterator[tuple[int | None, str]]:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from pytest_clperf.judge import simulated
 from pytest_clperf.model.metrics import SIMULATED_PREFIX
 from pytest_clperf.model.records import Record
-from pytest_clperf.model.simulated import HIGHER_IS_BETTER, Line
-from pytest_clperf.model.units import format_duration, format_metric
+from pytest_clperf.model.simulated import HIGHER_IS_BETTER, Line, Simulated
+from pytest_clperf.model.units import format_duration, format_metric, format_tally
 
-_COSTLY = 0.1
+_COSTLY, _NEGLIGIBLE = 0.1, 0.002
 
 
 class ListedLine(NamedTuple):
@@ -43,7 +43,7 @@ def listings(record: Record) -> Iterator[Listing]:
             for number, value in kernel.numbers().items()
             if isinstance(value, (int, float)) and number != "cost"
         }
-        rows = [*_rows(before, kernel.lines, blamed, kernel.cost)]
+        rows = [*_rows(before, kernel.lines, blamed, kernel.cost), *_rest(kernel)]
         yield Listing(simulated.explain(name, kernel)[0], before is not None, rows, numbers)
 
 
@@ -72,6 +72,18 @@ def _rows(
             cause = blame or (simulated.describe(new.burdens[0]) if is_costly else "")
             kind = "blamed" if blame else ""
             yield ListedLine(heading, new.number, new.text, _cost(old), _cost(new), cause, kind)
+
+
+def _rest(kernel: Simulated) -> Iterator[ListedLine]:
+    """What the listed lines leave of the kernel's cost."""
+    launching = kernel.overhead * kernel.launches
+    others = kernel.cost - launching - sum(line.cost for line in kernel.lines)
+    if others >= _NEGLIGIBLE * kernel.cost:
+        yield ListedLine("", "", "other lines", "", format_duration(others), "", "rest")
+    if launching:
+        text = format_tally(round(kernel.launches), "launch")
+        yield ListedLine("", "", text, "", format_duration(launching), "", "rest")
+    yield ListedLine("", "", "in all", "", format_duration(kernel.cost), "", "rest total")
 
 
 def _cost(line: Line | None) -> str:

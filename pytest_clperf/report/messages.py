@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from pytest_clperf.judge import simulated
 from pytest_clperf.judge.accepting import TRAILER
 from pytest_clperf.judge.outcome import failing_checks, status_of, verdict_fails
-from pytest_clperf.model.metrics import ESTIMATES
+from pytest_clperf.model.estimates import estimate
+from pytest_clperf.model.metrics import COST, ESTIMATES
 from pytest_clperf.model.records import Check, Judgement, Record
-from pytest_clperf.model.text import printable
+from pytest_clperf.model.text import inert, printable
 from pytest_clperf.model.units import format_change, format_metric, format_percent, some_of
 
 FAILED = "FAILED:"
@@ -82,7 +83,12 @@ def explanation(record: Record, strict: bool, name: str = "") -> list[str]:
 def costliest_lines(record: Record) -> list[str]:
     """For each simulated kernel, the source lines that cost most, and why."""
     kernels = sorted(record.simulations.items(), key=lambda each: -each[1].cost)
-    return [line for name, kernel in kernels for line in simulated.explain(name, kernel)]
+    lines = []
+    for name, kernel in kernels:
+        lines += simulated.explain(name, kernel)
+        if (share := kernel.overhead * kernel.launches / kernel.cost) >= 0.01:
+            lines.append(f"  launching it  {share:.0%}")
+    return lines
 
 
 def failure_lines(record: Record, strict: bool) -> list[str]:
@@ -93,7 +99,7 @@ def failure_lines(record: Record, strict: bool) -> list[str]:
     if lines:
         which = f"measurement {record.suffix} " if record.suffix else ""
         lines.append(f"  {which}on {record.device.name} ({record.device.platform})")
-    return list(map(printable, lines))
+    return [inert(printable(line)) for line in lines]
 
 
 def gist(record: Record, strict: bool) -> str:
@@ -102,15 +108,18 @@ def gist(record: Record, strict: bool) -> str:
         size = "" if j.change is None else f"{format_percent(j.change)} "
         if j.metric in ESTIMATES and j.lines:
             where = f"{j.lines[0].file}:{j.lines[0].line}"
-            return printable(f"{size}slower (simulated): {where} {j.lines[0].text}")
+            return inert(printable(f"{size}slower (simulated): {where} {j.lines[0].text}"))
         part, *changes = re.split(r"\s{2,}", j.causes[0] if j.causes else j.metric or "")
-        return printable(f"{size}slower: {': '.join([part, *changes[1:]])}")
+        return inert(printable(f"{size}slower: {': '.join([part, *changes[1:]])}"))
     return next(iter(failure_lines(record, strict)), "").removeprefix(f"{short_name(record)} is ")
 
 
 def properties(record: Record) -> list[tuple[str, object]]:
     """For JUnit XML. A test's measurements are told apart by their suffix."""
     found: dict[str, object] = {record.headline: record.metrics[record.headline].median}
+    if record.target:
+        found |= {"target": record.target, "simulated_cost": estimate(record, COST)}
+        found |= {"simulated_total": record.simulated_total}
     if j := record.comparison:
         found |= {"verdict": j.verdict, "change": j.change, "low": j.low, "high": j.high}
         found |= {"reason": j.reason, "code": j.code, "metric": j.metric}

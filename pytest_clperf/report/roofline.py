@@ -16,7 +16,7 @@ _MARGIN = 4.0
 def roofline_plots(rows: Sequence[Row]) -> list[Plot]:
     devices: dict[str, list[Row]] = {}
     for row in rows:
-        rates = row.record.rates
+        rates = {} if row.record.target else row.record.rates  # they would be the runner's
         if "bytes" in rates and "flops" in rates and rates["flops"].per_second:
             devices.setdefault(row.device, []).append(row)
     return [_plot(device, members) for device, members in sorted(devices.items())]

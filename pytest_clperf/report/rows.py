@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from pytest_clperf.judge.outcome import STATUSES, Outcome, fails, status_of
 from pytest_clperf.model import units
-from pytest_clperf.model.metrics import ESTIMATES
+from pytest_clperf.model.estimates import headline
+from pytest_clperf.model.metrics import ESTIMATES, unit_of
 from pytest_clperf.model.records import DeviceInfo, Judgement, Record
 from pytest_clperf.model.runs import Run
 from pytest_clperf.report import messages, sweeps
@@ -43,7 +44,9 @@ class Row:
     def metric_note(self) -> str:
         """What a reader must know about `old` and `new`."""
         if self.metric in ESTIMATES:
-            return f" (estimate for {self.record.target})"
+            return f" (estimate for {self.record.target})" if self.new else " (not simulated)"
+        if self.record.target and unit_of(self.metric) == "s":
+            return " (measured on this host)"
         return " (upper bound)" if is_upper_bound(self.metric, self.record.capture) else ""
 
     @property
@@ -110,14 +113,13 @@ def is_upper_bound(metric: str, capture: str) -> bool:
 
 def _row(record: Record, name: str, device: str, rank: str, strict: bool) -> Row:
     judged = record.comparison
-    metric: str = record.headline
-    old, new = None, record.metrics[metric].median
+    old, (metric, new) = None, headline(record)
     if judged and judged.metric and judged.new is not None:
         metric, old, new = judged.metric, judged.old, judged.new
     return Row(
         record=record,
         name=name,
-        device=device,
+        device=f"{record.target}, simulated on {device}" if record.target else device,
         status=status_of(record),
         fails=fails(record, strict),
         metric=metric,

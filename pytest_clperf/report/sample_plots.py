@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+from pytest_clperf.model.estimates import headline
 from pytest_clperf.model.metrics import unit_of
 from pytest_clperf.model.records import Record
-from pytest_clperf.model.units import format_metric
 from pytest_clperf.report import plots
 from pytest_clperf.report.plots import Plot, Style
+from pytest_clperf.report.rows import format_reading
 
 _NOW, _BASELINE, _WARMUP = Style(plots.BLUE), Style(plots.GREY), Style(plots.ORANGE, "diamond")
 
 
 def sample_plots(record: Record) -> list[Plot]:
     judged = record.comparison
-    metric = (
-        judged.metric if judged and judged.metric and judged.new is not None else record.headline
-    )
+    is_judged = judged and judged.new is not None
+    metric = judged.metric if is_judged and judged and judged.metric else headline(record)[0]
     if samples := record.samples_of(metric):
         old = judged.old_samples if judged and judged.metric == metric else ()
         return [_distributions(metric, samples, old), _in_order(record, metric)]
@@ -32,7 +32,7 @@ def _bars(metric: str, old: float, new: float) -> Plot:
         "x": [new, old],
         "y": ["now", "before"],
         "marker": {"color": [_NOW.colour, _BASELINE.colour]},
-        "text": [format_metric(metric, value) for value in (new, old)],
+        "text": [format_reading(metric, value, "events") for value in (new, old)],
         "hoverinfo": "skip",
     }
     x = plots.axis(metric, showticklabels=False, showgrid=False)

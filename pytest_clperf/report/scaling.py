@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from pytest_clperf.model.units import format_duration
+from pytest_clperf.model.units import format_duration, some_of
 from pytest_clperf.report import plots, sweeps
 from pytest_clperf.report.plots import Key, Plot, Style
 from pytest_clperf.report.rows import Row, is_upper_bound
@@ -20,7 +20,11 @@ def scaling_plots(rows: Sequence[Row]) -> list[Plot]:
         if row.record.params and row.record.subject != "test":
             tests.setdefault((sweeps.function_of(row.record), row.record.suffix), []).append(row)
     chosen = ((test, _parameter(members), members) for test, members in tests.items())
-    return [_plot("".join(test), name, members) for test, name, members in chosen if name]
+    return [
+        _plot("".join(test), name, members)
+        for test, name, members in chosen
+        if name and any(sweeps.time_of(row.record) for row in members)
+    ]
 
 
 def _parameter(rows: Sequence[Row]) -> str | None:
@@ -43,9 +47,12 @@ def _plot(title: str, parameter: str, rows: Sequence[Row]) -> Plot:
     numeric = len(numbers) == len(values)
     several = len({row.device for row in rows}) > 1
     curves: dict[str, list[tuple[str | float, float]]] = {}
-    winners = []
+    winners, unknown = [], []
     for row, value in zip(rows, values, strict=True):
-        point = value if numeric else str(value), row.record.metrics[row.record.headline].median
+        point = value if numeric else str(value), sweeps.time_of(row.record)
+        if row.record.target and not point[1]:
+            unknown.append(str(value))
+            continue
         curves.setdefault(_curve_name(row, parameter, several), []).append(point)
         winners += [point] if row.rank else []
 
@@ -63,9 +70,14 @@ def _plot(title: str, parameter: str, rows: Sequence[Row]) -> Plot:
     if winners:
         traces.append(trace(Style(plots.ORANGE), winners) | {"mode": "markers", "marker": _RING})
         legend.append(Key("◯", plots.ORANGE, "quickest, or tied with it"))
+    if unknown:
+        left_out = f"{parameter} = {some_of([*dict.fromkeys(unknown)], 8)}"
+        why = "so none is marked quickest. --cl-explain simulates unchanged cases too"
+        legend.append(Key("", plots.GREY, f"not simulated: {left_out}, {why}"))
     x = _ticks(sorted(set(numbers))) if numeric else {"type": "category"}
     y = plots.scale_for([time for points in curves.values() for _, time in points])
-    axes = plots.axis(parameter, **x), plots.axis("median", "s", rangemode="tozero", **y)
+    measure = "estimate" if all(row.record.target for row in rows) else "median"
+    axes = plots.axis(parameter, **x), plots.axis(measure, "s", rangemode="tozero", **y)
     return Plot(title, plots.figure(traces, *axes), legend)
 
 
@@ -81,7 +93,7 @@ def _curve_name(row: Row, parameter: str, with_device: bool) -> str:
     words = [f"{k}={v}" for k, v in record.params.items() if k != parameter]
     if with_device or not words:
         words.insert(0, row.device)
-    if record.headline != "device_time":
+    if record.headline != "device_time" and not record.target:
         words.append(record.headline)
     if is_upper_bound(record.headline, record.capture):
         words.append("upper bound")

@@ -7,7 +7,9 @@ import re
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from pytest_clperf.judge import model_error
 from pytest_clperf.judge.outcome import status_of
+from pytest_clperf.model.estimates import headline
 from pytest_clperf.model.records import Record
 
 _NUMBER = re.compile(r"(\d{1,18}(?:\.\d{1,18})?)")
@@ -35,12 +37,11 @@ def ranks(records: Sequence[Record]) -> list[str]:
     """For each record: `quickest`, `tied` with the quickest, or the empty string."""
     jobs: dict[Hashable, list[Record]] = {}
     for record in records:
-        is_ranked = record.subject != "test" and not record.target
-        if is_ranked and _size(record) and status_of(record) != "test failed":
+        if record.subject != "test" and _size(record) and status_of(record) != "test failed":
             jobs.setdefault(_job(record), []).append(record)
     found = {}
-    for sweep in jobs.values():
-        best, *others = sorted(sweep, key=_median)
+    for sweep in (sweep for sweep in jobs.values() if all(map(time_of, sweep))):
+        best, *others = sorted(sweep, key=time_of)
         for other in others:
             found[id(best)] = "quickest"
             found[id(other)] = "tied" if _is_tie(best, other) else ""
@@ -51,7 +52,8 @@ def _job(record: Record) -> Hashable:
     """Cases of one test, or names in one test that differ by a number, of one size."""
     stem = _NUMBER.split(record.name or "")[::2]
     job = (record.test, *stem) if stem[1:] else (function_of(record), record.suffix)
-    return job, _size(record), record.device, record.headline, record.capture, record.cache
+    how = record.target, record.headline, record.capture, record.cache
+    return job, _size(record), record.device, how
 
 
 def _size(record: Record) -> frozenset[Hashable]:
@@ -64,11 +66,16 @@ def _size(record: Record) -> frozenset[Hashable]:
     )
 
 
-def _median(record: Record) -> float:
-    return record.metrics[record.headline].median
+def time_of(record: Record) -> float:
+    """0 for one that was not simulated, which may be the quickest for all that is known."""
+    return headline(record)[1] or 0
 
 
 def _is_tie(best: Record, other: Record) -> bool:
-    """Their interquartile ranges overlap, or nearly."""
-    gap = _median(other) * (1 - (other.noise or 0)) - _median(best) * (1 + (best.noise or 0))
-    return gap <= max(_LEAST_LEAD * _median(best), best.resolution)
+    """Their interquartile ranges overlap, or nearly; or the model can't tell them apart."""
+    if best.target:
+        has_kernels = best.simulations and other.simulations
+        error = model_error.allowed(best.simulations, other.simulations) if has_kernels else 0
+        return math.log(time_of(other) / time_of(best)) <= error
+    gap = time_of(other) * (1 - (other.noise or 0)) - time_of(best) * (1 + (best.noise or 0))
+    return gap <= max(_LEAST_LEAD * time_of(best), best.resolution)

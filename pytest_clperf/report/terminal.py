@@ -7,16 +7,17 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_clperf.judge.outcome import Outcome
-from pytest_clperf.model.metrics import ESTIMATES
+from pytest_clperf.model.estimates import estimate
+from pytest_clperf.model.metrics import COST, ESTIMATES, HOST_WORK, TOTAL, TRANSFERS
 from pytest_clperf.model.records import Record
 from pytest_clperf.model.runs import Commit, Run
-from pytest_clperf.model.text import printable
+from pytest_clperf.model.text import inert, printable
 from pytest_clperf.model.units import format_duration, format_percent, format_tally, some_of
 from pytest_clperf.report import breakdown, messages, sweeps
-from pytest_clperf.report.rows import Row, baselines, not_listed, rows_of
+from pytest_clperf.report.rows import Row, baselines, format_reading, not_listed, rows_of
 
 _LEGEND = "times are one process's medians; changes compare each side's 10th percentile"
-_TARGET_LEGEND = "times are this device's; kernels are judged by their estimated cost on {}"
+_TARGET_LEGEND = "≈ marks an estimate for {}; only the host's own work is measured"
 _COLOURS = {"ok": "green", "faster": "green", "measured": None}
 _MOST_NOTABLE, _MOST_LONGEST = 10, 5
 """How many of the tests that `--cl-auto` measured are listed."""
@@ -39,13 +40,20 @@ def describe(record: Record) -> str:
     """One measurement's rows, with those of its kernels."""
     rows = rows_of(outcome := Outcome(Run("", "", Commit(), (record,))))
     lines = _device(rows, outcome, _KERNEL_ROW, is_verbose=True, has_shown_failures=False)
-    return "\n".join(line.text for line in lines).rstrip()
+    return inert("\n".join(line.text for line in lines).rstrip())
 
 
 def render(
     outcome: Outcome, width: int, is_verbose: bool = False, has_shown_failures: bool = False
 ) -> Iterator[Line]:
     """`has_shown_failures`: pytest has just printed why each test failed."""
+    lines = _summary(outcome, width, is_verbose, has_shown_failures)
+    return (Line(inert(line.text), line.style) for line in lines)
+
+
+def _summary(
+    outcome: Outcome, width: int, is_verbose: bool, has_shown_failures: bool
+) -> Iterator[Line]:
     for problem in outcome.problems:
         yield from _wrapped(f"{messages.FAILED} {problem}", width, "red")
     for warning in outcome.warnings:
@@ -55,11 +63,13 @@ def render(
     )
     if (outcome.problems or outcome.warnings) and rows:
         yield Line("")
-    for device in dict.fromkeys(record.device for record in outcome.run.records):
-        if own := [row for row in rows if row.record.device == device]:
+    for device, target in dict.fromkeys((r.device, r.target) for r in outcome.run.records):
+        if own := [r for r in rows if (r.record.device, r.record.target) == (device, target)]:
             kind = ", a simulator" if device.kind == "simulator" else ""
             title = f"{device.name}{kind} ({device.platform}, driver {device.driver})"
-            yield from _wrapped(title, width, "bold")
+            yield from _wrapped(
+                f"{target}, simulated on {title}" if target else title, width, "bold"
+            )
             yield from _device(own, outcome, width, is_verbose, has_shown_failures)
     if left:
         yield from _wrapped(not_listed(left), width)
@@ -87,7 +97,7 @@ def _chosen(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
     worst = sorted(
         notable, key=lambda row: (not row.fails, row.status != "accepted", not row.causes)
     )
-    longest = sorted(tests, key=lambda row: -row.record.metrics[row.record.headline].median)
+    longest = sorted(tests, key=lambda row: -sweeps.time_of(row.record))
     hidden = {*map(id, tests)} - {*map(id, worst[:_MOST_NOTABLE] + longest[:_MOST_LONGEST])}
     return [r for r in rows if id(r) not in hidden], [r for r in rows if id(r) in hidden]
 
@@ -96,8 +106,13 @@ def _device(
     rows: Sequence[Row], outcome: Outcome, width: int, is_verbose: bool, has_shown_failures: bool
 ) -> Iterator[Line]:
     in_order = sorted(rows, key=lambda row: sweeps.order(row.record))
-    header = ("measurement", "device", "host", "overhead", "noise", "verdict")
-    cells = [(row.name, *_figures(row.record), _verdict(row)) for row in in_order]
+    figures = [_figures(row.record) for row in in_order]
+    columns = [name for name in figures[0] if any(found[name] for found in figures)]
+    header = ("measurement", *columns, "verdict")
+    cells = [
+        (row.name, *(found[name] or "n/a" for name in columns), _verdict(row))
+        for row, found in zip(in_order, figures, strict=True)
+    ]
     yield from _table([header, *cells], [None, *map(_colour, in_order)], width, left=-1)
     yield Line("")
     programs = [row for row in in_order if row.record.subject == "program"]
@@ -138,11 +153,24 @@ def _time(record: Record, metric: str) -> str:
     return format_duration(record.metrics[metric].median) if metric in record.metrics else "n/a"
 
 
-def _figures(record: Record) -> list[str]:
+def _estimate(record: Record, metric: str) -> str:
+    return format_reading(metric, estimate(record, metric), record.capture)
+
+
+def _figures(record: Record) -> dict[str, str]:
+    """By column. One that is empty in every row is left out."""
+    if record.target:
+        return {
+            "kernels": _estimate(record, COST) or "n/a",
+            "transfers": _estimate(record, TRANSFERS),
+            "whole call": _estimate(record, TOTAL),
+            "host work": _time(record, HOST_WORK),
+        }
     mark = "<=" if record.capture == "bracket" else "~" if record.untimed_launches else ""
     device = mark + _time(record, "device_time")
     noise = "n/a" if record.noise is None else f"{100 * record.noise:.1f}%"
-    return [device, _time(record, "host_time"), _time(record, "launch_overhead"), noise]
+    host, overhead = _time(record, "host_time"), _time(record, "launch_overhead")
+    return {"device": device, "host": host, "overhead": overhead, "noise": noise}
 
 
 def _verdict(row: Row) -> str:
@@ -150,9 +178,11 @@ def _verdict(row: Row) -> str:
         words = ["held" if row.record.checks else "", row.rank]
     else:
         sized = row.status in ("slower", "accepted", "faster", "ok")
-        size = (
-            row.change + " (simulated)" * (row.metric in ESTIMATES) if sized and row.change else ""
-        )
+        size = row.change if sized else ""
+        if size and row.metric in ESTIMATES:
+            size += " (simulated)"
+        elif size and row.record.target:
+            size += " (host work)" if row.metric == HOST_WORK else f" ({row.metric})"
         words = [f"{row.status} {size}".rstrip(), row.rank]
     return ", ".join(filter(None, words)) or row.status
 
@@ -160,7 +190,7 @@ def _verdict(row: Row) -> str:
 def _details(row: Row, width: int) -> Iterator[Line]:
     record = row.record
     if kernels := breakdown.kernel_rows(record):
-        header = ("kernel", "launches", "per launch", "share", "QUEUED→SUBMIT", "SUBMIT→START")
+        header = ("kernel", "launches", *breakdown.kernel_columns(record))
         cells = [
             (each.name, str(each.launches), *(cell or "n/a" for cell in each.figures))
             for each in kernels
@@ -173,10 +203,11 @@ def _details(row: Row, width: int) -> Iterator[Line]:
         if record.counts.get(f"bytes_{way}_device")
     )
     transfers = counts.get("transfers", "n/a")
-    transfers += f" in {_time(record, 'transfer_time')}" * ("transfer_time" in record.metrics)
+    if "transfer_time" in record.metrics and not record.target:
+        transfers += f" in {_time(record, 'transfer_time')}"
     yield from _wrapped(f"transfers: {transfers}" + f" ({moved})" * bool(moved), width)
     yield from _wrapped(f"builds: {counts.get('builds', 'n/a')}", width)
-    if record.subject == "callable":
+    if record.subject == "callable" or record.target:
         return
     times = f"wall time {_time(record, 'host_time')}, device time {_time(record, 'device_time')}"
     if "device_time" in record.metrics:
@@ -228,7 +259,7 @@ def _said_once(shared: dict[tuple[str, str | None], list[str]], width: int) -> I
 def _rates_and_counters(record: Record) -> Iterator[str]:
     yield from breakdown.rates(record).values()
     yield from (breakdown.describe_counter(*counter) for counter in record.counters.items())
-    if record.overlap and record.overlap >= 0.01:
+    if record.overlap and record.overlap >= 0.01 and not record.target:
         yield f"{format_tally(record.launches or 0, 'launch')}, overlap {record.overlap:.2f}"
 
 

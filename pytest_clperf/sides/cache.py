@@ -13,7 +13,7 @@ import platformdirs
 
 from pytest_clperf.config.quantities import parse_bytes
 from pytest_clperf.model.errors import SettingError
-from pytest_clperf.opencl.children import remove_folder
+from pytest_clperf.opencl.children import TRASH, remove_folder
 from pytest_clperf.opencl.lock import locked, try_lock
 
 _OURS = "clperf-checkout"
@@ -67,10 +67,11 @@ def trim(limit: float, remove: bool = True) -> list[int]:
 
     Returns the size of each one that goes.
     """
-    home, total, gone = cache_folder(), 0, []
+    home, total = cache_folder(), 0
     if not home.is_dir():
         return []
     with locked(home / ".lock"):
+        going = [folder for folder in home.glob(f"{TRASH}*") if os.access(folder, os.W_OK)]
         for folder in sorted(_slots(home), key=lambda place: -place.stat().st_mtime):
             with contextlib.ExitStack() as trial:
                 if not os.access(folder, os.W_OK) or not try_lock(folder / _IN_USE, trial):
@@ -80,11 +81,12 @@ def trim(limit: float, remove: bool = True) -> list[int]:
                 if total + size < limit and time.time() - folder.stat().st_mtime < _LONGEST_UNUSED:
                     total += size
                     continue
-            gone.append(_size_of(folder))
-            if remove:
-                with contextlib.suppress(OSError):
-                    remove_folder(folder)
-    return gone
+            going.append(folder)
+        sizes = [*map(_size_of, going)]
+        for folder in going if remove else ():
+            with contextlib.suppress(OSError):
+                remove_folder(folder)
+    return sizes
 
 
 def _slots(home: Path) -> list[Path]:

@@ -81,9 +81,10 @@ def find_trend(values: Sequence[float]) -> Trend:
     off = logs - np.log(trend.fitted)
     is_past_limit = abs(off[-1]) > math.log1p(LIMIT)
     is_outlier = places[-1] < len(logs) - 1 and abs(off[-1]) >= LEAST_STEP
-    if is_outlier or (is_past_limit and abs(off[-1]) > 3 * noise):
+    if (is_outlier or is_past_limit) and abs(off[-1]) > 3 * noise:
         start = max(np.flatnonzero(off / off[-1] < 0.5).tolist(), default=0) + 1
-        trend = replace(trend, stray=Step(start, trend.fitted[-1], values[-1], start, start))
+        if is_outlier or (off[places[places < start]] / off[-1] < 1).all():  # past the scatter
+            trend = replace(trend, stray=Step(start, trend.fitted[-1], values[-1], start, start))
     last_level = places[places >= (trend.steps[-1].index if trend.steps else 0)]
     is_scattered = len(places) < (1 - _MOST_OUTLIERS) * len(logs)
     is_young = trend.steps and len(last_level) < 2 * _LASTING

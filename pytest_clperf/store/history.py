@@ -9,8 +9,16 @@ from pathlib import Path
 from pytest_clperf.judge import causes, comparable
 from pytest_clperf.judge.saved import run_level
 from pytest_clperf.model.errors import SettingError, StoreError
+from pytest_clperf.model.estimates import estimate, headline
 from pytest_clperf.model.history import History, Point, SavedRun, Track
-from pytest_clperf.model.metrics import KERNEL_PREFIX, METRICS, is_device_work, unit_of
+from pytest_clperf.model.metrics import (
+    COST,
+    ESTIMATES,
+    KERNEL_PREFIX,
+    METRICS,
+    is_device_work,
+    unit_of,
+)
 from pytest_clperf.model.records import DeviceInfo, Name, Record
 from pytest_clperf.model.runs import Run
 from pytest_clperf.model.units import some_of
@@ -49,7 +57,7 @@ def load_history(
             records = runs.read_run(listing.path, check=False).records
             chosen = [r for r in records if test.casefold() in r.label.casefold()]
             chosen = [r for r in chosen if _fits(r.device, device)]
-            values = [_checked_value(listing.path, r, metric or r.headline) for r in chosen]
+            values = [_checked_value(listing.path, r, metric or _usual_metric(r)) for r in chosen]
         except StoreError as error:
             passed_over.append(str(error))
             continue
@@ -58,7 +66,7 @@ def load_history(
         _count_misses(tracks, run, records)
         for record, value in zip(chosen, values, strict=True):
             if value is not None:
-                _add(tracks, record, metric or record.headline, Point(point, value))
+                _add(tracks, record, metric or _usual_metric(record), Point(point, value))
     if metric and wanted and not tracks:
         names = some_of([name for record in wanted for name in _metrics_of(record)], 40)
         raise SettingError(f"--metric: no measurement has {metric!r}. Choose from {names}.")
@@ -66,6 +74,10 @@ def load_history(
     left_out = Counter(each.run.commit.branch for each in listed if each.path not in followed)
     found = (track for alike in tracks.values() for track in alike)
     return History(line.name, tuple(saved), tuple(found), left_out, tuple(passed_over))
+
+
+def _usual_metric(record: Record) -> str:
+    return COST if record.target and record.kernels else headline(record)[0]
 
 
 def _numbers(listed: Sequence[Listing]) -> Iterator[str]:
@@ -100,6 +112,7 @@ def _add(tracks: _Tracks, record: Record, metric: str, point: Point) -> None:
         and track.points[-1].run is not point.run
         and (track.record.primed == record.primed or not is_device_work(metric))
         and not comparable.obstacle(track.record, record, metric)
+        and (metric not in ESTIMATES or _model_of(track.record) == _model_of(record))
     )
     if track := max(
         fitting, key=lambda t: t.record.device.slug == record.device.slug, default=None
@@ -110,6 +123,10 @@ def _add(tracks: _Tracks, record: Record, metric: str, point: Point) -> None:
     track.points.append(point)
     track.record, track.missed, track.is_retired = record, 0, False
     track.is_exact &= _is_exact(record, metric)
+
+
+def _model_of(record: Record) -> tuple[object, ...]:
+    return record.target, record.simulator, {found.model for found in record.simulations.values()}
 
 
 def _compared(point: Point, track: Track, new: Record) -> Point:
@@ -146,6 +163,8 @@ def _checked_value(path: Path, record: Record, metric: str) -> float | None:
 
 def _value(record: Record, metric: str) -> float | None:
     """A quiet level is taken as a verdict takes it, from the processes that were not throttled."""
+    if metric in ESTIMATES:
+        return estimate(record, metric) if record.target else None
     if having := [each for each in record.processes if metric in each.levels]:
         levels = [each.levels[metric][0] for each in having if not each.throttled]
         levels = levels or [each.levels[metric][0] for each in having]
@@ -163,5 +182,5 @@ def _value(record: Record, metric: str) -> float | None:
 
 def _metrics_of(record: Record) -> list[str]:
     kernels = (KERNEL_PREFIX + name for name in record.kernels)
-    names = (*METRICS, *_ONCE_A_RUN, *record.counters, *kernels)
+    names = (*METRICS, *ESTIMATES, *_ONCE_A_RUN, *record.counters, *kernels)
     return [name for name in names if _value(record, name) is not None]

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import made_up
 import pytest
@@ -87,3 +88,16 @@ def test_checkouts_are_cleared_and_runs_left(prune, tmp_path, monkeypatch):
         pass
     assert prune("--checkouts") == [1] and folder.exists()
     assert prune("--checkouts", "--delete") == [1] and not folder.exists()
+
+
+def test_what_a_killed_prune_has_left_goes_with_the_next(prune, tmp_path, monkeypatch):
+    monkeypatch.setenv("CLPERF_CHECKOUT_DIR", str(home := tmp_path / "kept"))
+    with cache.slot("name", bool) as folder:
+        (folder / "program").write_text("built")
+    (home / "tmp-of-the-user").mkdir()
+    with monkeypatch.context() as killed:
+        killed.setattr(shutil, "rmtree", lambda *given, **named: None)
+        prune("--checkouts", "--delete")
+    assert [*home.rglob("program")]
+    assert prune("--checkouts", "--delete") == [1]
+    assert [left.name for left in home.iterdir() if left.is_dir()] == ["tmp-of-the-user"]

@@ -207,6 +207,7 @@ def test_long_legends_and_counters_fit_and_ticks_are_whole(screen):
 def test_the_filter_finds_what_users_paste(page, visit, red_report):
     visit(red_report)
     lookup = "tests/t.py::test_lookup[16-float32]"
+    reduce = "tests/t.py::test_reduce"
     for typed, expected in {
         "FAILED tests/t.py::test_lookup[acme-g1-16-float32] - Failed: test_lookup is...": [lookup],
         "../tests/t.py::test_lookup[16-float32-acme-c8]": [lookup],
@@ -216,6 +217,11 @@ def test_the_filter_finds_what_users_paste(page, visit, red_report):
         "test_lookup[acme-c8-16-float32]": [lookup],
         "test_fine[acme-g1]#other": [],
         lookup: [lookup, lookup],
+        "2026-01-02T03:04:05.6Z FAILED tests/t.py::test_reduce[acme-g1] - 9% slower: x[i]": [
+            reduce
+        ],
+        "\x1b[31mFAILED\x1b[0m tests/t.py::\x1b[1mtest_reduce[acme-g1]\x1b[0m": [reduce],
+        "test_reduce is slower: device_time 100 µs →": [reduce],
         "threshold": ["tests/t.py::test_reduce"],
         COMMIT: ["tests/t.py::test_known"],
         COMMIT[:7]: ["tests/t.py::test_known"],
@@ -225,6 +231,15 @@ def test_the_filter_finds_what_users_paste(page, visit, red_report):
     }.items():
         page.get_by_role("searchbox").fill(typed)
         assert labels(page) == expected, typed
+    two = f"FAILED {reduce}[acme-g1] - 9% slower\nFAILED {lookup[:-1]}-acme-c8] - 20% slower\n"
+    page.get_by_role("searchbox").fill(two)
+    assert sorted(labels(page)) == [lookup, reduce]
+    for link in page.locator(".outcome a").all():
+        page.get_by_role("searchbox").fill(link.inner_text())
+        expect(page.locator(link.get_attribute("href"))).to_be_visible()
+        assert len(labels(page)) <= 2
+    page.get_by_role("searchbox").fill(page.locator(".outcome h2").inner_text())
+    assert {lookup, reduce, "test_budget"} <= {*labels(page)}
     page.get_by_role("searchbox").fill(made_up.commit_id(0))
     assert len(labels(page)) == page.locator("details").count()
 

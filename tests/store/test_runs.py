@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_clperf import cli
 from pytest_clperf.gate.saved_runs import judge_saved
 from pytest_clperf.judge.outcome import outcome_of
 from pytest_clperf.model.errors import StoreError
@@ -29,7 +30,7 @@ def without_later_keys(again, saved):
     return again
 
 
-@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0", "0.3.0"])
 def test_a_run_that_an_earlier_release_saved_opens_whole(release):
     run = runs.read_run(path := DATA / f"saved-by-{release}.json")
     entries = json.loads(path.read_text())["benchmarks"]
@@ -37,6 +38,15 @@ def test_a_run_that_an_earlier_release_saved_opens_whole(release):
     for record, entry in zip(run.records, entries, strict=True):
         saved, again = entry["extra_info"]["clperf"], runs.record_to_json(record)
         assert without_later_keys(again, saved) == saved
+
+
+def test_a_run_that_0_3_0_simulated_keeps_its_lines_and_estimates(capsys):
+    path = DATA / "saved-by-0.3.0.json"
+    for record in runs.read_run(path).records:
+        assert record.target == "h100" and record.comparison.old_lines["scale"]
+        assert "k < 400" in max(record.simulations["scale"].lines, key=lambda line: line.cost).text
+    assert cli.main(["diff", str(path), str(path)]) == 0
+    assert "h100, simulated on" in capsys.readouterr().out
 
 
 def test_the_manual_names_every_saved_key():

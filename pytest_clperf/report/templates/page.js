@@ -6,6 +6,8 @@ const verdicts = document.querySelector(".filter")?.dataset.statuses.split(",");
 const isPressed = (chip) => chip.getAttribute("aria-pressed") === "true";
 const COMMIT = /\b[\da-f]{10,}\b/g;
 const partsOfId = (id) => id.replace(/^[^:[]*\//, "").split(/::|[[\]-]/).filter(Boolean);
+const ID = /[^\s[]+(?:\[.*?\](?=$|[\s#:]))?(?:#[^\s:]+)?/g;
+const plain = (text) => text.replace(/\x1b\[[\d;]*m/g, "").replace(/\s+/g, " ").trim().toLowerCase();
 const jsonIn = (script) => JSON.parse(script?.textContent ?? "[]");
 const runCells = jsonIn(document.getElementById("cells"));
 
@@ -14,11 +16,12 @@ const rows = [...document.querySelectorAll("details[data-status]")].map((element
   const [name, ...about] = [...element.querySelectorAll(".label, .what small, .rank")].map((each) =>
     each.textContent.toLowerCase(),
   );
-  const { status, slug, search: said } = element.dataset;
+  const { status, slug, headline = "", search: said } = element.dataset;
   const text = [name, ...about, status, said.replace(COMMIT, "")].join(" ").toLowerCase();
   const runs = jsonIn(element.querySelector(".runs script"));
   const measuredAt = runs.map(([place]) => runCells[place - 1][1].split(" ")[0]);
-  return { element, status, slug, name, text, commits: said.match(COMMIT) ?? [], measuredAt };
+  const commits = said.match(COMMIT) ?? [];
+  return { element, status, slug, name, text, headline: plain(headline), commits, measuredAt };
 });
 
 // pytest's id has the device among the parameters. It may lack the file, and the measurement's name.
@@ -40,11 +43,30 @@ function rowsWith(word) {
   return naming.length ? naming : rows.filter(({ measuredAt }) => measuredAt.some(isCommit));
 }
 
+// Pasted lines arrive as one, with whatever a log puts around them. The surest reading wins.
+function rowsPasted(query) {
+  const words = [...query.matchAll(ID)];
+  const withIds = (isId) =>
+    words.filter(isId).flatMap(([id]) => rows.filter((row) => hasId(row, id.replace(/:$/, ""))));
+  const isCounted = ({ status }) => /(passed|failed): \d/.test(query) && query.includes(` ${status}`);
+  const isJudged = ({ 0: id, index }) =>
+    verdicts.some((verdict) => query.startsWith(` is ${verdict}`, index + id.length));
+  const readings = [
+    [
+      ...withIds(([id]) => id.includes("::")),
+      ...rows.filter(({ headline }) => headline && ` ${query}`.includes(` ${headline}`)),
+    ],
+    /::|\[/.test(query) ? rows.filter((row) => hasId(row, query)) : [],
+    withIds((word) => word[0].includes("[") || isJudged(word)),
+    rows.filter(isCounted),
+  ];
+  return readings.find((found) => found.length) ?? [];
+}
+
 function filter() {
-  const typed = search.value.trim().toLowerCase();
-  const query = typed.replace(/^(?:failed|error)\s+(\S*::.*?)(?: - .*)?$/, "$1");
+  const query = plain(search.value);
   const statuses = chips.filter(isPressed).map((chip) => chip.dataset.status);
-  const exact = /::|\[/.test(query) ? rows.filter((row) => hasId(row, query)) : [];
+  const exact = rowsPasted(query);
   const byWord = query.split(/\s+/).map((word) => new Set(rowsWith(word)));
   const found = new Set(
     exact.length ? exact : rows.filter((row) => byWord.every((having) => having.has(row))),
