@@ -1,13 +1,14 @@
 """The errors that users see. Each message names the cause and the remedy."""
 
 from pytest_clperf.model.secrets import concealed
+from pytest_clperf.model.text import inert
 
 
 class ClperfError(Exception):
     """Base of every error that the plugin raises on purpose."""
 
     def __str__(self) -> str:
-        return concealed(super().__str__())
+        return inert(concealed(super().__str__()))  # it may quote a kernel or a program
 
 
 class SettingError(ClperfError, ValueError):

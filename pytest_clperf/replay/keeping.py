@@ -16,6 +16,7 @@ from pytest_clperf.model.errors import ClperfError
 from pytest_clperf.model.metrics import COMMANDS, COST, HEADLINE, KERNEL_PREFIX, SIMULATED_PREFIX
 from pytest_clperf.model.metrics import TOTAL as SIMULATED_TOTAL
 from pytest_clperf.model.records import Record
+from pytest_clperf.model.secrets import concealed, concealed_options
 from pytest_clperf.model.units import format_tally
 from pytest_clperf.replay import folder as kept
 from pytest_clperf.replay.folder import Call, Entry, Folder, Index
@@ -73,7 +74,9 @@ class Keeper:
 
     def _add_program(self, source: model.Source | model.Expanded) -> kept.Program:
         text, options = standalone(source)
-        return kept.Program(self.folder.add(text.encode(errors="surrogateescape"), "cl"), options)
+        options = tuple(map(concealed_options, options))
+        content = concealed(text).encode(errors="surrogateescape")
+        return kept.Program(self.folder.add(content, "cl"), options)
 
     def _add_call(self, launches: Sequence[model.Launch]) -> str:
         add_data = functools.cache(functools.partial(self.folder.add, kind="data"))

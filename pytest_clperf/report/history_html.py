@@ -53,7 +53,7 @@ def _plot(row: TrackRow, places: dict[SavedRun, int]) -> Plot:
     if trend.fitted:
         level = [estimators.rounded(value) for value in trend.fitted]
         for placed in row.steps:  # the line steps at the run that the text names
-            fitted, named = placed.step.index, placed.index
+            fitted, named = placed.step.index, placed.place
             level[fitted:named] = [level[fitted - 1]] * (named - fitted)
             level[named:fitted] = [level[fitted]] * (fitted - named)
         traces.append(plots.line(x, level, plots.ORANGE, shape="hv" if trend.steps else "linear"))

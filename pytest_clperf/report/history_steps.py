@@ -36,7 +36,7 @@ class PlacedStep(NamedTuple):
     """The last run that is surely at the old level."""
     new: SavedRun
     """The first that is surely at the new one."""
-    index: int
+    place: int
     """That of `new` among the track's points."""
     finding: Finding
 

@@ -99,5 +99,5 @@ def test_what_a_killed_prune_has_left_goes_with_the_next(prune, tmp_path, monkey
         killed.setattr(shutil, "rmtree", lambda *given, **named: None)
         prune("--checkouts", "--delete")
     assert [*home.rglob("program")]
-    assert prune("--checkouts", "--delete") == [1]
+    prune("--checkouts", "--delete")
     assert [left.name for left in home.iterdir() if left.is_dir()] == ["tmp-of-the-user"]

@@ -100,6 +100,13 @@ def test_only_an_earlier_runs_own_files_are_replaced(kept, tmp_path):
         keep(kept / "notes.json")
 
 
+def test_a_secret_among_the_build_options_is_not_kept(tmp_path):
+    source = model.Source(text=ADD, options="-DAPI_KEY=kept-0f3a9c51e7", folder=tmp_path)
+    keep(tmp_path, replace(launch(arguments=()), source=source))
+    written = "".join(file.read_text() for file in tmp_path.iterdir())
+    assert "-DAPI_KEY=" in written and "0f3a9c51e7" not in written
+
+
 def test_a_run_with_nothing_to_keep_replays_as_a_pass(tmp_path, capsys):
     Keeper(tmp_path).finish("finished")
     assert cli.main(["replay", str(tmp_path)]) == 0

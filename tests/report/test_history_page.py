@@ -1,5 +1,7 @@
 """The history page, driven in headless Chromium."""
 
+import json
+
 import made_up
 import pytest
 
@@ -76,3 +78,23 @@ def test_the_filter_finds_a_commit_a_kernel_and_a_pasted_id(page, visit, history
         assert page.locator("details:visible").count() == 4, text
     page.get_by_role("searchbox").fill(made_up.commit_id(21))
     assert page.locator("details:visible").count() == 0
+
+
+@pytest.mark.parametrize("changed", [6, 7])
+def test_the_line_steps_at_the_run_that_the_text_names(page, visit, tmp_path, changed):
+    """Run 6 lies between the levels, and nine commits without a run come before each."""
+    times = [100, 104, 97, 102, 96, 103, 119, 138, 143, 136, 141, 145, 139]
+    for place, time in enumerate(times):
+        kernel = made_up.kernel(time * 1e-6, code="new" if place >= changed else "old")
+        made_up.save(tmp_path, 10 * place + 10, [made_up.call({"k": kernel})])
+    assert main(["history", "--storage", str(tmp_path), "--report", str(tmp_path / "h.html")]) == 0
+    visit(tmp_path / "h.html")
+    row = page.locator("details").first
+    assert f"at run {10 * changed + 10:04}" in row.inner_text()
+    assert "clperf bisect" in row.inner_text()
+    figure = json.loads(row.locator(".plot script").text_content())
+    line, (rule,) = figure["data"][1], figure["layout"]["shapes"]
+    steps = [
+        x for x, y, was in zip(line["x"][1:], line["y"][1:], line["y"], strict=False) if y != was
+    ]
+    assert steps == [rule["x0"]] == [changed + 1]

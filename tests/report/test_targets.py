@@ -9,6 +9,7 @@ import made_up
 import pytest
 
 from pytest_clperf.judge.outcome import outcome_of
+from pytest_clperf.model.errors import BuildError
 from pytest_clperf.model.records import Judgement, Rate
 from pytest_clperf.model.simulated import Burden
 from pytest_clperf.report import history_rows, messages, terminal
@@ -73,7 +74,7 @@ def test_a_kernels_comment_is_no_command_to_a_runner(width):
     record = case(4, COMMENT)
     lines = shown(replace(outcome(record), explains=True), width).splitlines()
     lines += [*messages.failure_lines(record, False), messages.gist(record, False)]
-    lines += terminal.describe(record).splitlines()
+    lines += [*terminal.describe(record).splitlines(), str(BuildError(COMMENT))]
     assert any("[error]a" in line for line in lines)
     assert [line for line in lines if re.search(r"##(vso)?\[|^\s*::", line)] == []
 

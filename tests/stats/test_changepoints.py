@@ -67,3 +67,9 @@ def test_runs_that_flip_between_a_value_and_its_double_have_no_step_and_are_not_
         chance = random.Random(seed)
         trend = find_trend(noisy([chance.choice((1, 2)) for _ in range(60)], 0.02, seed))
         assert (trend.steps, trend.creep, trend.is_noisy) == ((), None, True)
+
+
+def test_a_last_run_inside_the_scatter_is_no_stray_even_beside_a_low_one():
+    earlier = [904, 669, 698, 785, 836, 813, 704, 681, 665, 711, 428]
+    assert [find_trend([*earlier, last]).stray for last in (746, 680, 830)] == [None] * 3
+    assert find_trend([*earlier, 1800]).stray

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_clperf import cli
 from pytest_clperf.gate.saved_runs import judge_saved
 from pytest_clperf.judge.outcome import outcome_of
 from pytest_clperf.model.errors import StoreError
+from pytest_clperf.report.files import write_report
 from pytest_clperf.store import document, runs
 from pytest_clperf.store.find import Finder, find_baseline
 from pytest_clperf.store.journal import Journal, write_run
@@ -40,13 +40,13 @@ def test_a_run_that_an_earlier_release_saved_opens_whole(release):
         assert without_later_keys(again, saved) == saved
 
 
-def test_a_run_that_0_3_0_simulated_keeps_its_lines_and_estimates(capsys):
+def test_a_run_that_0_3_0_simulated_keeps_its_lines_and_estimates(tmp_path):
     path = DATA / "saved-by-0.3.0.json"
     for record in runs.read_run(path).records:
         assert record.target == "h100" and record.comparison.old_lines["scale"]
         assert "k < 400" in max(record.simulations["scale"].lines, key=lambda line: line.cost).text
-    assert cli.main(["diff", str(path), str(path)]) == 0
-    assert "h100, simulated on" in capsys.readouterr().out
+    write_report(page := tmp_path / "old.html", outcome_of(runs.read_run(path)))
+    assert "k &lt; 400" in page.read_text(encoding="utf-8")
 
 
 def test_the_manual_names_every_saved_key():
