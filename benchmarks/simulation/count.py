@@ -1,5 +1,5 @@
 """Counts the calibration's kernels anew, for the package to ship. Run it after any change to the
-simulator's counts or prices, and then fit the bundled targets again with refit.py."""
+simulator's counts or prices, and then fit the bundled targets with refit.py."""
 
 from concurrent.futures import ThreadPoolExecutor
 

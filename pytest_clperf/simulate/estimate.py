@@ -91,7 +91,7 @@ def estimate(
         name: demand.total * (1 if demand.is_shared else turns / profile.groups)
         for name, demand in demands.items()
     }
-    busy["dispatch"] = turns * max(k.dispatch, warps * k.warp_start)
+    busy["dispatch"] = max(profile.groups * k.dispatch, turns * warps * k.warp_start)
     own_time = k.start + busy.pop("latency") / turns / warps * profile.waiting
     work = _norm(list(busy.values()), k.overlap)
 
