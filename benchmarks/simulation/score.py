@@ -2,7 +2,6 @@
 
 import argparse
 import difflib
-import itertools
 import json
 import math
 import pickle
@@ -65,17 +64,12 @@ def score_changes(changes, ratios, target):
     print_tally(tally)
 
 
-def pairs_of_variants(names):
-    """Every ordered pair within a family."""
-    return [(a, b) for a, b in itertools.permutations(names, 2) if a.split()[0] == b.split()[0]]
-
-
 def score_variants(launches, times, target):
     kernels = sets.simulated(launches, target)
     bands = {"doubles the time": (2, math.inf), "adds 50% to 100%": (1.5, 2)}
     bands |= {"adds 20% to 50%": (SLOWER, 1.5), "adds at most 5%": (0, HARMLESS)}
     words = {band: Counter() for band in bands}
-    for a, b in pairs_of_variants(kernels):
+    for a, b in sets.within_families(kernels):
         verdict = compare(kernels[a], kernels[b], LIMIT).verdict.replace("faster", "ok")
         for band, (low, high) in bands.items():
             words[band][verdict] += low <= times[b] / times[a] < high
@@ -114,7 +108,7 @@ if __name__ == "__main__":
     args = parser.parse_args()
     for name in args.sets:
         print(f"## {name}")
-        if name in ("changes", "held_out") or name.endswith(".py"):
+        if sets.has_changes(name):
             score_changes(*sets.changes(name, args.gpu), args.target or args.gpu)
         elif Path(name).is_dir():
             score_libraries(name)

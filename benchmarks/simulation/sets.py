@@ -3,6 +3,7 @@
 import csv
 import functools
 import importlib
+import itertools
 import json
 import re
 import runpy
@@ -37,6 +38,10 @@ def simulated(launches, target):
 
     with ThreadPoolExecutor(2) as pool:
         return dict(zip(launches, pool.map(one, launches.values()), strict=True))
+
+
+def has_changes(name):
+    return name in ("changes", "held_out") or name.endswith(".py")
 
 
 def read_changes(name):
@@ -79,6 +84,22 @@ def variants(name, gpu="h100", most=48):
     if gpu in PUBLISHED:
         return launches, {key: 1000 * float(row[PUBLISHED[gpu]]) for key, row in rows.items()}
     return launches, times(gpu)
+
+
+def within_families(names):
+    """Every ordered pair."""
+    return [(a, b) for a, b in itertools.permutations(names, 2) if a.split()[0] == b.split()[0]]
+
+
+def pairs(name):
+    """Both sides as the judge gets them, and the H100's ratio, for a set of either kind."""
+    if has_changes(name):
+        found, ratios = changes(name)
+        sides = simulated({k: cases.launch(c) for k, c in cases.sides(found).items()}, "h100")
+        return [(sides[f"{k}, before"], sides[f"{k}, after"], ratios[k]) for k in found]
+    launches, measured = variants(name)
+    sides = simulated(launches, "h100")
+    return [(sides[a], sides[b], measured[b] / measured[a]) for a, b in within_families(sides)]
 
 
 def _gemm(row):

@@ -62,7 +62,7 @@ def on_full_gpu(old: Kernels, new: Kernels) -> tuple[Kernels, Kernels]:
     are fewer that each do more: of the two readings, the smaller change counts."""
     before, after = ({n: k.filled or k for n, k in side.items()} for side in (old, new))
     for name in before.keys() & after.keys():
-        scaled = before[name].scaled(after[name].items / before[name].items)
+        scaled = before[name].scaled((after[name].items or 1) / (before[name].items or 1))
         cost = after[name].cost
         before[name] = min(before[name], scaled, key=lambda k: abs(math.log(k.cost / cost)))
     return before, after

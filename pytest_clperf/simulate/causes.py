@@ -50,7 +50,7 @@ def burdens_of(profile: Profile, found: Estimate, warp: int) -> Iterator[tuple[P
     yield from ((place, burden) for place, burden in burdens if burden.cause != "divergence")
     yield from _on_branches(rows, sum(b.cost for _, b in burdens if b.cause == "divergence"))
     spilled = profile.spills * lines["slots"].sum() * warp * 4
-    yield costliest, Burden("spills", "", on_lines["spills"].sum(), spilled)
+    yield costliest, Burden("spills", "registers", on_lines["spills"].sum(), spilled)
     yield costliest, Burden("work-groups", "", found.parts["dispatch"], profile.groups)
     in_use = found.occupancy * found.in_use
     yield (

@@ -52,7 +52,10 @@ def test_a_change_gets_no_wrong_verdict(run, benchmark_module, place):
     cases, times = benchmark_module("cases"), seconds("h100")
     name, change = [*benchmark_module("changes").CHANGES.items()][place]
     old, new = (run.all([cases.launch(side)], budget=cases.BUDGET // 4) for side in change[:2])
-    ratio, verdict = times[f"{name}, after"] / times[f"{name}, before"], compare(old, new, 0.1).verdict
+    ratio, verdict = (
+        times[f"{name}, after"] / times[f"{name}, before"],
+        compare(old, new, 0.1).verdict,
+    )
     allowed = {"ok", "faster", "inconclusive"} if ratio < 1.1 else {"slower", "inconclusive"}
     assert verdict in ({"slower"} if ratio > 2 else allowed), name
 
