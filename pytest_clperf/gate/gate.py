@@ -172,6 +172,9 @@ class Gate:
         if self.archive.disabled:
             trial.account.notes += [_DISABLED] if trial.finished else []
             return Screened(trial, None)
+        if not self._pools:  # a plugin has added the test since the collection
+            trial.account.notes.append("not compared, since it was not among the collected tests")
+            return Screened(trial, None)
         cases = [*map(self._evidence, trial.records)]
         inquiry = self._inquiry(trial, cases, may_rerun)
         for case in () if may_rerun else cases:

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import msgspec
 
-from pytest_clperf.judge import comparable, launches
+from pytest_clperf.judge import comparable
 from pytest_clperf.judge.evidence import Evidence, judge
 from pytest_clperf.measure.assemble import load_factor
 from pytest_clperf.model.metrics import HOST_WORK
@@ -80,7 +80,7 @@ def _clears(case: Evidence) -> bool:
     if len(case.theirs) != 1 or case.is_final:
         return False
     old, new = case.theirs[0], case.ours[0]
-    is_same = launches.are_identical(old, new) if new.target else comparable.same_work(old, new)
+    is_same = (comparable.same_launches if new.target else comparable.same_work)(old, new)
     metric = HOST_WORK if new.target else "host_time"
     before, after = (side.processes[0].quiet(metric) for side in (old, new))
     agrees = before <= _AGREES * after + old.floor.get("host_time", 0)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from dataclasses import dataclass
 
-from pytest_clperf.judge import launches
+from pytest_clperf.judge import comparable
 from pytest_clperf.judge.evidence import Evidence, counted, pooled
 from pytest_clperf.measure.simulation import Kept, with_results
 from pytest_clperf.model.records import Record
@@ -33,7 +33,7 @@ class _KeptCall:
         return self.records[self.at]
 
     def is_like(self, other: _KeptCall) -> bool:
-        return self.case is other.case and launches.are_identical(other.record, self.record)
+        return self.case is other.case and comparable.same_launches(other.record, self.record)
 
 
 class KeptCalls:
@@ -48,9 +48,8 @@ class KeptCalls:
     def of(self, records: list[Record]) -> Kept | None:
         """Those behind one side's verdict."""
         first = counted(records)[:1]
-        return next(
-            (call.kept for call in self._calls if any(call.record is r for r in first)), None
-        )
+        found = (call.kept for call in self._calls if any(call.record is own for own in first))
+        return next((kept for kept in found if kept.discard.alive), None)
 
     def discard(self) -> None:
         for call in self._calls:
@@ -80,7 +79,7 @@ def _is_needed(call: _KeptCall) -> bool:
     if old is None:  # the other side may yet turn out to have the same launches
         return case.is_final or not (case.in_turns and call.record.max_regression)
     is_compared = case.may_end_early and call.record.target and call.record.max_regression
-    return not (is_compared and launches.are_identical(old, pooled(case.ours)))
+    return not (is_compared and comparable.same_launches(old, pooled(case.ours)))
 
 
 def simulate_all(calls: Sequence[Kept], say: Callable[[str], None]) -> None:

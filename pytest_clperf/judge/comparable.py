@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import astuple
+
 from pytest_clperf.judge import exact
 from pytest_clperf.model.calls import KernelFacts
 from pytest_clperf.model.metrics import METRICS
@@ -91,3 +93,12 @@ def same_work(old: Record, new: Record) -> bool:
     """Whether the digests prove that both gave one driver identical work."""
     same_driver = old.device.driver == new.device.driver
     return same_driver and new.work_digest is not None and old.work_digest == new.work_digest
+
+
+def same_launches(old: Record, new: Record) -> bool:
+    """Whether simulating the two could only give equal numbers."""
+    is_known = new.launch_order is not None and all(
+        all(astuple(digests)) for digests in new.launch_digests.values()
+    )
+    before, after = ((r.launch_digests, r.launch_order, r.command_costs) for r in (old, new))
+    return is_known and before == after and new.kernels.keys() <= new.launch_digests.keys()

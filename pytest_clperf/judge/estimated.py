@@ -68,7 +68,7 @@ class Estimated:
         waits = max(side.counts.get("waits", 0) for side in sides) + 1
         before, after = (getattr(side.command_costs, "created_bytes", 0) for side in sides)
         copying = abs(after - before) / _SLOWEST_COPY
-        return self.measured.empty_launch + min(self._on_device, waits * _WAKE_UP) + copying
+        return self.measured.host_noise + min(self._on_device, waits * _WAKE_UP) + copying
 
     def _host_work(self, limit: float) -> Judgement | None:
         if watched.why_only_simulated(self.old, self.new):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import astuple, replace
+from dataclasses import replace
 
 from pytest_clperf.judge import target, watched
 from pytest_clperf.judge.reasons import reason
@@ -13,13 +13,6 @@ from pytest_clperf.model.units import format_change, some_of
 _UNKNOWN = LaunchDigests()
 _DRAWS = {"other code": 2, "same code": 3, "varying": 5}
 """How many processes of each side must agree on a slowdown that came with other data."""
-
-
-def are_identical(old: Record, new: Record) -> bool:
-    """Whether simulating the two could only give equal numbers."""
-    is_known = all(all(astuple(digests)) for digests in new.launch_digests.values())
-    before, after = ((r.launch_digests, r.launch_order, r.command_costs) for r in (old, new))
-    return is_known and before == after and new.kernels.keys() <= new.launch_digests.keys()
 
 
 def have_same_shapes(old: Record, new: Record) -> bool:

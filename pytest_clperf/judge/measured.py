@@ -21,6 +21,8 @@ _LARGE_SHARE = 0.05
 _NO_SIGN = 0.125
 """Half of the least limit on the host's time. A digest may miss something, but a reading of
 identical work that adds less than this share to the whole call is no sign of that."""
+_PAUSE = 2e-3
+"""One run of a test can lose this much to the garbage collector or the scheduler."""
 _CLEAR_FALL = 0.1
 """Single readings of the host's time often differ by less."""
 
@@ -89,13 +91,15 @@ class Measured:
         return Gain(fall * (found.verdict == "faster"), fall * is_likely)
 
     @property
-    def empty_launch(self) -> float:
-        """The host's time for one. Beside another user of the device a launch waits for its time
+    def host_noise(self) -> float:
+        """An empty launch's time. Beside another user of the device a launch waits for its time
         slice, and so does each wait in the call. A wait that the change has added is its own."""
-        sides = self.old, self.new
+        sides = old, new = self.old, self.new
+        is_same = comparable.same_work(old, new) or comparable.same_launches(old, new)
+        pause = _PAUSE if new.subject == "test" and is_same else 0
         before, after = (side.floor.get("host_time", 0.0) for side in sides)
         waits = min((side.counts["waits"] for side in sides if "waits" in side.counts), default=0)
-        return max(before, after) + waits * time_slice(before, after)
+        return max(before, after, pause) + waits * time_slice(before, after)
 
     @property
     def empty_kernel(self) -> float:
@@ -107,18 +111,18 @@ class Measured:
     def device_time(self, limit: float) -> Judgement:
         if comparable.same_clock(self.old, self.new):
             return self.judge("device_time", limit)
-        return self.judge("host_time", limit, self.empty_launch)
+        return self.judge("host_time", limit, self.host_noise)
 
     def whole_call(self, limit: float) -> WholeCall | None:
         if "kernels" in self.new.settings or not comparable.same_clock(self.old, self.new):
             return None
-        found = self.judge("host_time", limit, self.empty_launch)
-        return WholeCall(found, self.time_saved(found), self.empty_launch)
+        found = self.judge("host_time", limit, self.host_noise)
+        return WholeCall(found, self.time_saved(found), self.host_noise)
 
     def host_times(self, limit: float) -> Iterator[tuple[Judgement, float]]:
         # The device's part of the host's time has had its verdict, with the help of CPU time.
         on_device = growth(self.statistics(Question(metric="device_time", limit=limit)))
-        yield self.judge("host_time", limit, self.empty_launch + max(on_device, 0)), on_device
+        yield self.judge("host_time", limit, self.host_noise + max(on_device, 0)), on_device
 
     def looped_kernels(self) -> list[str]:
         """Bigger batches are fewer launches too, but their size or their arguments differ."""
@@ -146,7 +150,7 @@ class Measured:
     def gain_beside(self, name: str) -> Gain:
         old, new = self.old, self.new
         both, changed = self._timed_kernels(), self.changed_kernels()
-        counted, gains = 0.0, [self.gain(HOST_WORK, self.empty_launch)]
+        counted, gains = 0.0, [self.gain(HOST_WORK, self.host_noise)]
         for other in (old.kernels.keys() | new.kernels.keys()) - {name}:
             before, after = (side.kernels.get(other) for side in (old, new))
             if before and after and before.launches == after.launches and other in both:

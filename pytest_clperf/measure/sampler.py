@@ -25,7 +25,8 @@ __tracebackhide__ = True  # an exception in the timed callable is the user's to 
 _CAREFUL_CALLS = 2
 _GARBAGE = 5_000
 _INTERLUDES = 3
-_LONG_CALL = 0.1
+_LONG_CALL, _SHORT_TEST = 0.1, 0.02
+"""A turn has several calls, of which the quickest counts, only if they are shorter than this."""
 _COMMANDS_IN_A_BURST = 256
 
 
@@ -167,23 +168,22 @@ class Sampler:
     def _block(self, calls: int, rewarm: int) -> None:
         if self.plan.rounds is None:
             self._rewarm(rewarm)
-            calls = calls if self._last_took < _LONG_CALL else 1
+            longest = _LONG_CALL if self.subject.kind == "callable" else _SHORT_TEST
+            calls = calls if self._last_took < longest else 1
         else:
             calls = min(calls, self.plan.rounds - self.series.count)
         self._take(calls)
 
     def _rewarm(self, calls: int) -> None:
-        """Refill the caches. A long call does so in a small part of its own time."""
-        took = self._last_took
+        """Refill the caches. A long call does so in a small part of its own time, and a whole
+        program or test starts cold every time."""
+        took = self._last_took if self.subject.kind == "callable" else math.inf
         for _ in range(calls if took < 0.005 else 1 if took < _LONG_CALL else 0):
             self.subject.call()
         self._read()
 
     @property
     def _last_took(self) -> float:
-        """A whole program or test starts cold every time, as a long call does."""
-        if self.subject.kind != "callable":
-            return math.inf
         return (self.last.done - self.last.begin) / 1e9 if self.last else 0
 
     def _take(self, samples: int) -> float:
