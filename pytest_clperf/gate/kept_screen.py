@@ -20,10 +20,9 @@ import msgspec
 
 from pytest_clperf.judge import comparable
 from pytest_clperf.judge.evidence import Evidence, judge
-from pytest_clperf.measure.assemble import load_factor
 from pytest_clperf.model.metrics import HOST_WORK
 from pytest_clperf.model.records import Record
-from pytest_clperf.opencl.clock import now
+from pytest_clperf.opencl.clock import load_factor, now
 from pytest_clperf.simulate import cache
 
 _OF_ONE_JOB = re.compile(

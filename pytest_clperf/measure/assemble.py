@@ -21,13 +21,11 @@ from pytest_clperf.model.calls import KernelFacts, TracedCall
 from pytest_clperf.model.metrics import KERNEL_PREFIX, METRICS, RATES, TIME_METRICS
 from pytest_clperf.model.records import KernelSummary, Measurement, ProcessResult, Rate, Record
 from pytest_clperf.opencl import lock
-from pytest_clperf.opencl.clock import now, thread_cpu
+from pytest_clperf.opencl.clock import load_factor
 from pytest_clperf.opencl.nvml import is_throttled
 from pytest_clperf.stats import estimators
 
 _MOST_RUNS_KEPT = 16
-_LOAD_PROBE = 0.012
-"""Longer than a few of the scheduler's time slices."""
 _FLOOR = ("device_time", "host_time")
 _LACKS = "the measurement has no such number"
 _AS_IN_TIMING = (
@@ -199,16 +197,6 @@ def _kernel(kernel: KernelTiming, with_facts: bool) -> KernelSummary:
 
 def _thinned(values: Sequence[float], most: int) -> tuple[float, ...]:
     return tuple(map(estimators.rounded, estimators.thin(values, most)))
-
-
-def load_factor() -> float:
-    """See `ProcessResult.load`. It spends a fixed CPU time, so that one pause cannot decide it."""
-    began, cpu = now(), thread_cpu()
-    if not cpu:  # Windows has no such clock
-        return 1.0
-    while (spent := thread_cpu() - cpu) < _LOAD_PROBE:
-        pass
-    return max((now() - began) / spent, 1.0)
 
 
 def _processes(attempt: Attempt, columns: Mapping[str, Metric]) -> tuple[ProcessResult, ...]:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from pytest_clperf.model.launches import Expanded, Source
 from pytest_clperf.model.text import decode
-from pytest_clperf.opencl.programs import parse_options, split_options
 from pytest_clperf.opencl.sources import without_comments
 from pytest_clperf.replay.folder import OPTION, digest_of
 
@@ -27,6 +26,9 @@ def standalone(source: Source | Expanded) -> tuple[str, tuple[str, ...]]:
     """Its text and its options. The driver still decides each `#if` of a plain `Source`."""
     if isinstance(source, Expanded):
         return source.text, source.options
+    # Late, since it loads pyopencl, which a test module may want to set up first.
+    from pytest_clperf.opencl.programs import parse_options, split_options
+
     folders, forced, options = parse_options(split_options(source.options))
     search, handed = [*(source.folder / f for f in folders), source.folder], dict(source.headers)
 
