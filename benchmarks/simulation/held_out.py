@@ -187,7 +187,7 @@ CHANGES["exact cube roots"] = change("instructions", """
     float root = @native_powr(cross_sum / 4, 0.3333f) + native_powr(corner_sum / 5, 0.3333f) => powr(cross_sum / 4, 0.3333f) + powr(corner_sum / 5, 0.3333f)@;
     out[at] = root * root * root / 8;""", (2048, 3072), (32, 8))
 # sasmodels 4962519c, reversed.
-CHANGES["pow for a square"] = change("instructions", """
+CHANGES["pow in place of a square"] = change("instructions", """
     float q = 0.01f + in[i], total = 0;
     for (int j = 0; j < n >> 19; j++) {
         float c = in[items + j], radius = sqrt(400 * c * c + 100 * (1 - c * c));
