@@ -11,9 +11,7 @@ def load_with(monkeypatch, wall_of):
     """Each look at the CPU clock spends 10 µs."""
     ticks, spent = itertools.count(1), [0.0]
     monkeypatch.setattr(clock, "now", lambda: wall_of(spent[-1]))
-    monkeypatch.setattr(
-        clock, "thread_cpu", lambda: spent.append(next(ticks) / 1e5) or spent[-1]
-    )
+    monkeypatch.setattr(clock, "thread_cpu", lambda: spent.append(next(ticks) / 1e5) or spent[-1])
     return clock.load_factor()
 
 
