@@ -14,10 +14,12 @@ from pytest_clperf.measure.simulation import Kept
 from pytest_clperf.model import launches as model
 from pytest_clperf.model.errors import StoreError
 from pytest_clperf.model.records import Judgement
+from pytest_clperf.programs.replays import Replays
 from pytest_clperf.replay.folder import INDEX, Folder
 from pytest_clperf.replay.keeping import Keeper
 from pytest_clperf.replay.launching import Replay
 from pytest_clperf.replay.sources import reads_files, standalone
+from pytest_clperf.session.options import Given
 
 from harness import SLOW, WIDE
 
@@ -120,6 +122,11 @@ def test_a_limit_on_estimates_becomes_one_on_time_and_the_rest_is_named(tmp_path
     (entry,) = Folder(tmp_path).index().measurements
     assert entry.limits == {"device_time": 0.05, "kernel:add": 0.2}
     assert "outside_commands" in entry.left_out
+    for flag, keeps_its_own in ((None, True), ("50%", False)):
+        suite = Replays.of(
+            folder := Folder(tmp_path), folder.index(), Given({"max_regression": flag})
+        )
+        assert ("max_regression" in suite.programs[0].keywords) == keeps_its_own
 
 
 def test_headers_are_put_into_a_source_that_was_not_preprocessed(tmp_path, cl_timer):
@@ -206,4 +213,3 @@ def test_a_slowdown_is_replayed_without_the_project(project, tmp_path):
     found = project.clperf("replay", tmp_path, device, "--cl-report=replay.md")
     found.expect(1, "test_k is slower: device_time", "limit 400%", "baseline: HEAD")
     assert "test_same" not in found.text and "slower" in Path("replay.md").read_text("utf-8")
-    project.clperf("replay", tmp_path, device, "--cl-max-regression=100000%").expect(0, "1 ok")

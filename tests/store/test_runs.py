@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_clperf import cli
 from pytest_clperf.gate.saved_runs import judge_saved
 from pytest_clperf.judge.outcome import outcome_of
 from pytest_clperf.model.errors import StoreError
@@ -47,6 +48,7 @@ def test_a_run_that_0_3_0_simulated_keeps_its_lines_and_estimates(tmp_path):
         assert "k < 400" in max(record.simulations["scale"].lines, key=lambda line: line.cost).text
     write_report(page := tmp_path / "old.html", outcome_of(runs.read_run(path)))
     assert "k &lt; 400" in page.read_text(encoding="utf-8")
+    assert cli.main(["diff", str(path), str(path)]) == 0
 
 
 def test_the_manual_names_every_saved_key():
