@@ -25,7 +25,6 @@ from pytest_clperf.workers.suites import Move
 
 _SETS_UP, _CLEANS_UP, _REQUIRES = "FIXTURES_SETUP", "FIXTURES_CLEANUP", "FIXTURES_REQUIRED"
 _FIXTURES = (_SETS_UP, _CLEANS_UP, _REQUIRES)
-_GENERATES_RESOURCES = "GENERATED_RESOURCE_SPEC_FILE"
 _SKIPPED = Result("skipped", "skipped")
 
 
@@ -70,9 +69,7 @@ class _Tests:
     def __init__(self, suite: CTestSuite) -> None:
         self.listed, self.has_run = suite.listing(suite.selection), set[str]()
         self._timeout = suite.timeout or default_timeout(Path(suite.build))
-        generated = (test.properties.get(_GENERATES_RESOURCES) for test in self.listed.values())
-        self._resource_file = next(filter(None, (*generated, suite.resource_file)), None)
-        self._resource_file = self._resource_file or ctest_resources.declared_file(
+        self._resource_file = suite.resource_file or ctest_resources.declared_file(
             Path(suite.build)
         )
         self._environment = {**os.environ, "CTEST_INTERACTIVE_DEBUG_MODE": "1"}

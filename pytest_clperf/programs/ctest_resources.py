@@ -16,10 +16,12 @@ _GROUP = "CTEST_RESOURCE_GROUP"
 
 
 def declared_file(build: Path) -> Path | None:
-    """The project's `CTEST_RESOURCE_SPEC_FILE`."""
+    """The one that the project names, or that one of its tests writes. The listing has neither."""
     tests = decode(path.read_bytes()) if (path := build / TEST_FILE).is_file() else ""
-    found = re.search(r'^set\(CTEST_RESOURCE_SPEC_FILE "(.+)"\)$', tests, re.M)
-    return build / found[1] if found else None
+    if found := re.search(r'\b(?:CTEST|GENERATED)_RESOURCE_SPEC_FILE "([^"]+)"', tests):
+        return build / found[1]
+    folders = re.findall(r'^subdirs\("(.+)"\)$', tests, re.M)
+    return next(filter(None, (declared_file(build / folder) for folder in folders)), None)
 
 
 def variables(groups: Sequence[Mapping[str, Any]], file: Path) -> dict[str, str]:

@@ -150,6 +150,15 @@ def test_resources_are_found_wherever_they_fit(tmp_path):
         given(1)
 
 
+def test_a_resource_file_that_a_test_in_a_subfolder_writes(tmp_path):
+    (tmp_path / "CTestTestfile.cmake").write_text('subdirs("none")\nsubdirs("gpu")\n')
+    assert ctest_resources.declared_file(tmp_path) is None
+    (tmp_path / "gpu").mkdir()
+    declared = 'set_tests_properties(find PROPERTIES GENERATED_RESOURCE_SPEC_FILE "gpus.json")'
+    (tmp_path / "gpu/CTestTestfile.cmake").write_text(declared)
+    assert ctest_resources.declared_file(tmp_path) == tmp_path / "gpu/gpus.json"
+
+
 def test_changes_to_the_environment():
     changes = "A=set:x B=unset: C=string_prepend:x D=cmake_list_append:x E=set:x E=reset:"
     properties = {"ENVIRONMENT": ["E=a=b"], "ENVIRONMENT_MODIFICATION": changes.split()}
