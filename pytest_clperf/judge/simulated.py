@@ -6,7 +6,7 @@ import difflib
 import itertools
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pytest_clperf.judge import model_error
 from pytest_clperf.judge.reasons import reason
@@ -114,35 +114,56 @@ def find_causes(old: Kernels, new: Kernels) -> tuple[Finding, ...]:
     for name, kernel in new.items():
         before = old.get(name)
         pairs = pair_lines(before.lines if before else (), kernel.lines)
-        for burden in kernel.burdens:
+        for burden in kernel.burdens if kernel.lines else ():
             was = _alike(burden, before.burdens if before else gone)
             now = _alike(burden, kernel.burdens) or burden
-            places = [
-                (own.cost - (past.cost if past else 0), line, own, past)
-                for earlier, line in pairs
-                if line and (own := _alike(burden, line.burdens))
-                for past in [_alike(burden, earlier.burdens if earlier else ())]
-            ]
-            rise = now.cost - (was.cost if was else 0)
-            if rise <= 0 or (was and now.level < was.level * _WORSE) or not kernel.lines:
+            line, own, past = _where_it_grew(now, pairs, kernel)
+            if (rise := now.cost - (was.cost if was else 0)) <= 0:
                 continue
-            if places:
-                _, line, own, past = max(places, key=lambda place: place[0])
-                if (
-                    own.needed
-                    and (past or was)
-                    and own.level >= (past or was or own).level * _WORSE
-                ):
-                    now, was = own, past or was
+            if own.needed and _is_worse(own, past or was):
+                text = describe(own, past or was or Burden(now.cause, now.detail, 0, 0))
+            elif _is_worse(now, was):
+                text = describe(now, was or Burden(now.cause, now.detail, 0, 0))
+            elif own.requests and own.needed and not past and own.level >= _WORSE:
+                text = describe(own)
+            elif before and (cache := _missed_more(now, before, kernel)):
+                text = f"{describe(now)}, of which more now misses {cache}"
             else:
-                line = max(kernel.lines, key=lambda each: each.cost)
-            text = describe(now, was or Burden(now.cause, now.detail, 0, 0))
+                continue
             rises.append((rise, Finding(name, line.file, line.number, now.cause, text)))
     rises.sort(key=lambda each: -each[0])
     change = sum(k.cost for k in new.values()) - sum(k.cost for k in old.values())
     least = _NAMED_SHARE * max([change, *(rise for rise, _ in rises)])
     named = (finding for rise, finding in rises if rise >= least)
     return tuple(dict.fromkeys(named))[:_MOST_FINDINGS]
+
+
+def _where_it_grew(
+    burden: Burden, pairs: Iterable[tuple[Line | None, Line | None]], kernel: Simulated
+) -> tuple[Line, Burden, Burden | None]:
+    """The line, with its own part of `burden` now and before."""
+    places = (
+        (line, own, _alike(burden, earlier.burdens if earlier else ()))
+        for earlier, line in pairs
+        if line and (own := _alike(burden, line.burdens))
+    )
+    anywhere = max(kernel.lines, key=lambda line: line.cost), replace(burden, needed=0), None
+    return max(places, key=lambda at: at[1].cost - (at[2].cost if at[2] else 0), default=anywhere)
+
+
+def _is_worse(now: Burden, was: Burden | None) -> bool:
+    return not was or now.level >= was.level * _WORSE
+
+
+def _missed_more(burden: Burden, before: Simulated, after: Simulated) -> str | None:
+    """The cache that serves less of the same traffic, as the part behind it shows."""
+    if (burden.cause, burden.detail) != ("memory traffic", "global"):
+        return None
+    for cache, behind in (("L2", "memory"), ("L1", "L2")):
+        old, new = (kernel.resources.get(behind, (0, 0))[0] for kernel in (before, after))
+        if new - old > _NAMED_SHARE * after.cost:
+            return cache
+    return None
 
 
 def _alike(burden: Burden, among: Iterable[Burden]) -> Burden | None:

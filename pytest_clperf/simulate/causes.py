@@ -115,8 +115,9 @@ def _of_instructions(line: Any, cost: float, warp: int) -> Iterator[Burden]:
     yield from wasted
     cost = left.cost
     kinds: dict[Cause, str] = {"double precision": "doubles", "barriers": "barriers"}
-    for cause, column in kinds.items():
-        share = min(1, 2 * float(line[column]) / (left.total or 1))
+    conversions = line["specials"] if line["doubles"] else 0  # to double and back
+    for (cause, column), more in zip(kinds.items(), (conversions, 0), strict=True):
+        share = min(1, 2 * float(line[column] + more) / (left.total or 1))
         yield Burden(cause, "", cost * share, float(line[column]))
         cost *= 1 - share
     yield Burden("instructions", "", cost, left.total)

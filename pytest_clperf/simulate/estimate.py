@@ -192,6 +192,7 @@ def _demands(profile: Profile, hardware: Hardware, k: Model, misses: _Misses) ->
             np.maximum(sites["passes"], sites["asked"] / 4) * k.l1_pass,
         ],
     )
+    passes = np.maximum(passes, (passes > 0) * sites["requests"] * warp / hardware.loads)
     private, private_stores = _private(profile, hardware, k, spills)
     lines_missed = misses.l1 * sites["lines"] / np.maximum(sites["sectors"], 1)
     port = np.where(

@@ -26,6 +26,8 @@ class Hardware(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     doubles: Amount
     specials: Amount
     """Reciprocals, roots, sines and conversions."""
+    loads: Amount = 32
+    """The lanes whose loads and stores a unit takes in a cycle."""
     warps: Count
     """This and the next three are the most that a unit holds at once."""
     groups: Count

@@ -62,6 +62,8 @@ INTEGERS(HIGH_SUM)
 
 MAP2(int, mul24, int, int, __nvvm_mul24_i(x, y))
 MAP2(uint, mul24, uint, uint, __nvvm_mul24_ui(x, y))
-// NVIDIA's driver multiplies all 32 bits here.
-MAP3(int, mad24, int, int, int, (uint)x * y + z)
-MAP3(uint, mad24, uint, uint, uint, x * y + z)
+// NVIDIA's driver multiplies all 32 bits here, in assembly that its optimiser cannot see into.
+#define MAD ({ int r; __asm("mad.lo.s32 %0, %1, %2, %3;" : "=r"(r) : "r"(x), "r"(y), "r"(z)); r; })
+MAP3(int, mad24, int, int, int, MAD)
+MAP3(uint, mad24, uint, uint, uint, MAD)
+#undef MAD
