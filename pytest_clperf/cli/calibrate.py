@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
         "model": "Fitted by `clperf calibrate`.",
     }
     asks = partial(answer, device.platform), partial(answer, device)
-    text = target_file(like, *asks, given | {"hardware": found.hardware}, notes)
+    text = target_file(like, *asks, given | {"error_factor": 1, "hardware": found.hardware}, notes)
     args.output.write_text(text, "utf-8")
     print(f"{checked}\nUse it with --cl-target={args.output}")
     return 0

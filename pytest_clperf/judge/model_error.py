@@ -25,8 +25,8 @@ class Difference(NamedTuple):
 
 
 def allowed(old: Mapping[str, Simulated], new: Mapping[str, Simulated]) -> float:
-    found = difference(old, new)
-    return PER_CHANGED * found.changed + PER_UNLIKE * found.unlike + found.doubt
+    found, factor = difference(old, new), max(kernel.error_factor for kernel in new.values())
+    return PER_CHANGED * found.changed + factor * PER_UNLIKE * found.unlike + found.doubt
 
 
 def difference(old: Mapping[str, Simulated], new: Mapping[str, Simulated]) -> Difference:

@@ -122,6 +122,8 @@ class Simulated:
     """Where not every work-item was simulated: a digest of each line that none of them reached."""
     sampling_error: float = 0
     """The standard error that sampling work-groups leaves in `cost`, as a fraction."""
+    error_factor: float = 1
+    """The target's."""
     compiler: str | None = None
     cost_without_compiler: float | None = None
     samples: tuple[float, ...] = ()

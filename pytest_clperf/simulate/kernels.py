@@ -165,6 +165,7 @@ def _add_up(
         items=round(total(lambda part: part.profile.groups * part.profile.items)),
         unreached=tuple(sorted(unreached)),
         sampling_error=_short(max(series.counted.error for series in counted)),
+        error_factor=target.error_factor,
         resources=resources,
         burdens=_merge([starts, *(burden for _, _, burden in placed)]),
         lines=_lines(placed),

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from pytest_clperf.simulate.hardware import Count, Hardware, Model, Times
+from pytest_clperf.simulate.hardware import Amount, Count, Hardware, Model, Times
 from pytest_clperf.simulate.targets import queries
 
 
@@ -36,6 +36,8 @@ class Target(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     """A pattern for the name that the real device has."""
     checked: str = "Not checked."
     """How far its answers were compared with the real device's."""
+    error_factor: Amount = 1
+    """How much wider the model's error is than on a GPU that it was calibrated on."""
     hardware: Hardware
     times: Times
     model: Model = Model()
