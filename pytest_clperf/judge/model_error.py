@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pytest_clperf.model.simulated import Simulated
 
-PER_CHANGED, PER_UNLIKE = 0.04, 0.165
+PER_CHANGED, PER_UNLIKE = 0.035, 0.16
 """`benchmarks/simulation/error.py` gives these."""
 _DOUBTED_SPILLS = 0.85
 """The share of the cost of an assembler's spills that a driver may well avoid."""
