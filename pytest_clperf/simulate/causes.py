@@ -41,8 +41,10 @@ def burdens_of(profile: Profile, found: Estimate, warp: int) -> Iterator[tuple[P
         if site["atomics"]:
             turns = profile.hottest * site["atomics"] / found.parts["atomics"]
             burdens.append((place, Burden("contention", "", site["atomics"], turns)))
+    with_doubles = {place[:2] for place in places if rows[place]["doubles"]}
     for place, cost in zip(places, (on_lines[""] + on_lines["latency"]).tolist(), strict=True):
-        burdens += ((place, b) for b in _of_instructions(rows[place], cost, warp))
+        has_doubles = place[:2] in with_doubles
+        burdens += ((place, b) for b in _of_instructions(rows[place], cost, warp, has_doubles))
     totals: dict[Place, float] = defaultdict(float)
     for place, burden in burdens:
         totals[place] += burden.cost
@@ -107,18 +109,18 @@ def _of_lanes(line: Any, cost: float, warp: int, is_own: bool) -> Iterator[Burde
     yield Burden("instructions", "", cost - missing - idle, slots)
 
 
-def _of_instructions(line: Any, cost: float, warp: int) -> Iterator[Burden]:
+def _of_instructions(line: Any, cost: float, warp: int, has_doubles: bool) -> Iterator[Burden]:
     if line["prints"]:
         yield Burden("printf", "", cost, float(line["prints"]))
         return
     *wasted, left = _of_lanes(line, cost, warp, is_own=True)
     yield from wasted
     cost = left.cost
-    kinds: dict[Cause, str] = {"double precision": "doubles", "barriers": "barriers"}
-    conversions = line["specials"] if line["doubles"] else 0  # to double and back
-    for (cause, column), more in zip(kinds.items(), (conversions, 0), strict=True):
-        share = min(1, 2 * float(line[column] + more) / (left.total or 1))
-        yield Burden(cause, "", cost * share, float(line[column]))
+    doubles = line["doubles"] + has_doubles * line["specials"]  # with the conversions beside them
+    kinds: dict[Cause, float] = {"double precision": doubles, "barriers": line["barriers"]}
+    for cause, count in kinds.items():
+        share = min(1, 2 * float(count) / (left.total or 1))
+        yield Burden(cause, "", cost * share, float(count))
         cost *= 1 - share
     yield Burden("instructions", "", cost, left.total)
 

@@ -62,7 +62,7 @@ def test_an_image_is_read_in_sectors(run):
         out[get_global_id(0)] = read_imagef(in, (int2)(get_global_id(0), 0)).x; }"""
     image = Image(memory=0, type=0x10F1, channel_order=0x10B5, channel_type=0x10DE, width=256)
     found = run("", source=Source(text=text, folder=run.root), arguments=(image, Buffer(1)))
-    assert found.memory_bytes == 256 * (16 + 4)
+    assert found.memory_bytes == 256 * (32 + 4)  # a sector holds pixels of two rows
 
 
 @pytest.mark.parametrize(("who", "active"), [("l / 32 % 4", 1), ("l % 4", 1 / 4)])
@@ -140,7 +140,7 @@ def test_clang_alone_gives_the_counts_and_no_registers(run, monkeypatch):
 
 def test_much_local_memory_leaves_few_groups_to_a_unit(run):
     found = run(f"local int t[12000]; t[l] = i; {SYNC} out[i] = t[l ^ 1] + in[in[i]];", 1 << 20)
-    assert (found.burdens[0].cause, found.burdens[0].detail) == ("occupancy", "local memory")
+    assert [b.detail for b in found.burdens if b.cause == "occupancy"] == ["local memory"]
     assert found.occupancy == 4 * 2 / 64
 
 
