@@ -150,9 +150,11 @@ def _mapped(memory: Memory) -> Bytes:
 
 
 def _unreached(ready: Ready, visits: Table) -> list[Place]:
-    blocks = ready.loaded.code.linked.blocks
-    skipped = (blocks[at] for at in np.flatnonzero(visits[:, RUNS] == 0))
-    return sorted({step.place for block in skipped for step in block.body if step.place.line})
+    """The compiler copies code, as it does to unroll a loop. It is enough to reach one copy."""
+    places: dict[bool, set[Place]] = {False: set(), True: set()}
+    for block, runs in zip(ready.loaded.code.linked.blocks, visits[:, RUNS].tolist(), strict=True):
+        places[runs > 0] |= {step.place for step in block.body if step.place.line}
+    return sorted(places[False] - places[True])
 
 
 def _profile(ready: Ready, running: Running, sums: _Sums) -> Profile:

@@ -111,3 +111,9 @@ def test_a_queue_of_work_is_shared_by_the_groups_that_there_are(run):
             out[at + l] *= 3; }"""
     many, one = ({"k": run(body, 256 * groups, 256)} for groups in (256, 1))
     assert compare(many, one, 0.1).verdict == "slower"
+
+
+def test_the_same_traffic_that_misses_a_cache_is_named(run):
+    body = "@ global int *p = in; int sum = 0;\nfor (int j = 0; j < 32; j++) sum += p[i + j];"
+    [found, *_] = find_causes(*sides(run, body + "\nout[i] = sum;", "", "volatile"))
+    assert (found.line, found.text.endswith("more now misses L1")) == (4, True)

@@ -61,8 +61,9 @@ def test_an_image_is_read_in_sectors(run):
     text = """kernel void k(read_only image2d_t in, global float *out) {
         out[get_global_id(0)] = read_imagef(in, (int2)(get_global_id(0), 0)).x; }"""
     image = Image(memory=0, type=0x10F1, channel_order=0x10B5, channel_type=0x10DE, width=256)
-    found = run("", source=Source(text=text, folder=run.root), arguments=(image, Buffer(1)))
-    assert found.memory_bytes == 256 * (32 + 4)  # a sector holds pixels of two rows
+    given = {"arguments": (image, Buffer(1)), "memories": (Memory(size=256 * 16),) * 2}
+    found = run("", source=Source(text=text, folder=run.root), **given)
+    assert found.memory_bytes == 256 * (16 + 4)
 
 
 @pytest.mark.parametrize(("who", "active"), [("l / 32 % 4", 1), ("l % 4", 1 / 4)])

@@ -1,6 +1,7 @@
 """Builds, binaries and results, with a target."""
 
 import sys
+import time
 from functools import partial
 
 import numpy as np
@@ -241,3 +242,19 @@ def test_the_servers_work_is_left_out_of_timeouts(gpu):
     gpu.kernel(PLAIN, "-DVALUE=8")
     assert excuse() and worked() > 0
     assert not all(excuse() for _ in range(100_000))
+
+
+def test_the_targets_own_time_and_the_devices_do_not_overlap(gpu):
+    """Both are taken off the call's time, so an overlap would hide the host's work."""
+    loop = "kernel void k(global int *x) { for (int j = 0; j < 200000000; j++) *x += *x * *x + j; }"
+    slow, data = gpu.kernel(loop), gpu.buffer([1])
+    slow(gpu.queue, (1,), None, data).wait()
+
+    def call():
+        slow(gpu.queue, (1,), None, data)
+        gpu.kernel(f"kernel void other(global long *x) {{ *x = {time.time_ns()}; }}")
+
+    began = time.monotonic_ns()
+    activity, _ = recorded(gpu, call)
+    [command] = activity.commands
+    assert activity.own_time + command.end - command.start <= time.monotonic_ns() - began

@@ -61,8 +61,10 @@ void begin_own_time(void) {
 
 void end_own_time(void) {
     lock();
-    if (!--own_depth && recording && call && call->own_since)
-        call->own_time += monotonic_ns() - call->own_since, call->own_since = 0;
+    if (!--own_depth && recording && call && call->own_since) {
+        call->own_time += idle_time_since(call->own_since);
+        call->own_since = 0;
+    }
     unlock();
 }
 

@@ -239,7 +239,8 @@ bool enter(uint64_t number); /* takes the lock, unless the call with this number
 bool is_open(void);          /* whether there is a call; needs the lock */
 void count(int which, uint64_t amount), flag(uint64_t flags);
 void save_notes(Bytes notes); /* of a recorded program; needs the lock */
-void begin_own_time(void), end_own_time(void);
+void begin_own_time(void), end_own_time(void), follow_launch(handle event);
+uint64_t idle_time_since(uint64_t since);
 extern atomic_bool has_fault;   /* a simulated kernel has failed, and no wait has told of it yet */
 cl_int with_fault(cl_int status); /* what a wait returns */
 

@@ -210,6 +210,7 @@ cl_int launch_on_target(Command *c, Object *kernel, handle *event) {
     for (size_t i = LENGTH(local); word_in(answer, i) && (status || i == LENGTH(local)); i++)
         status = word_in(answer, i) == SIMULATED ? run_simulated(c, kernel, local, event)
                                                  : run_on_device(c, kernel, arguments, local, event);
+    if (!status && c->call && event) follow_launch(*event);
     if (status == CL_INVALID_PROGRAM_EXECUTABLE) ask(request_about("cannot_run", kernel), NULL);
     free(answer.data);
     return status;
