@@ -194,6 +194,8 @@ def _demands(profile: Profile, hardware: Hardware, k: Model, misses: _Misses) ->
     )
     passes = np.maximum(passes, (passes > 0) * sites["requests"] * warp / hardware.loads)
     private, private_stores = _private(profile, hardware, k, spills)
+    if profile.registers and not profile.private_bytes:  # its small arrays fit in registers
+        passes, private_stores = passes * (space != state.PRIVATE), 0 * private_stores
     lines_missed = misses.l1 * sites["lines"] / np.maximum(sites["sectors"], 1)
     port = np.where(
         is_load,

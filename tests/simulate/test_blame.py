@@ -117,3 +117,10 @@ def test_the_same_traffic_that_misses_a_cache_is_named(run):
     body = "@ global int *p = in; int sum = 0;\nfor (int j = 0; j < 32; j++) sum += p[i + j];"
     [found, *_] = find_causes(*sides(run, body + "\nout[i] = sum;", "", "volatile"))
     assert (found.line, found.text.endswith("more now misses L1")) == (4, True)
+
+
+def test_an_array_that_the_assembler_keeps_in_registers_is_no_spill(run):
+    body = "int t[4] = {i, l, i / 4, 7}; t[@] = in[i]; out[i] = t[0] + 3 * t[1] + t[2] * t[3];"
+    before, after = sides(run, body, "0", "l % 4")
+    assert after["k"].spilled_bytes == 0
+    assert compare(before, after, 0.1).verdict != "slower"
