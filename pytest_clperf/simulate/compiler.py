@@ -190,7 +190,8 @@ class Program:
                 return None, 0, 0
             private, stores, loads, registers = map(int, found.groups())
             spills = (stores + loads) / 4
-            others = _instructions_in(Path(binary.name).read_bytes()) - spills
+            code = Path(binary.name).read_bytes()  # empty for local arrays that only a driver takes
+            others = _instructions_in(code) - spills if code else ptx.count(";")
         return registers, private, spills / max(others, spills / 2, 1)
 
 

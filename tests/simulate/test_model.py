@@ -49,15 +49,16 @@ def test_the_shipped_counts_are_what_the_simulator_counts(run, benchmark_module,
 
 @pytest.mark.parametrize("place", range(0, 96, 8))
 def test_a_change_gets_no_wrong_verdict(run, benchmark_module, place):
-    cases, times = benchmark_module("cases"), seconds("h100")
+    cases, score, times = benchmark_module("cases"), benchmark_module("score"), seconds("h100")
     name, change = [*benchmark_module("changes").CHANGES.items()][place]
     old, new = (run.all([cases.launch(side)], budget=cases.BUDGET // 4) for side in change[:2])
     ratio, verdict = (
         times[f"{name}, after"] / times[f"{name}, before"],
         compare(old, new, 0.1).verdict,
     )
-    allowed = {"ok", "faster", "inconclusive"} if ratio < 1.1 else {"slower", "inconclusive"}
-    assert verdict in ({"slower"} if ratio > 2 else allowed), name
+    assert verdict == "slower" or ratio < 2, name
+    assert verdict in ("slower", "inconclusive") or ratio < score.SLOWER, name
+    assert verdict != "slower" or ratio > score.HARMLESS, name
 
 
 def test_calibrating_finds_the_memory_of_a_gpu_that_is_not_bundled(monkeypatch):

@@ -50,6 +50,24 @@ void save_notes(Bytes notes) {
     if (!append_to_file(program_stem, "notes", notes)) call->flags |= LOG_FULL;
 }
 
+/* What passes while a target's launch is under way is the device's time, and not also our own. */
+static _Atomic long under_way;
+static _Atomic uint64_t last_ended;
+
+void launch_began(void) { under_way++; }
+
+void launch_ended(handle event, cl_int status, void *unused) {
+    (void)event, (void)status, (void)unused;
+    last_ended = monotonic_ns();
+    under_way--;
+}
+
+static uint64_t idle_time_since(uint64_t since) {
+    if (under_way) return 0;
+    uint64_t ended = last_ended;
+    return monotonic_ns() - (since > ended ? since : ended);
+}
+
 /* These nest, and threads may overlap. */
 static long own_depth;
 

@@ -112,23 +112,7 @@ HOOK(cl_int, EnqueueBarrierWithWaitList, handle queue, EVENTS) {
     return MARK(EnqueueBarrierWithWaitList, queue, wait_count, wait_list, event);
 }
 
-/* What passes while a target's launch is under way is the device's time, and not also our own. */
-static _Atomic long under_way;
-static _Atomic uint64_t last_ended;
-
-static void launch_ended(handle event, cl_int status, void *unused) {
-    (void)event, (void)status, (void)unused;
-    last_ended = monotonic_ns();
-    under_way--;
-}
-
 void follow_launch(handle event) {
-    under_way++;
-    if (DRIVER(event, SetEventCallback)(event, CL_COMPLETE, launch_ended, NULL)) under_way--;
-}
-
-uint64_t idle_time_since(uint64_t since) {
-    if (under_way) return 0;
-    uint64_t ended = last_ended;
-    return monotonic_ns() - (since > ended ? since : ended);
+    launch_began();
+    if (DRIVER(event, SetEventCallback)(event, CL_COMPLETE, launch_ended, NULL)) launch_ended(event, 0, NULL);
 }

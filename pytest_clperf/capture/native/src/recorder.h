@@ -239,8 +239,9 @@ bool enter(uint64_t number); /* takes the lock, unless the call with this number
 bool is_open(void);          /* whether there is a call; needs the lock */
 void count(int which, uint64_t amount), flag(uint64_t flags);
 void save_notes(Bytes notes); /* of a recorded program; needs the lock */
-void begin_own_time(void), end_own_time(void), follow_launch(handle event);
-uint64_t idle_time_since(uint64_t since);
+void begin_own_time(void), end_own_time(void);
+void launch_began(void), launch_ended(handle event, cl_int status, void *unused);
+void follow_launch(handle event);
 extern atomic_bool has_fault;   /* a simulated kernel has failed, and no wait has told of it yet */
 cl_int with_fault(cl_int status); /* what a wait returns */
 
