@@ -46,9 +46,8 @@ def compare(old: Kernels, new: Kernels, limit: float, fill: bool = False) -> Jud
     if len({(kernel.target, kernel.model) for kernel in (*old.values(), *new.values())}) > 1:
         return reason("other-model").judgement(COST)
     found = _judge(*(on_full_gpu(old, new) if fill else (old, new)), limit)
-    if found.verdict in ("ok", "inconclusive") and (
-        finding := _hidden_fault(old, new, limit, fill)
-    ):
+    may_hide = not fill and found.verdict in ("ok", "inconclusive")
+    if may_hide and (finding := _hidden_fault(old, new, limit)):
         why = f"its launch is too small to show what this costs: {finding.text}"
         return reason("small-launch", why=f"{why}. Launch more, or use --cl-fill").overrule(found)
     if found.verdict in ("ok", "faster") and (name := _with_unreached_change(old, new)):
@@ -88,11 +87,11 @@ def _judge(old: Kernels, new: Kernels, limit: float) -> Judgement:
     return why.overrule(Judgement("ok", "", COST, change, low, high, before, after, limit))
 
 
-def _hidden_fault(old: Kernels, new: Kernels, limit: float, fill: bool) -> Finding | None:
+def _hidden_fault(old: Kernels, new: Kernels, limit: float) -> Finding | None:
     """What would fail the change, if its launches were large enough to load the GPU."""
     before, after = on_full_gpu(old, new)
     is_small = sum(k.cost for k in after.values()) < _SMALL * sum(k.cost for k in new.values())
-    if fill or not is_small or _judge(before, after, limit).verdict != "slower":
+    if not is_small or _judge(before, after, limit).verdict != "slower":
         return None
     return next(iter(find_causes(before, after)), None)
 
