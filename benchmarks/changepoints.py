@@ -10,7 +10,7 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 
-from pytest_clperf.stats.changepoints import Trend, find_trend
+from pytest_clperf.history.changepoints import Trend, find_trend
 
 RUNS = 60
 MACHINES = {

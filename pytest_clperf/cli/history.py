@@ -7,15 +7,14 @@ import shutil
 import sys
 from pathlib import Path
 
+from pytest_clperf.history.loading import load_history
+from pytest_clperf.history.page import history_page
+from pytest_clperf.history.rows import track_rows
+from pytest_clperf.history.terminal import history_lines
 from pytest_clperf.model.errors import SettingError, StoreError
 from pytest_clperf.model.text import printable
-from pytest_clperf.report.extras import require_extra
-from pytest_clperf.report.files import check_report_path
-from pytest_clperf.report.history_html import history_page
-from pytest_clperf.report.history_rows import track_rows
-from pytest_clperf.report.history_terminal import history_lines
+from pytest_clperf.report.files import check_report_path, require_extra
 from pytest_clperf.store.files import write_whole
-from pytest_clperf.store.history import load_history
 from pytest_clperf.store.index import list_runs
 from pytest_clperf.store.runs import saved_files
 
@@ -32,7 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.has_baseline:
-        return not any(each.has_good_value for each in list_runs(saved_files(args.storage))[0])
+        listed, _ = list_runs(saved_files(args.storage))
+        return not any(saved.has_good_value for saved in listed)
     require_extra("history", "clperf history")
     if args.report:
         if args.report.suffix.lower() != ".html":

@@ -22,7 +22,7 @@ class Metric:
 
     @cached_property
     def summary(self) -> Summary:
-        return Summary(*estimators.summarize(self.values))
+        return estimators.summarize(self.values)
 
     @cached_property
     def samples(self) -> list[float]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from importlib.util import find_spec
 from pathlib import Path
 
 from pytest_clperf.judge.outcome import Outcome
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.report.csv import csv_table
-from pytest_clperf.report.extras import require_extra
 from pytest_clperf.report.html import report_page
 from pytest_clperf.report.markdown import markdown_summary
 from pytest_clperf.store.files import check_writable, write_whole
@@ -19,6 +19,16 @@ _FORMATS: dict[str, _Format] = {
     ".md": markdown_summary,
     ".csv": csv_table,
 }
+_EXTRAS = {"report": ("jinja2", "plotly"), "history": ("ruptures",)}
+
+
+def require_extra(extra: str, feature: str) -> None:
+    """Raise `SettingError` unless the extra is installed. Nothing of it is imported."""
+    if missing := [module for module in _EXTRAS[extra] if find_spec(module) is None]:
+        raise SettingError(
+            f"{feature} needs {' and '.join(missing)}: install the `{extra}` extra, "
+            f'"pytest-clperf[{extra}]".'
+        )
 
 
 def check_report_path(path: Path, flag: str = "--cl-report") -> None:

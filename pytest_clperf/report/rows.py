@@ -13,7 +13,6 @@ from pytest_clperf.model.metrics import ESTIMATES, unit_of
 from pytest_clperf.model.records import DeviceInfo, Judgement, Record
 from pytest_clperf.model.runs import Run
 from pytest_clperf.report import messages, sweeps
-from pytest_clperf.report.sweeps import natural as natural
 
 MARKS = dict(zip(STATUSES, "▲✕✕?≠+–△▼✓•", strict=True))
 """The sign that tells each status without colour."""

@@ -1,1 +1,1 @@
-"""Estimators and change points. This package imports nothing from the others."""
+"""Estimators, and confidence bounds for them."""

@@ -5,22 +5,14 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
+
+from pytest_clperf.model.records import Summary
 
 T = TypeVar("T")
 
 QUIET = 0.1
 """Disturbances only ever add time, so a low quantile repeats where the median does not."""
-
-
-class Summary(NamedTuple):
-    min: float
-    median: float
-    mean: float
-    max: float
-    p95: float
-    stddev: float
-    rounds: int
 
 
 def quantile(ordered: Sequence[float], share: float) -> float:
@@ -92,11 +84,8 @@ def t_critical(tail: float, freedom: float) -> float:
     t, step = math.sqrt(-math.log(4 * tail * (1 - tail))), math.inf
     while step > 1e-9 * t:
         x = freedom / (freedom + t * t)
-        series, term, n = (
-            0.0,
-            1.0,
-            half,
-        )  # the hypergeometric series of the incomplete beta function
+        # The hypergeometric series of the incomplete beta function.
+        series, term, n = 0.0, 1.0, half
         while term > 1e-12:
             series, term, n = series + term, term * x * (n + 0.5) / (n + 1), n + 1
         step = t * series / freedom - tail / (peak * x ** (half + 0.5))

@@ -6,10 +6,10 @@ import pytest
 from repository import repo_fixture  # noqa: F401
 
 from pytest_clperf.cli import main
-from pytest_clperf.report.history_rows import track_rows
+from pytest_clperf.history.loading import load_history
+from pytest_clperf.history.rows import track_rows
 from pytest_clperf.sides import cache
 from pytest_clperf.store.find import find_baseline
-from pytest_clperf.store.history import load_history
 from pytest_clperf.store.runs import number_of, saved_files
 
 

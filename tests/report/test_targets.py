@@ -8,13 +8,14 @@ from dataclasses import replace
 import made_up
 import pytest
 
+from pytest_clperf.history.loading import load_history
+from pytest_clperf.history.rows import track_rows
 from pytest_clperf.judge.outcome import outcome_of
 from pytest_clperf.model.errors import BuildError
 from pytest_clperf.model.records import Judgement, Rate
 from pytest_clperf.model.simulated import Burden
-from pytest_clperf.report import history_rows, messages, terminal
+from pytest_clperf.report import messages, terminal
 from pytest_clperf.report.files import write_report
-from pytest_clperf.store.history import load_history
 
 SECTORS = {4: 32, 8: 16, 16: 4, 32: 8}
 """The target is quickest at 16. The runner's time rises with the tile, from 77.7 ms."""
@@ -83,7 +84,7 @@ def test_the_history_follows_the_estimate(tmp_path):
     for number in range(12):
         record = case(16 if number < 6 else 8).replace(test="t.py::test_k", params={})
         made_up.save(tmp_path, number, [record])
-    (row,) = history_rows.track_rows(load_history(tmp_path, tmp_path))
+    (row,) = track_rows(load_history(tmp_path, tmp_path))
     assert (row.status, row.before, row.now) == ("slower", "≈ 115 µs", "≈ 415 µs")
     assert row.metric == "simulated:cost, estimate for h100"
 

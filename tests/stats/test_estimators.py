@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -35,8 +37,8 @@ def test_the_medians_interval_narrows_with_the_root_of_the_count():
 
 
 def test_a_summary_of_few_values():
-    assert estimators.summarize([3]) == (3, 3, 3, 3, 3, 0, 1)
-    assert estimators.summarize([1, 2, 6]) == pytest.approx((1, 2, 3, 6, 5.6, 7**0.5, 3))
+    assert astuple(estimators.summarize([3])) == (3, 3, 3, 3, 3, 0, 1)
+    assert astuple(estimators.summarize([1, 2, 6])) == pytest.approx((1, 2, 3, 6, 5.6, 7**0.5, 3))
     assert estimators.summarize([0.1] * 3).mean == 0.1
 
 

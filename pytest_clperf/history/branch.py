@@ -25,7 +25,7 @@ def follow(listed: Sequence[Listing], folder: Path, name: str | None) -> Branch:
 
     `listed` is oldest first, and not empty.
     """
-    saved = Counter(each.run.commit.branch for each in reversed(listed))
+    saved = Counter(listing.run.commit.branch for listing in reversed(listed))
     usual = saved.most_common(1)[0][0]
     known = set(git.lines(folder, "rev-list", "--all", "--reflog"))
 
@@ -35,20 +35,21 @@ def follow(listed: Sequence[Listing], folder: Path, name: str | None) -> Branch:
         depths = {commit: depth for depth, commit in enumerate(line)}
         # A shallow clone lacks most commits. Their runs go by the branch and the time of saving.
         placed, depth = [], -1
-        for each in listed:
-            commit = each.run.commit
+        for listing in listed:
+            commit = listing.run.commit
             if commit.id in depths:
                 depth = max(depth, depths[commit.id])
-                placed.append((depths[commit.id], each))
+                placed.append((depths[commit.id], listing))
             elif commit.branch == name and not (line and commit.id in known):
-                placed.append((depth, each))
-        return Branch(name, [each for _, each in sorted(placed, key=lambda p: p[0])], depths)
+                placed.append((depth, listing))
+        placed.sort(key=lambda pair: pair[0])
+        return Branch(name, [listing for _, listing in placed], depths)
 
     if name is None:
         found = branch(git.current_branch(folder) or usual, "HEAD")
         return found if found.listed else branch(usual)
     found = branch(name, name, f"origin/{name}")
     if not found.listed and not (found := branch(name)).listed:
-        others = some_of([repr(each) for each in saved], 10)
+        others = some_of([*map(repr, saved)], 10)
         raise StoreError(f"--branch: no run was saved on {name!r}. Choose from {others}.")
     return found

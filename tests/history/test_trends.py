@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from pytest_clperf.stats import changepoints
-from pytest_clperf.stats.changepoints import Step, Trend, exact_trend, find_trend, rate_trend
+from pytest_clperf.history import changepoints
+from pytest_clperf.history.changepoints import LevelStep, Trend, exact_trend, find_trend, rate_trend
 from pytest_clperf.stats.estimators import t_critical
 
 
@@ -16,7 +16,7 @@ def numbers(step):
 
 def test_every_change_of_an_exact_number_is_a_step():
     found = exact_trend([0, 2, 2, 1])
-    assert found == Trend((0, 2, 2, 1), (Step(1, 0, 2, 1, 1), Step(3, 2, 1, 3, 3)))
+    assert found == Trend((0, 2, 2, 1), (LevelStep(1, 0, 2, 1, 1), LevelStep(3, 2, 1, 3, 3)))
     assert [step.change for step in found.steps] == [math.inf, -0.5]
     assert (exact_trend([1]), exact_trend([1, 1])) == (Trend(), Trend((1, 1)))
 

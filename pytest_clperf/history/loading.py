@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from pytest_clperf.history.branch import follow
+from pytest_clperf.history.tracks import History, Point, SavedRun, Track
 from pytest_clperf.judge import causes, comparable
 from pytest_clperf.judge.saved import run_level
 from pytest_clperf.model.errors import SettingError, StoreError
 from pytest_clperf.model.estimates import estimate, headline
-from pytest_clperf.model.history import History, Point, SavedRun, Track
 from pytest_clperf.model.metrics import (
     COST,
     ESTIMATES,
@@ -23,7 +24,6 @@ from pytest_clperf.model.records import DeviceInfo, Name, Record
 from pytest_clperf.model.runs import Run
 from pytest_clperf.model.units import some_of
 from pytest_clperf.store import document, runs
-from pytest_clperf.store.branch import follow
 from pytest_clperf.store.index import Listing, list_runs
 
 _Tracks = dict[tuple[tuple[str, Name], str], list[Track]]
@@ -43,7 +43,7 @@ def load_history(
     `folder` is in the repository. Without a `metric`, each measurement gives its headline.
     """
     listed, damaged = list_runs(runs.saved_files(storage))
-    passed_over = [str(each.error) for each in reversed(damaged)]
+    passed_over = [str(damage.error) for damage in reversed(damaged)]
     if not listed:
         return History("", (), (), {}, tuple(passed_over))
     line = follow(listed, folder, branch)
@@ -70,8 +70,8 @@ def load_history(
     if metric and wanted and not tracks:
         names = some_of([name for record in wanted for name in _metrics_of(record)], 40)
         raise SettingError(f"--metric: no measurement has {metric!r}. Choose from {names}.")
-    followed = {each.path for each in line.listed}
-    left_out = Counter(each.run.commit.branch for each in listed if each.path not in followed)
+    followed = {listing.path for listing in line.listed}
+    left_out = Counter(other.run.commit.branch for other in listed if other.path not in followed)
     found = (track for alike in tracks.values() for track in alike)
     return History(line.name, tuple(saved), tuple(found), left_out, tuple(passed_over))
 
@@ -82,10 +82,10 @@ def _usual_metric(record: Record) -> str:
 
 def _numbers(listed: Sequence[Listing]) -> Iterator[str]:
     """Each Python version's folder has its own numbers: `3.12/0007` tells them apart."""
-    words = {each.path.parent: each.path.parent.name.split("-") for each in listed}
-    for each in listed:
-        own = [w for w in words[each.path.parent] if not all(w in o for o in words.values())]
-        yield f"{'-'.join(own)}/{runs.number_of(each.path):04}".lstrip("/")
+    words = {listing.path.parent: listing.path.parent.name.split("-") for listing in listed}
+    for path in (listing.path for listing in listed):
+        own = [word for word in words[path.parent] if not all(word in w for w in words.values())]
+        yield f"{'-'.join(own)}/{runs.number_of(path):04}".lstrip("/")
 
 
 def _fits(device: DeviceInfo, text: str) -> bool:
@@ -165,9 +165,9 @@ def _value(record: Record, metric: str) -> float | None:
     """A quiet level is taken as a verdict takes it, from the processes that were not throttled."""
     if metric in ESTIMATES:
         return estimate(record, metric) if record.target else None
-    if having := [each for each in record.processes if metric in each.levels]:
-        levels = [each.levels[metric][0] for each in having if not each.throttled]
-        levels = levels or [each.levels[metric][0] for each in having]
+    if having := [process for process in record.processes if metric in process.levels]:
+        unthrottled = [process for process in having if not process.throttled]
+        levels = [process.quiet(metric) for process in unthrottled or having]
         is_plain = min(levels) <= 0 or len(set(levels)) == 1
         return min(levels) if is_plain else run_level(levels)
     if spread := record.count_range(metric):

@@ -6,10 +6,10 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from pytest_clperf.model.history import History
+from pytest_clperf.history.rows import TrackRow, left_out_note
+from pytest_clperf.history.tracks import History
 from pytest_clperf.model.text import inert, printable
 from pytest_clperf.model.units import format_tally
-from pytest_clperf.report.history_rows import TrackRow, left_out_note
 from pytest_clperf.stats import estimators
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -59,11 +59,11 @@ def _paragraphs(history: History, rows: Sequence[TrackRow]) -> Iterator[tuple[in
             spark = _sparkline(row.track.values).ljust(_SPARK_WIDTH)
             yield 2, row.track.record.label + metric
             yield 4, f"{row.status:<18}  {spark}  {row.now:>9}  {row.change:>7}  {runs:>8}"
-            for finding in row.findings:
-                yield 4, finding.text
-                yield from ((6, detail) for detail in finding.details)
-                if finding.command:
-                    yield None, finding.command
+            for remark in row.remarks:
+                yield 4, remark.text
+                yield from ((6, detail) for detail in remark.details)
+                if remark.command:
+                    yield None, remark.command
 
 
 def _sparkline(values: Sequence[float]) -> str:

@@ -7,8 +7,8 @@ import made_up
 import pytest
 from repository import repo_fixture  # noqa: F401
 
+from pytest_clperf.history.loading import load_history
 from pytest_clperf.model.errors import StoreError
-from pytest_clperf.store.history import load_history
 
 
 def test_runs_are_in_order_of_time_across_folders(tmp_path):

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from repository import repo_fixture  # noqa: F401
 
-from pytest_clperf.model.history import History, Point, SavedRun, Track
+from pytest_clperf.history.loading import load_history
+from pytest_clperf.history.rows import track_rows
+from pytest_clperf.history.tracks import History, Point, SavedRun, Track
 from pytest_clperf.model.records import KernelSummary, Rate
 from pytest_clperf.model.runs import Commit
-from pytest_clperf.report.history_rows import track_rows
-from pytest_clperf.store.history import load_history
 
 TEST = "test_k.py::test_k[64]"
 DOUBLED = [1] * 6 + [2] * 6
@@ -29,7 +29,7 @@ def rows_of(tmp_path):
 
 
 def said(row):
-    return "\n".join(line for each in row.findings for line in (each.text, *each.details))
+    return "\n".join(line for each in row.remarks for line in (each.text, *each.details))
 
 
 def short(number):
@@ -96,7 +96,7 @@ def test_bisect_is_offered_when_commits_lie_between_good_and_bad(rows_of, repo, 
     assert f"last good {good}, first bad {bad}" in said(row)
     assert ("3 commits lie between them" in said(row)) == bool(unsaved)
     command = f"clperf bisect {good} {bad} -- test_k.py::test_k --cl-device=acme-g1"
-    assert row.findings[0].command == (command if unsaved else "")
+    assert row.remarks[0].command == (command if unsaved else "")
 
 
 def work(code="a", digest=None, **fields):

@@ -5,7 +5,7 @@ import random
 import pytest
 from made_up import noisy
 
-from pytest_clperf.stats.changepoints import Trend, find_trend
+from pytest_clperf.history.changepoints import Trend, find_trend
 
 STEP = [1.0] * 35 + [1.08] * 25
 SEEDS = range(20)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from pytest_clperf.model.history import History, SavedRun
+from pytest_clperf.history.rows import MARKS, TrackRow, left_out_note
+from pytest_clperf.history.steps import PlacedStep, describe_change
+from pytest_clperf.history.tracks import History, SavedRun
 from pytest_clperf.model.metrics import unit_of
 from pytest_clperf.report import page, plots
-from pytest_clperf.report.history_rows import MARKS, TrackRow, left_out_note
-from pytest_clperf.report.history_steps import PlacedStep, describe_change
 from pytest_clperf.report.plots import Key, Plot, Style
 from pytest_clperf.report.rows import format_moment
 from pytest_clperf.stats import estimators
@@ -36,7 +36,7 @@ def history_page(history: History, rows: Sequence[TrackRow]) -> Iterator[str]:
 
 
 def _values(row: TrackRow, places: dict[SavedRun, int]) -> list[tuple[int, str]]:
-    return [(places[point.run], row.reading(point.value)) for point in row.track.points]
+    return [(places[point.run], row.track.reading(point.value)) for point in row.track.points]
 
 
 def _tip(run: SavedRun) -> str:

@@ -6,16 +6,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
 
 from pytest_clperf.stats import estimators
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
-    Floats = NDArray[np.float64]
-    Places = NDArray[np.intp]
+Floats = NDArray[np.float64]
+Places = NDArray[np.intp]
 
 LIMIT = 0.10
 """A steady series has no change this large, and creep is made of smaller ones."""
@@ -33,7 +31,7 @@ _PLAUSIBLE = 7.35
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class LevelStep:
     index: int
     """The first run at the new level."""
     before: float
@@ -51,10 +49,10 @@ class Step:
 class Trend:
     fitted: tuple[float, ...] = ()
     """The level at each run with the noise taken out. Empty where the runs are too few."""
-    steps: tuple[Step, ...] = ()
+    steps: tuple[LevelStep, ...] = ()
     creep: float | None = None
     """A rise that built up in small changes."""
-    stray: Step | None = None
+    stray: LevelStep | None = None
     """From the level to the latest run, where too few runs are off that level to make a step."""
     is_noisy: bool = False
     """The runs at the last level do not rule out a change of `LIMIT` among them."""
@@ -63,14 +61,12 @@ class Trend:
 def exact_trend(values: Sequence[float]) -> Trend:
     """For numbers without noise: every change is a step."""
     pairs = enumerate(pairwise(values), 1)
-    steps = tuple(Step(at, old, new, at, at) for at, (old, new) in pairs if old != new)
+    steps = tuple(LevelStep(at, old, new, at, at) for at, (old, new) in pairs if old != new)
     return Trend(tuple(values), steps) if len(values) > 1 else Trend()
 
 
 def find_trend(values: Sequence[float]) -> Trend:
     """What changed in `values`: times above zero, oldest first."""
-    import numpy as np
-
     if len(values) < 2 * _LASTING:
         return Trend(stray=_early_change(values))
     logs = np.log(np.asarray(values, dtype=float))
@@ -84,7 +80,9 @@ def find_trend(values: Sequence[float]) -> Trend:
     if (is_outlier or is_past_limit) and abs(off[-1]) > 3 * noise:
         start = max(np.flatnonzero(off / off[-1] < 0.5).tolist(), default=0) + 1
         if is_outlier or (off[places[places < start]] / off[-1] < 1).all():  # past the scatter
-            trend = replace(trend, stray=Step(start, trend.fitted[-1], values[-1], start, start))
+            trend = replace(
+                trend, stray=LevelStep(start, trend.fitted[-1], values[-1], start, start)
+            )
     last_level = places[places >= (trend.steps[-1].index if trend.steps else 0)]
     is_scattered = len(places) < (1 - _MOST_OUTLIERS) * len(logs)
     is_young = trend.steps and len(last_level) < 2 * _LASTING
@@ -97,7 +95,7 @@ def find_trend(values: Sequence[float]) -> Trend:
 def rate_trend(rates: Sequence[float]) -> Trend:
     """As `find_trend`, for values that a busy machine lowers. Creep is then a fall."""
 
-    def inverse(step: Step) -> Step:
+    def inverse(step: LevelStep) -> LevelStep:
         return replace(step, before=1 / step.before, after=1 / step.after)
 
     trend = find_trend([1 / rate for rate in rates])
@@ -110,13 +108,13 @@ def rate_trend(rates: Sequence[float]) -> Trend:
     )
 
 
-def _early_change(values: Sequence[float]) -> Step | None:
+def _early_change(values: Sequence[float]) -> LevelStep | None:
     """Among too few runs for a level: the latest ones, if all are past `LIMIT` from the first."""
     offs = [math.log(value / values[0]) for value in values]
     if not offs or abs(offs[-1]) <= math.log1p(LIMIT):
         return None
     start = max(at for at, off in enumerate(offs) if off / offs[-1] < 0.5) + 1
-    return Step(start, values[0], values[-1], start, start)
+    return LevelStep(start, values[0], values[-1], start, start)
 
 
 def _with_first_runs(trend: Trend, logs: Floats, noise: float) -> Trend:
@@ -124,13 +122,11 @@ def _with_first_runs(trend: Trend, logs: Floats, noise: float) -> Trend:
 
     A busy machine only adds time, so they are no outliers.
     """
-    import numpy as np
-
     off = (logs - np.log(trend.fitted))[: trend.steps[0].index if trend.steps else None]
     count = int(np.argmax(off > off[0] / 2))
     if off[0] > -max(math.log1p(LIMIT), _OUTLYING * noise) or off[count:].min() < off[0] / 2:
         return trend
-    step = Step(count, math.exp(logs[:count].mean()), trend.fitted[count], count, count)
+    step = LevelStep(count, math.exp(logs[:count].mean()), trend.fitted[count], count, count)
     fitted = (step.before,) * count + trend.fitted[count:]
     return replace(trend, fitted=fitted, steps=(step, *trend.steps))
 
@@ -140,8 +136,6 @@ def _noise(logs: Floats) -> float:
 
     It comes from the smallest jumps between neighbours, up to the first that stands out from them.
     """
-    import numpy as np
-
     jumps = np.sort(np.abs(np.diff(logs))) / math.sqrt(2)
     spread = np.maximum(np.sqrt(np.cumsum(jumps**2) / np.arange(1, len(logs))), _LEAST_NOISE)
     least = min(max(len(jumps) // 3, _LASTING), len(jumps) - 2)
@@ -154,8 +148,6 @@ def _without_outliers(logs: Floats) -> Places:
 
     A busy machine only adds time. The more often it does, the longer a higher level must last.
     """
-    import numpy as np
-
     count, margin = len(logs), (_OUTLYING + 1) * _noise(logs)
     lasting = _LASTING
     while True:
@@ -173,8 +165,6 @@ def _without_outliers(logs: Floats) -> Places:
 
 def _opening(logs: Floats, width: int) -> Floats:
     """The series with every peak narrower than `width` cut off (morphological opening)."""
-    import numpy as np
-
     windows, width = np.lib.stride_tricks.sliding_window_view, min(width, len(logs))
     floors = np.pad(windows(logs, width).min(axis=1), width - 1, constant_values=-np.inf)
     return np.asarray(windows(floors, width).max(axis=1))
@@ -182,8 +172,6 @@ def _opening(logs: Floats, width: int) -> Floats:
 
 def _fit(all_logs: Floats, places: Places, noise: float) -> Trend:
     """Levels with steps between them, or one line, through the runs at `places`."""
-    import numpy as np
-
     count, logs = len(all_logs), all_logs[places]
     edges = _edges(logs, noise)
     segments = [logs[start:end] for start, end in pairwise(edges)]
@@ -205,7 +193,7 @@ def _fit(all_logs: Floats, places: Places, noise: float) -> Trend:
     shifts = []
     for i, (before, after) in enumerate(pairwise(levels)):
         earliest, latest = _plausible_places(logs, places, edges[i : i + 3], noise)
-        shifts.append(Step(int(places[edges[i + 1]]), before, after, earliest, latest))
+        shifts.append(LevelStep(int(places[edges[i + 1]]), before, after, earliest, latest))
     starts = [0, *(step.index for step in shifts)]
     return Trend(
         tuple(np.repeat(levels, np.diff([*starts, count])).tolist()),
@@ -216,7 +204,7 @@ def _fit(all_logs: Floats, places: Places, noise: float) -> Trend:
 
 def _edges(logs: Floats, noise: float) -> list[int]:
     """Where each level starts, and where the last one ends."""
-    import ruptures
+    import ruptures  # an extra, whose absence the commands explain
 
     if (count := len(logs)) < 2 * _LASTING:
         return [0, count]
@@ -229,8 +217,6 @@ def _plausible_places(
     logs: Floats, places: Places, edges: Sequence[int], noise: float
 ) -> tuple[int, int]:
     """The first and the last run at which a step fits nearly as well as where it was put."""
-    import numpy as np
-
     start, edge, end = edges
     before, after = logs[start:edge].mean(), logs[edge:end].mean()
     moved = logs[start : end - 1]
@@ -241,8 +227,6 @@ def _plausible_places(
 
 def _largest_step(logs: Floats, noise: float) -> float:
     """A 95% upper bound on a lasting step at any one place in `logs`."""
-    import numpy as np
-
     count = len(logs)
     if count < 2 * _LASTING:
         return math.inf
@@ -253,7 +237,7 @@ def _largest_step(logs: Floats, noise: float) -> float:
     return math.expm1((sizes + error).max())
 
 
-def _creep(shifts: Sequence[Step]) -> float | None:
+def _creep(shifts: Sequence[LevelStep]) -> float | None:
     """The net effect of the steps within the limit, unless one of them is most of it."""
     limit = math.log1p(LIMIT)
     small = [size for step in shifts if abs(size := math.log(step.after / step.before)) < limit]

@@ -7,10 +7,10 @@ import shlex
 from typing import Literal, NamedTuple, get_args
 
 from pytest_clperf.config.ids import split_id
-from pytest_clperf.model.history import SavedRun, Track
-from pytest_clperf.model.metrics import KERNEL_PREFIX, METRICS
+from pytest_clperf.history.changepoints import LevelStep
+from pytest_clperf.history.tracks import SavedRun, Track
+from pytest_clperf.model.metrics import is_device_work
 from pytest_clperf.model.units import format_change, format_metric, format_tally
-from pytest_clperf.stats.changepoints import Step
 
 Source = Literal["commit", "same code", "machine"]
 """What a step can have come from, the likeliest first."""
@@ -22,14 +22,14 @@ _EVIDENCE = {
 _MOST_CHANGES = 6
 
 
-class Finding(NamedTuple):
+class Remark(NamedTuple):
     text: str
     details: tuple[str, ...] = ()
     command: str = ""
 
 
 class PlacedStep(NamedTuple):
-    step: Step
+    step: LevelStep
     is_worse: bool
     source: Source
     old: SavedRun
@@ -38,31 +38,23 @@ class PlacedStep(NamedTuple):
     """The first that is surely at the new one."""
     place: int
     """That of `new` among the track's points."""
-    finding: Finding
+    remark: Remark
 
 
-def is_rate(track: Track) -> bool:
-    return track.metric in METRICS and METRICS[track.metric].lower_is_worse
-
-
-def is_worse(track: Track, before: float, after: float) -> bool:
-    return after < before if is_rate(track) else after > before
-
-
-def describe_change(step: Step) -> str:
+def describe_change(step: LevelStep) -> str:
     return format_change(step.change) if step.before > 0 else ""
 
 
-def place_step(track: Track, step: Step, has_lasted: bool = True) -> PlacedStep:
+def place_step(track: Track, step: LevelStep, has_lasted: bool = True) -> PlacedStep:
     """Of the runs at which noise allows the step, those that changed the work are suspected."""
     points, window = track.points, range(step.earliest, step.latest + 1)
     sources = {at: _source(track, at) for at in window}
-    source = next(each for each in get_args(Source) if each in sources.values())
+    source = next(source for source in get_args(Source) if source in sources.values())
     suspects = [at for at in window if sources[at] == source]
     old, new = points[suspects[0] - 1].run, points[suspects[-1]].run
-    worse = is_worse(track, step.before, step.after)
+    worse = track.is_worse(step.before, step.after)
 
-    levels = " to ".join(format_metric(track.metric, each) for each in (step.before, step.after))
+    levels = " to ".join(format_metric(track.metric, level) for level in (step.before, step.after))
     text = f"{describe_change(step)} at run {new.number}, {new.when[:10]}: {levels}".lstrip()
     if len(suspects) > 1:
         text += f"; it may have begun as early as run {points[suspects[0]].run.number}"
@@ -77,23 +69,17 @@ def place_step(track: Track, step: Step, has_lasted: bool = True) -> PlacedStep:
     if worse and source != "machine" and (between := _between(old, new)):
         details.append(f"{between} between them")
         command = _bisect_command(track, old, new)
-    return PlacedStep(
-        step, worse, source, old, new, suspects[-1], Finding(text, tuple(details), command)
-    )
-
-
-def _is_device_only(track: Track) -> bool:
-    """Whether the host's code, of which there is no digest, cannot move the metric."""
-    of_kernels = track.metric.startswith(KERNEL_PREFIX)
-    of_commands = track.metric in ("device_time", "kernel_time", "transfer_time")
-    return track.record.capture == "events" and (of_kernels or of_commands)
+    remark = Remark(text, tuple(details), command)
+    return PlacedStep(step, worse, source, old, new, suspects[-1], remark)
 
 
 def _source(track: Track, at: int) -> Source:
     point = track.points[at]
     if point.changes:
         return "commit"
-    if point.same and not track.is_exact and _is_device_only(track):
+    # The host's code has no digest, so digests speak only for a metric that it cannot move.
+    is_device_only = track.record.capture == "events" and is_device_work(track.metric)
+    if point.same and not track.is_exact and is_device_only:
         return "machine" if point.same == "work" else "same code"
     return "same code" if _is_same_commit(track.points[at - 1].run, point.run) else "commit"
 

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from pytest_clperf.history import changepoints
+from pytest_clperf.model.metrics import METRICS
 from pytest_clperf.model.records import Record
 from pytest_clperf.model.runs import Commit
+from pytest_clperf.report.rows import format_reading
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +52,24 @@ class Track:
     @property
     def values(self) -> list[float]:
         return [point.value for point in self.points]
+
+    @property
+    def is_rate(self) -> bool:
+        return self.metric in METRICS and METRICS[self.metric].lower_is_worse
+
+    def is_worse(self, before: float, after: float) -> bool:
+        return after < before if self.is_rate else after > before
+
+    def reading(self, value: float) -> str:
+        return format_reading(self.metric, value, self.record.capture)
+
+    def trend(self) -> changepoints.Trend:
+        values = self.values
+        if self.is_exact or (min(values) <= 0 and len(set(values)) == 1):
+            return changepoints.exact_trend(values)
+        if min(values) <= 0:  # no ratios
+            return changepoints.Trend(is_noisy=True)
+        return changepoints.rate_trend(values) if self.is_rate else changepoints.find_trend(values)
 
 
 @dataclass(frozen=True, slots=True)
