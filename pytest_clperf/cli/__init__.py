@@ -8,6 +8,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import NoReturn
 
@@ -32,15 +33,23 @@ _COMMANDS = {
 _GATING = (["bisect"], ["ctest"], ["run"])
 
 
-class _Parser(argparse.ArgumentParser):
+class _CommandParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         """Exit codes are pytest's."""
         self.print_usage(sys.stderr)
         self.exit(_USAGE_ERROR, f"{self.prog}: error: {message}\n")
 
 
+def _version() -> str:
+    try:
+        return metadata.version("pytest-clperf")
+    except metadata.PackageNotFoundError:
+        return "(not installed)"
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _Parser(prog="clperf", description="A performance gate for OpenCL code.")
+    parser = _CommandParser(prog="clperf", description="A performance gate for OpenCL code.")
+    parser.add_argument("--version", action="version", version=f"clperf {_version()}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     words = sys.argv[1:] if arguments is None else list(arguments)
     for name, summary in _COMMANDS.items():

@@ -19,7 +19,7 @@ from pytest_clperf.config.flags import FLAGS, flag_of
 from pytest_clperf.git import find_commit, git, why_no_commit
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.model.records import DeviceInfo, Record
-from pytest_clperf.model.text import printable
+from pytest_clperf.model.text import say
 from pytest_clperf.model.units import format_change, format_tally, some_of
 from pytest_clperf.opencl.lock import device_lock
 from pytest_clperf.plugin import run_as_worker
@@ -27,7 +27,7 @@ from pytest_clperf.report import messages
 from pytest_clperf.session.options import Given, Options
 from pytest_clperf.workers.suites import PytestSuite, Suite
 
-_FOUND, _NOT_FOUND, _INTERRUPTED = 0, 1, 2
+_FOUND, _NOT_FOUND = 0, 1
 _MOST_LISTED = 20
 
 
@@ -61,21 +61,18 @@ def run(args: argparse.Namespace) -> int:
 
 def _bisect(project: BisectedProject, args: argparse.Namespace) -> int:
     good, bad = _ends(project.top, args.good, args.bad)
-    commits = CheckedOutCommits(project, bad, _hold, _say)
+    commits = CheckedOutCommits(project, bad, _hold, say)
 
     def title(commit: str) -> str:
         style = "--no-show-signature", "--abbrev=10", "--format=%h %s"
         return git(project.top, "log", "-1", *style, commit, "--")
 
     try:
-        _say(f"comparing {title(bad)} with {title(good)}")
+        say(f"comparing {title(bad)} with {title(good)}")
         return narrow(commits, good, bad, commits.compare_all(good), title)
     except BrokenCommitError as error:
-        _say(*str(error).splitlines(), "no commit can be named: choose ends that build")
+        say(*str(error).splitlines(), "no commit can be named: choose ends that build")
         return _NOT_FOUND
-    except KeyboardInterrupt:
-        _say("interrupted")
-        return _INTERRUPTED
     finally:
         commits.close()
 
@@ -87,23 +84,23 @@ def narrow(
     followed = bisect.slower(ends)
     for record in ends.values():
         if record.verdict not in ("ok", "faster", None):
-            _say(*_verdict(record)[: 1 if record.verdict == "slower" else None])
+            lines = _verdict(record)  # a slowdown's causes are given with its commit
+            say(*(lines[:1] if record.verdict == "slower" else lines))
     if not followed:
         is_sure = bisect.state_of(ends) == "good"
-        _say(f"{bad[:10]} is not {'slower' if is_sure else 'shown to be slower'} than {good[:10]}")
+        say(f"{bad[:10]} is not {'slower' if is_sure else 'shown to be slower'} than {good[:10]}")
         return _NOT_FOUND
 
     def show(commit: str, state: State, judged: Judged, left: int) -> None:
-        _say(
-            f"{state:<12}  {title(commit)}{_figure(judged, state)}; {format_tally(left, 'suspect')}"
-        )
+        suspects = format_tally(left, "suspect")
+        say(f"{state:<12}  {title(commit)}{_figure(judged, state)}; {suspects}")
         if state in ("inconclusive", "skipped"):
             undecided = (r.comparison for r in judged.values() if r.verdict not in ("ok", "faster"))
             reasons = dict.fromkeys(found.reason for found in undecided if found)
-            _say(*(f"  {line}" for reason in reasons for line in _ends_of(reason)))
+            say(*(f"  {line}" for reason in reasons for line in _ends_of(reason)))
 
     found = bisect.search(commits, good, bad, followed, show)
-    _say("", *_conclusion(found, followed, title))
+    say("", *_conclusion(found, followed, title))
     return _FOUND if found.culprit else _NOT_FOUND
 
 
@@ -148,11 +145,6 @@ def _ends_of(reason: str) -> list[str]:
     return [first, *rest[-3:]]
 
 
-def _say(*lines: str) -> None:
-    for line in lines:
-        print(printable(line), flush=True)
-
-
 def _project(args: argparse.Namespace, stack: contextlib.ExitStack) -> BisectedProject:
     folder = Path.cwd().resolve()
     try:
@@ -160,27 +152,20 @@ def _project(args: argparse.Namespace, stack: contextlib.ExitStack) -> BisectedP
     except SettingError as error:
         raise SettingError(f"bisect needs a git repository: run it in a clone ({error})") from None
     suite: Suite
-    root = folder
-    is_told_what_to_compare = args.cl_against or args.cl_baseline
     if args.is_program or args.build_dir is not None:
+        _refuse_comparison(args)
         args.cl_against = args.good  # this beats what clperf.toml would compare with
         suite = stack.enter_context(programs_of(args)) if args.is_program else suite_of(args)
         given, root = suite.given, Path(suite.root).resolve()
     else:
-        ours = {name: getattr(args, f"cl_{name}", None) for name in FLAGS if FLAGS[name].in_ini}
-        words = [word for name, value in ours.items() for word in _as_typed(name, value)]
+        words = [word for name in FLAGS if FLAGS[name].in_ini for word in _flag_words(args, name)]
         words += args.after_dashes
         path = str(folder), *sys.path
         suite = PytestSuite(main=run_as_worker, arguments=tuple(words), import_path=path)
         gating.add_flags(parser := argparse.ArgumentParser(add_help=False))
-        given = Given(
-            flags_of(parser.parse_known_args(args.after_dashes, args)[0]), find_settings()[2]
-        )
-        is_told_what_to_compare = args.cl_against or args.cl_baseline
-    if is_told_what_to_compare:
-        raise SettingError(
-            "bisect chooses what to compare: leave out --cl-against and --cl-baseline."
-        )
+        parser.parse_known_args(args.after_dashes, args)
+        _refuse_comparison(args)
+        given, root = Given(flags_of(args), find_settings()[2]), folder
     if given.flags["keep"]:
         raise SettingError("bisect keeps no launches: use --cl-keep on the commit that it names.")
     budget = given.flags["against_budget"] or "60s"
@@ -188,7 +173,16 @@ def _project(args: argparse.Namespace, stack: contextlib.ExitStack) -> BisectedP
     return BisectedProject(top, folder, suite, Options(Given(flags, given.ini), folder, None), root)
 
 
-def _as_typed(name: str, value: str | list[str] | bool | None) -> list[str]:
+def _refuse_comparison(args: argparse.Namespace) -> None:
+    if args.cl_against or args.cl_baseline:
+        raise SettingError(
+            "bisect chooses what to compare: leave out --cl-against and --cl-baseline."
+        )
+
+
+def _flag_words(args: argparse.Namespace, name: str) -> list[str]:
+    """The flag as it was typed, for pytest."""
+    value = getattr(args, f"cl_{name}")
     if not isinstance(value, (str, list)):
         return [flag_of(name)] if value else []
     return [f"{flag_of(name)}={text}" for text in ([value] if isinstance(value, str) else value)]
@@ -220,4 +214,4 @@ def _hold(info: DeviceInfo) -> contextlib.AbstractContextManager[None]:
     same = (
         device for device, listed in devices.discover().items() if listed.info.slug == info.slug
     )
-    return device_lock(next((devices.hardware_id(device, info) for device in same), "cpu"), _say)
+    return device_lock(next((devices.hardware_id(device, info) for device in same), "cpu"), say)

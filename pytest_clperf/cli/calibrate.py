@@ -13,7 +13,7 @@ import msgspec
 
 from pytest_clperf.config import selection
 from pytest_clperf.model.errors import MeasurementError, SettingError, StoreError
-from pytest_clperf.model.text import printable
+from pytest_clperf.model.text import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,17 +44,15 @@ def run(args: argparse.Namespace) -> int:
             "another device with --cl-device, or use a bundled target (clperf targets)."
         )
     like = describing.nearest(info.name, str(told["architecture"]))
-    print(
-        printable(f"Timing {len(micro.CASES | everyday.CASES)} kernels on {info.name}"), flush=True
-    )
-    with device_lock(devices.hardware_id(device, info), print):
+    cases = micro.CASES | everyday.CASES
+    say(f"Timing {len(cases)} kernels on {info.name}")
+    with device_lock(devices.hardware_id(device, info), say):
         timer = GpuTimer(device)
-        seconds, times = timer.kernels(micro.CASES | everyday.CASES), timer.commands()
+        seconds, times = timer.kernels(cases), timer.commands()
     if args.times:
-        args.times.write_text(
-            json.dumps({n: round(s * 1e6, 2) for n, s in seconds.items()}, indent=0)
-        )
-    print("Fitting the model", flush=True)
+        microseconds = {name: round(time * 1e6, 2) for name, time in seconds.items()}
+        args.times.write_text(json.dumps(microseconds, indent=0))
+    say("Fitting the model")
     is_known = bool(like.matches and re.search(like.matches, info.name))
     found = describing.describe(
         msgspec.structs.replace(like.hardware, **told), is_known, times, seconds
@@ -66,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
     given = {"name": args.output.stem, "checked": checked, "times": times, "model": found.model}
     notes = {
         "hardware": f"The device's answers, and the rest as for {like.name}."
-        + " The last two are found from the times." * (not is_known),
+        + ("" if is_known else " The last two are found from the times."),
         "times": f"Measured by `clperf calibrate`, with driver {info.driver}.",
         "model": "Fitted by `clperf calibrate`.",
     }

@@ -44,16 +44,16 @@ def run(args: argparse.Namespace) -> int:
 def suite_of(args: argparse.Namespace) -> CTestSuite:
     project = Project(args)
     words = args.after_dashes or project.ctest_args
-    for flag in _REFUSED.keys() & {word.partition("=")[0] for word in words}:
-        raise SettingError(f"ctest's {flag} cannot be used here: {_REFUSED[flag]}.")
+    for flag in (word.partition("=")[0] for word in words):
+        if flag in _REFUSED:
+            raise SettingError(f"ctest's {flag} cannot be used here: {_REFUSED[flag]}.")
     parser = argparse.ArgumentParser("ctest", add_help=False, allow_abbrev=False)
     parser.add_argument("-C", "--build-config")
     parser.add_argument("--timeout")
     parser.add_argument("--resource-spec-file")
     # Choosing other tests for one run does not undo the file's configuration.
-    known, selection = parser.parse_known_args(
-        words, parser.parse_known_args(project.ctest_args)[0]
-    )
+    from_the_file, _ = parser.parse_known_args(project.ctest_args)
+    known, selection = parser.parse_known_args(words, from_the_file)
     theirs = None if known.timeout in (None, "0") else f"{known.timeout}s"
     timeout = project.given.flags["timeout"] or theirs
     given = Given(

@@ -7,7 +7,7 @@ import json
 from dataclasses import asdict
 
 from pytest_clperf.config.selection import NO_RUNTIME
-from pytest_clperf.model.text import printable
+from pytest_clperf.model.text import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,12 +19,12 @@ def run(args: argparse.Namespace) -> int:
 
     listed = list(discover().values())
     if args.json:
-        print(json.dumps([{"index": each.index, **asdict(each.info)} for each in listed], indent=2))
+        print(json.dumps([{"index": d.index, **asdict(d.info)} for d in listed], indent=2))
         return 0
-    for each in listed:
-        info = each.info
-        print(f"{each.index}  {info.kind}  {info.slug}")
-        print(printable(f"     {info.name} ({info.platform}, driver {info.driver})"))
+    for device in listed:
+        info = device.info
+        say(f"{device.index}  {info.kind}  {info.slug}")
+        say(f"     {info.name} ({info.platform}, driver {info.driver})")
     if not listed:
         print(NO_RUNTIME)
     return 0

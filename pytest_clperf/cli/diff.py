@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import argparse
-import shutil
 from pathlib import Path
-from typing import cast
 
-from pytest_clperf.config.settings import MEASURE_KEYWORDS, check_spelling
+from pytest_clperf.config.settings import parse_limit
 from pytest_clperf.gate.saved_runs import judge_saved
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.report import terminal
@@ -46,22 +44,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    limits = None if args.max_regression is None else _parse_limits(args.max_regression)
+    try:
+        text = args.max_regression
+        limits = None if text is None else parse_limit("max_regression", text)
+    except SettingError as error:
+        raise SettingError(f"--max-regression: {error}") from None
     for path in args.report:
         check_report_path(path, "--report")
     finder = Finder(args.storage, Path.cwd())
     new = finder.run(args.new)
-    outcome = judge_saved(new, finder.baseline(args.old, new.when, new.name), limits, args.strict)
+    outcome = judge_saved(new, finder.baseline(args.old, new), limits, args.strict)
     for path in args.report:
         write_report(path, outcome)
-    terminal.show(outcome, shutil.get_terminal_size().columns)
+    terminal.show(outcome)
     return int(not outcome.passed)
-
-
-def _parse_limits(text: str) -> dict[str, float]:
-    try:
-        limits = cast("dict[str, float]", MEASURE_KEYWORDS["max_regression"](text))
-        check_spelling(limits)
-    except SettingError as error:
-        raise SettingError(f"--max-regression: {error}") from None
-    return limits

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -19,7 +19,7 @@ import msgspec
 from pytest_clperf.config import selection
 from pytest_clperf.judge.saved import resolvable
 from pytest_clperf.model.records import DeviceInfo, ProcessResult
-from pytest_clperf.model.text import printable
+from pytest_clperf.model.text import printable, say
 from pytest_clperf.model.units import format_percent
 from pytest_clperf.opencl.lock import device_lock
 
@@ -35,7 +35,7 @@ _START = (
     "import sys; sys.path[:] = filter(None, sys.path); "
     "from pytest_clperf.cli.examine import main; main(sys.argv[1])"
 )
-Finding = tuple[str, str, str]
+Diagnosis = tuple[str, str, str]
 """`ok`, `warning` or `problem`; the topic; and the text, with a remedy unless all is well."""
 
 
@@ -54,16 +54,13 @@ def run(args: argparse.Namespace) -> int:
     if not facts.get("devices"):
         cause = f"the runtime {death}: reinstall its driver" if death else selection.NO_RUNTIME
         return _show([("problem", "runtime", cause)])
-    listed = [
-        selection.Listed(msgspec.convert(info, DeviceInfo), tuple(map(tuple, places)))
-        for info, places in facts["devices"]
-    ]
+    listed = msgspec.convert(facts["devices"], list[selection.Listed])
     status = 0
     for device in selection.select(args.device or ["all"], listed, "--device"):
-        print(printable(f"{device.index}  {device.info.slug}  ({device.info.name})"), flush=True)
+        say(f"{device.index}  {device.info.slug}  ({device.info.name})")
         with device_lock(facts["hardware"][device.info.slug], _say_of_lock):  # no time limit
             status |= _show(_findings(device.info))
-    print("simulation, for --cl-target", flush=True)
+    say("simulation, for --cl-target")
     return status | _show(_simulation())
 
 
@@ -71,7 +68,7 @@ def _say_of_lock(line: str) -> None:
     _show([("warning", "lock", line)])
 
 
-def _simulation() -> Iterator[Finding]:
+def _simulation() -> Iterator[Diagnosis]:
     """Timing needs none of this, so what is missing is no problem."""
     from pytest_clperf.simulate import tools
 
@@ -87,7 +84,7 @@ def _simulation() -> Iterator[Finding]:
             yield "warning", find.__name__, f"it is missing, so {loss}. Run {tools.INSTALL}"
 
 
-def _show(findings: Iterator[Finding] | Sequence[Finding]) -> int:
+def _show(findings: Iterable[Diagnosis]) -> int:
     width, status = shutil.get_terminal_size().columns, 0
     for level, topic, text in findings:
         head = f"  {level:8}{topic:13}"
@@ -97,7 +94,7 @@ def _show(findings: Iterator[Finding] | Sequence[Finding]) -> int:
     return status
 
 
-def _findings(info: DeviceInfo) -> Iterator[Finding]:
+def _findings(info: DeviceInfo) -> Iterator[Diagnosis]:
     yield "ok", "runtime", f"{info.platform}, driver {info.driver}"
     # A warm kernel cache would hide a missing linker.
     with tempfile.TemporaryDirectory(prefix="clperf-") as cache:
@@ -115,13 +112,13 @@ def _findings(info: DeviceInfo) -> Iterator[Finding]:
         yield from _noise(info, facts)
 
 
-def _noise(info: DeviceInfo, first: dict[str, Any]) -> Iterator[Finding]:
+def _noise(info: DeviceInfo, first: dict[str, Any]) -> Iterator[Diagnosis]:
     processes = [first, *(_examine(info.slug)[0] for _ in range(_PROCESSES - 1))]
     changes, noise = [], 0.0
     for workload in first["processes"]:
         found = (facts["processes"][workload] for facts in processes if "processes" in facts)
-        results = [msgspec.convert(each, ProcessResult) for each in found]
-        medians = [each.levels["time"][1] for each in results]
+        results = msgspec.convert([*found], list[ProcessResult])
+        medians = [result.levels["time"][1] for result in results]
         noise = max(noise, math.log(max(medians) / min(medians)) / 2)
         changes.append(f"{format_percent(resolvable(results, 'time'))} if {workload}-bound")
     remedy = ". Stop other work on the machine, or compare with --cl-against"

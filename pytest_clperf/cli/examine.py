@@ -18,7 +18,7 @@ from pytest_clperf.stats import estimators
 
 
 def _tell(**facts: object) -> None:
-    print("\nclperf", json.dumps(facts), flush=True)
+    print("\nclperf", json.dumps(msgspec.to_builtins(facts)), flush=True)
 
 
 def examine(calibration: Calibration) -> None:
@@ -38,7 +38,7 @@ def examine(calibration: Calibration) -> None:
     processes = {}
     for name, values in calibration.time_references(Plan()).items():
         levels = {"time": (estimators.quiet_level(values), estimators.median(values))}
-        processes[name] = msgspec.to_builtins(ProcessResult(levels, len(values)))
+        processes[name] = ProcessResult(levels, len(values))
     if calibration.recorder() == "native":
         report("recorder", f"native, through {native.way_in(calibration.queue)}")
     else:
@@ -61,7 +61,7 @@ def examine(calibration: Calibration) -> None:
 
 def main(what: str) -> None:
     found = devices.discover()
-    _tell(devices=[(msgspec.to_builtins(listed.info), listed.places) for listed in found.values()])
+    _tell(devices=[*found.values()])
     _tell(hardware={at.info.slug: devices.hardware_id(d, at.info) for d, at in found.items()})
     for device, listed in found.items():
         if listed.info.slug == what:

@@ -5,24 +5,21 @@ from __future__ import annotations
 import argparse
 import os
 import shlex
-import shutil
 import sys
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pytest_clperf.cli.project import OUTPUT_FLAGS
 from pytest_clperf.config.flags import FLAGS, flag_of
 from pytest_clperf.gate.archive import Archive
-from pytest_clperf.model import text
 from pytest_clperf.model.errors import SettingError
+from pytest_clperf.model.text import say
+from pytest_clperf.programs.running import gate_programs
+from pytest_clperf.programs.suite import Programs
 from pytest_clperf.report import terminal
 from pytest_clperf.report.junit import junit_xml
 from pytest_clperf.session.options import Options
 from pytest_clperf.store.files import check_writable, write_whole
-
-if TYPE_CHECKING:
-    from pytest_clperf.programs.suite import Programs
 
 _INTERRUPTED = 2
 _ALIASES = {"junitxml": ["--junit-xml"], "verbose": ["-v"], "quiet": ["-q"]}
@@ -66,8 +63,6 @@ def inherited_flags() -> list[str]:
 
 def gate(args: argparse.Namespace, suite: Programs, is_whole: bool) -> int:
     """Returns the exit status."""
-    from pytest_clperf.programs.running import gate_programs
-
     name = args.benchmark_save or (Archive.automatic_name() if args.benchmark_autosave else None)
     if name and set(name) & set(r'\/:*?<>|"'):
         raise SettingError(f"--benchmark-save: {name!r} cannot be part of a file's name.")
@@ -83,21 +78,18 @@ def gate(args: argparse.Namespace, suite: Programs, is_whole: bool) -> int:
     if args.junitxml:
         check_writable(Path(args.junitxml))
 
-    def say(line: str) -> None:
+    def show_progress(line: str) -> None:
         if not args.quiet:
-            print(f"clperf: {text.printable(line)}", file=sys.stderr, flush=True)
+            say(f"clperf: {line}", file=sys.stderr)
 
-    gated = gate_programs(suite, options, archive, is_whole, say)
+    gated = gate_programs(suite, options, archive, is_whole, show_progress)
     for name, problem in gated.failures.items():
-        lines = map(text.printable, [f"{name} failed:", *problem.splitlines()])
-        print(*map(text.inert, lines), "", sep="\n")
-    terminal.show(gated.outcome, shutil.get_terminal_size().columns, bool(args.verbose))
-    print(*(f"{text.printable(line)}\n" for line in gated.written), sep="", end="")
+        say(f"{name} failed:", *problem.splitlines(), "")
+    terminal.show(gated.outcome, bool(args.verbose))
+    say(*gated.written)
     if args.junitxml:
         tests = {a.filing.nodeid: [m.record for m in a.measurements] for a in gated.accounts}
-        skipped = [
-            account.filing.nodeid for account in gated.accounts if account.outcome == "skipped"
-        ]
+        skipped = [a.filing.nodeid for a in gated.accounts if a.outcome == "skipped"]
         write_whole(Path(args.junitxml), junit_xml(tests, gated.failures, skipped, options.strict))
     if gated.outcome.run.ending == "interrupted":
         return _INTERRUPTED

@@ -12,7 +12,7 @@ from pytest_clperf.history.page import history_page
 from pytest_clperf.history.rows import track_rows
 from pytest_clperf.history.terminal import history_lines
 from pytest_clperf.model.errors import SettingError, StoreError
-from pytest_clperf.model.text import printable
+from pytest_clperf.model.text import say
 from pytest_clperf.report.files import check_report_path, require_extra
 from pytest_clperf.store.files import write_whole
 from pytest_clperf.store.index import list_runs
@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
         args.storage, Path.cwd(), args.keyword, args.device, args.metric, args.branch
     )
     for problem in history.passed_over:
-        print(f"passed over: {printable(problem)}", file=sys.stderr)
+        say(f"passed over: {problem}", file=sys.stderr)
     if not history.tracks:
         raise StoreError(_nothing_found(args, bool(history.passed_over and not history.runs)))
     rows = track_rows(history)
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
     for line in history_lines(history, rows, width, encoding):
         print(line)
     if args.report:
-        print(f"\nwrote {printable(str(args.report))}")
+        say("", f"wrote {args.report}")
     return 0
 
 

@@ -91,9 +91,9 @@ class Project:
         is_path = _KEYED_FLAGS[name].metavar in ("PATH", "FOLDER")
         if name in ("against", "against_python", "baseline"):  # each may be a name instead
             is_path = bool(value) and "/" in value and (self.root / value).exists()
-        return (
-            str(self.root / Path(value.removeprefix("file://")).expanduser()) if is_path else value
-        )
+        if not is_path:
+            return value
+        return str(self.root / Path(value.removeprefix("file://")).expanduser())
 
 
 def find_settings() -> tuple[Path, dict[str, Any], dict[str, str]]:
@@ -174,8 +174,7 @@ def _as_typed(name: str) -> Parser:
         if flag.repeats:
             return [*map(word, value if isinstance(value, list) else [value])]
         if name in LIMITS and word(value).lower() != "none":
-            limit = settings.MEASURE_KEYWORDS[name](word(value))
-            settings.check_spelling(limit if isinstance(limit, dict) else ())
+            settings.parse_limit(name, word(value))
         return word(value)
 
     return parse
@@ -203,8 +202,9 @@ def _programs(value: object) -> list[dict[str, Any]]:
     if not (isinstance(value, list) and all(isinstance(table, dict) for table in value)):
         raise SettingError("start each program with [[program]], in two pairs of brackets")
     tables = [_checked(table, _PROGRAM_KEYS, f"number {n}") for n, table in enumerate(value, 1)]
-    for number in (n for n, table in enumerate(tables, 1) if not table.get("command")):
-        raise SettingError(f'number {number} has no command: add command = ["build/solver"]')
+    for number, table in enumerate(tables, 1):
+        if not table.get("command"):
+            raise SettingError(f'number {number} has no command: add command = ["build/solver"]')
     return tables
 
 

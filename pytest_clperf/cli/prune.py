@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pytest_clperf.history.pruning import needed_runs
 from pytest_clperf.model.errors import SettingError, StoreError
-from pytest_clperf.model.text import printable
+from pytest_clperf.model.text import say
 from pytest_clperf.model.units import format_bytes, format_tally
 from pytest_clperf.report.files import require_extra
 from pytest_clperf.sides import cache
@@ -30,9 +30,9 @@ def run(args: argparse.Namespace) -> int:
         sizes, noun, place = _prune_runs(args.storage, args.keep, args.delete), "run", args.storage
     what = f"{format_tally(len(sizes), noun)} ({format_bytes(sum(sizes))}) in {place}"
     if not sizes:
-        print(printable(f"No {noun} in {place} can be deleted."))
+        say(f"No {noun} in {place} can be deleted.")
     else:
-        print(printable(f"Deleted {what}." if args.delete else f"--delete would delete {what}."))
+        say(f"Deleted {what}." if args.delete else f"--delete would delete {what}.")
     return 0
 
 
@@ -43,7 +43,7 @@ def _prune_runs(storage: Path, newest: int, delete: bool) -> list[int]:
     require_extra("history", "clperf prune")
     listed, damaged = list_runs(saved_files(storage))
     for damage in damaged:
-        print(printable(f"left alone: {damage.error}"))
+        say(f"left alone: {damage.error}")
     if not listed:
         raise StoreError(f"{storage} holds no saved run. Name the runs' folder with --storage.")
     kept = needed_runs(listed, storage, Path.cwd(), newest)
@@ -55,7 +55,7 @@ def _prune_runs(storage: Path, newest: int, delete: bool) -> list[int]:
                 path.unlink()
         except OSError as error:
             raise StoreError(f"cannot delete {path}: {error.strerror}.") from error
-        print(printable(str(path)))
+        say(str(path))
     reasons = ", ".join(f"{count} {why}" for why, count in Counter(kept.values()).most_common())
-    print(f"Keeping {format_tally(len(kept), 'run')}: {reasons}.")
+    say(f"Keeping {format_tally(len(kept), 'run')}: {reasons}.")
     return sizes

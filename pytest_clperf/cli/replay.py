@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pytest_clperf.cli import gating
 from pytest_clperf.cli.project import flags_of
-from pytest_clperf.model.text import printable
+from pytest_clperf.model.text import say
 from pytest_clperf.programs.replays import Replays
 from pytest_clperf.replay.folder import Folder
 from pytest_clperf.session.options import Given
@@ -29,10 +29,10 @@ def run(args: argparse.Namespace) -> int:
     index = folder.index()
     suite = Replays.of(folder, index, Given(flags_of(args)))
     if index.ending != "finished":
-        print(printable(f"clperf: the kept run ended early ({index.ending}), and lacks some tests"))
+        say(f"clperf: the kept run ended early ({index.ending}), and lacks some tests")
     if not suite.programs:
-        print("clperf: nothing to replay: no measurement of the run was slower or inconclusive")
+        say("clperf: nothing to replay: no measurement of the run was slower or inconclusive")
         return int(index.ending != "finished")
     if index.target and not args.quiet:
-        print(printable(f"clperf: these kernels and sizes are those chosen for {index.target}"))
+        say(f"clperf: these kernels and sizes are those chosen for {index.target}")
     return gating.gate(args, suite, is_whole=False)

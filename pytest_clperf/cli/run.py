@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
+import select
 import shutil
 import stat
 from collections.abc import Iterator
@@ -56,9 +57,7 @@ def programs_of(args: argparse.Namespace) -> Iterator[Programs]:
         if args.name and args.name not in project.programs:
             meant = nearest(args.name, project.programs)
             raise SettingError(f"{FILE} has no program {args.name!r}. Did you mean {meant!r}?")
-        chosen = [
-            program for name, program in project.programs.items() if args.name in (None, name)
-        ]
+        chosen = [project.programs[args.name]] if args.name else [*project.programs.values()]
         yield Programs(project.given, str(project.root), chosen)
         return
     with _redirected_input() as source:
@@ -84,8 +83,6 @@ def _redirected_input() -> Iterator[dict[str, Path]]:
 
 def _has_input() -> bool:
     """Some CI runners leave a pipe open that nothing ever writes to."""
-    import select
-
     if select.select([0], [], [], _PATIENCE)[0]:
         return True
     print(f"clperf: nothing came on standard input in {_PATIENCE:g} s, so the program gets none")

@@ -15,37 +15,22 @@ _QUANTITY = re.compile(r"\+?(?P<number>[-\d.,' _]*\d[.]?(?:e[-+]?\d+)?)\s*(?P<un
 _DECIMAL = re.compile(r"-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.I)
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
 
+
+def _spellings(prefixes: dict[str, float], *stems: str) -> dict[str, float]:
+    return {prefix + stem: scale for prefix, scale in prefixes.items() for stem in stems}
+
+
 _SECONDS = {
-    **{
-        prefix + stem: scale
-        for prefix, scale in {"": 1.0, "m": 1e-3, "u": 1e-6, "μ": 1e-6, "n": 1e-9}.items()
-        for stem in ("s", "sec", "secs")
-    },
-    **{
-        prefix + stem: scale
-        for prefix, scale in {"": 1.0, "milli": 1e-3, "micro": 1e-6, "nano": 1e-9}.items()
-        for stem in ("second", "seconds")
-    },
+    **_spellings({"": 1.0, "m": 1e-3, "u": 1e-6, "μ": 1e-6, "n": 1e-9}, "s", "sec", "secs"),
+    **_spellings({"": 1.0, "milli": 1e-3, "micro": 1e-6, "nano": 1e-9}, "second", "seconds"),
     **dict.fromkeys(("min", "mins", "minute", "minutes"), 60.0),
     **dict.fromkeys(("h", "hour", "hours"), 3600.0),
 }
 _SI = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}
 _BINARY = {"ki": 2.0**10, "mi": 2.0**20, "gi": 2.0**30, "ti": 2.0**40}
-_BYTES_PER_SECOND = {
-    prefix + stem: scale
-    for prefix, scale in (_SI | _BINARY).items()
-    for stem in ("b/s", "b/sec", "bps", "byte/s", "bytes/s")
-}
-_BYTES = {
-    prefix + stem: scale
-    for prefix, scale in (_SI | _BINARY).items()
-    for stem in ("b", "byte", "bytes")
-}
-_FLOPS = {
-    prefix + stem: scale
-    for prefix, scale in _SI.items()
-    for stem in ("flop/s", "flops", "flop/sec", "flops/s")
-}
+_BYTES_PER_SECOND = _spellings(_SI | _BINARY, "b/s", "b/sec", "bps", "byte/s", "bytes/s")
+_BYTES = _spellings(_SI | _BINARY, "b", "byte", "bytes")
+_FLOPS = _spellings(_SI, "flop/s", "flops", "flop/sec", "flops/s")
 _FRACTION = {"%": 0.01, "percent": 0.01}
 
 

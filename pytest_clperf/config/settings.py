@@ -98,10 +98,9 @@ def _simulated(value: object) -> dict[str, float]:
     given = parsers.by_name(lambda bound: bound, '{"bank_conflicts": 0, "cost": "2ms"}')(value)
     for name in given:
         _require_known(name, _SIMULATED, "no simulated number is called")
-    parse = {name: _BY_UNIT[unit] for name, unit in SIMULATED_UNITS.items()}
-    return {
-        n: parse[n](bound) if n in parse else parsers.number(bound) for n, bound in given.items()
-    }
+    parse: dict[str, Callable[[Any], Any]] = dict.fromkeys(given, parsers.number)
+    parse |= {name: _BY_UNIT[unit] for name, unit in SIMULATED_UNITS.items()}
+    return {name: parse[name](bound) for name, bound in given.items()}
 
 
 def _regression(value: object) -> dict[str, float]:
@@ -183,7 +182,7 @@ def merge(layers: Sequence[Layer]) -> Settings:
     owner = {keyword: layer for layer in reversed(layers) for keyword in layer.values}
     given = {k: layer.values[k] for k, layer in owner.items() if layer.values[k] is not None}
     limits: dict[object, Limit] = {}
-    for keyword in filter(given.__contains__, LIMITS):
+    for keyword in (keyword for keyword in LIMITS if keyword in given):
         for layer in _equals(owner[keyword], layers, keyword):
             stat, value = layer.values.get("stat") or "median", layer.values[keyword]
             bounds = value if keyword in _BY_NAME else {_LIMITED[keyword].name: value}
@@ -230,6 +229,13 @@ def check_names(settings: Settings) -> None:
     for metric in settings.max_regression if settings.regression_origin == "test" else ():
         if not metric.startswith(KERNEL_PREFIX):
             _require_known(metric, [*WATCHABLE, *settings.counters], f"max_regression: {missing}")
+
+
+def parse_limit(keyword: str, text: str) -> Any:
+    """A limit for the whole run, from a flag or a file."""
+    limit = MEASURE_KEYWORDS[keyword](text)
+    check_spelling(limit if isinstance(limit, dict) else ())
+    return limit
 
 
 def check_spelling(watched: Iterable[str]) -> None:

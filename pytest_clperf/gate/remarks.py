@@ -32,14 +32,11 @@ def missing(gate: Gate, run: Run, accounts: Sequence[Account]) -> list[Missing]:
 
     def is_accepted(label: str, commit: str | None = None) -> bool:
         found = gate.acceptances(commit)
-        return any(
-            a.matches(label)
-            for a in (gate.options.acceptances if isinstance(found, str) else found)
-        )
+        acceptances = gate.options.acceptances if isinstance(found, str) else found
+        return any(acceptance.matches(label) for acceptance in acceptances)
 
-    gone = (
-        [Missing(test, True, is_accepted(test)) for test in gate.other.gone] if gate.other else []
-    )
+    removed = gate.other.gone if gate.other else ()
+    gone = [Missing(test, True, is_accepted(test)) for test in removed]
     outcomes = {account.test: account.outcome for account in accounts}
     for entry in baseline.missing(run.records) if baseline else ():
         record = entry.record
@@ -67,20 +64,12 @@ def retired(run: Run, gone: Sequence[Missing]) -> tuple[str, ...]:
 def notes(gate: Gate, run: Run, accounts: Sequence[Account], gone: Sequence[Missing]) -> list[str]:
     options = gate.options
     tests_by_note: dict[str, list[str]] = {}
-    matched = dict.fromkeys(
-        (acceptance.unmatched for acceptance in options.acceptances if acceptance.pattern), False
-    )
     for account in accounts:
         for note in account.notes:
             tests_by_note.setdefault(note, []).append(short_name(account.test))
-        matched |= {note: now or matched.get(note, False) for note, now in account.matched.items()}
-    known = gate.acceptances(None)
-    for acceptance in () if isinstance(known, str) else known:
-        if any(acceptance.matches(lost.label) for lost in gone):
-            matched.pop(acceptance.unmatched, None)
     found = [*(gate.baseline.warnings if gate.baseline else ())]
     found += (f"{note} ({some_of(tests, 3)})" for note, tests in tests_by_note.items())
-    found += (note for note, has_matched in matched.items() if not has_matched)
+    found += _unmatched(gate, accounts, gone)
     if options.acceptances and not (gate.archive.is_saving or options.against):
         found.append(
             f"{options.acceptances[0].source} left the baseline as it was: add --benchmark-autosave"
@@ -93,3 +82,13 @@ def notes(gate: Gate, run: Run, accounts: Sequence[Account], gone: Sequence[Miss
     overrides = Counter(keyword for account in accounts for keyword in account.overrides)
     found += (f"{format_tally(n, 'test')} overrode {flag_of(k)}" for k, n in overrides.items())
     return found
+
+
+def _unmatched(gate: Gate, accounts: Sequence[Account], gone: Sequence[Missing]) -> list[str]:
+    """A note for each acceptance that fits no measurement, and none that has gone."""
+    notes = [given.unmatched for given in gate.options.acceptances if given.pattern]
+    notes += (note for account in accounts for note in account.matched)
+    used = {note for account in accounts for note, fits in account.matched.items() if fits}
+    if not isinstance(known := gate.acceptances(None), str):
+        used |= {given.unmatched for given in known if any(given.matches(m.label) for m in gone)}
+    return [note for note in dict.fromkeys(notes) if note not in used]

@@ -1,4 +1,4 @@
-"""Gather every test's account into one outcome: the saved run, the reports and the summary."""
+"""Combine the tests' results, save the run and write its reports."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
+from itertools import filterfalse
 from typing import Any
 
 from pytest_clperf.gate import remarks
@@ -19,7 +20,8 @@ from pytest_clperf.model.runs import Commit, Ending, Run
 from pytest_clperf.report.files import check_report_path, check_trace_path, write_report
 from pytest_clperf.report.messages import missing_note
 from pytest_clperf.report.trace import write_trace
-from pytest_clperf.store import runs
+from pytest_clperf.store.document import commit_of
+from pytest_clperf.store.files import is_stream
 
 
 class Results:
@@ -39,33 +41,34 @@ class Results:
             self._gate.keeper.folder.check_may_be_written()
         if self._options.trace:
             check_trace_path(self._options.trace)
-        if self._archive.is_saving:
-            self.saver.check()
+        self.saver.check()
         if self._options.reports or self._archive.is_saving:
             _ = self._archive.commit_info  # before a test can change the tree or the folder
 
     def start(self, will_save: bool) -> None:
         """If the run is killed, its files must say so, and not show an earlier run's result."""
-        if will_save and self._archive.is_saving:
-            self.saver.start()
+        if will_save:
+            self.saver.add([])
         if self._gate.keeper:
             self._gate.keeper.folder.clear()
-        for path in filter(lambda p: p.is_file() or not p.exists(), self._options.reports):
+        for path in filterfalse(is_stream, self._options.reports):
             with contextlib.suppress(ClperfError):  # said at the end
                 write_report(path, outcome_of(self._run("killed")))
 
     def add_draft(self, filing: Filing, measurement: Measurement) -> None:
         if self._archive.is_saving:
-            self.saver.add_draft(self._archive.entry(measurement, filing))
+            self.saver.add([self._archive.entry(measurement, filing)], is_draft=True)
 
     def add(self, account: Account) -> None:
         self.accounts[account.filing.nodeid] = account
-        entries = [
-            self._archive.entry(measurement, account.filing) for measurement in account.measurements
-        ]
+        entries = [self._archive.entry(taken, account.filing) for taken in account.measurements]
         self._entries[account.filing.nodeid] = entries
-        if self._archive.is_saving and (entries or account.uses_timer):
-            self.saver.settle(entries)
+        if entries or account.uses_timer:
+            self.saver.add(entries)
+
+    @property
+    def _measurements(self) -> list[Measurement]:
+        return [taken for account in self.accounts.values() for taken in account.measurements]
 
     @property
     def entries(self) -> list[Any]:
@@ -80,10 +83,12 @@ class Results:
         problems = self._nothing_compared(run, has_lost_some)
         run = replace(run, retired=remarks.retired(run, gone), compared_nothing=bool(problems))
         notes, warnings = [*remarks.notes(gate, run, accounts, gone), *more_notes], [*gate.warnings]
-        for lines, is_open in ((warnings, True), (notes, False)):
-            labels = [m.label for m in gone if is_open == (m.for_good and not m.is_accepted)]
-            lines += [missing_note(labels, options.against or "the baseline")] if labels else []
-        if self._archive.is_saving and (will_save or run.records):
+        other_side = options.against or "the baseline"
+        if lost := [m.label for m in gone if m.for_good and not m.is_accepted]:
+            warnings.append(missing_note(lost, other_side))
+        if excused := [m.label for m in gone if m.is_accepted or not m.for_good]:
+            notes.append(missing_note(excused, other_side))
+        if will_save or run.records:
             saved, errors = self.saver.finish(self.entries, run)
             self.written += (f"saved the run in {path}" for path in saved)
             problems += errors
@@ -99,9 +104,7 @@ class Results:
                 if path in options.reports:
                     write_report(path, outcome)
                 else:
-                    write_trace(
-                        path, [measurement for a in accounts for measurement in a.measurements]
-                    )
+                    write_trace(path, self._measurements)
                 self.written.append(f"wrote {path}")
             except ClperfError as error:
                 outcome = replace(outcome, problems=(*outcome.problems, str(error)))
@@ -115,10 +118,8 @@ class Results:
         return Run(
             "this run",
             datetime.now(timezone.utc).isoformat(),
-            runs.commit_of(self._archive.commit_info) if has_commit else Commit(),
-            tuple(
-                measurement.record for account in accounts for measurement in account.measurements
-            ),
+            commit_of(self._archive.commit_info) if has_commit else Commit(),
+            tuple(measurement.record for measurement in self._measurements),
             ending,
             unmeasured=tuple(a.test for a in unmeasured if a.outcome in ("failed", "unfinished")),
             other_failures=tuple(nodeid for nodeid in failed if nodeid not in ours),

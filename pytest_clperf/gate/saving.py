@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,8 @@ class Saver:
     def _destinations(self, reserve: bool = True) -> list[tuple[Path, bool]]:
         """Each file that this run is to be saved in, and whether it gets every sample."""
         archive = self._archive
+        if not archive.is_saving:
+            return []
         found = [(archive.json_path, True)] if archive.json_path else []
         if name := archive.run_name:
             storage, machine = archive.storage_folder, archive.machine_id
@@ -41,33 +43,23 @@ class Saver:
     def has_earlier_runs(self) -> bool:
         """Whether this project saves measurements of ours, or only pytest-benchmark's."""
         with contextlib.suppress(ClperfError, OSError):
-            saved = list(runs.saved_files(self._archive.storage_folder))
+            saved = runs.saved_files(self._archive.storage_folder)
             return self._archive.is_saving and any(b'"clperf"' in p.read_bytes() for p in saved)
         return False
-
-    def start(self) -> None:
-        self._each(lambda journal, with_data: None)
 
     def discard(self) -> None:
         if self._numbered:
             self._numbered.unlink(missing_ok=True)
 
-    def add_draft(self, entry: Any) -> None:
-        self._each(lambda journal, data: journal.add_draft(entry.as_dict(include_data=data)))
-
-    def settle(self, entries: Sequence[Any]) -> None:
-        self._each(
-            lambda journal, data: journal.settle([e.as_dict(include_data=data) for e in entries])
-        )
-
-    def _each(self, write: Callable[[Journal, bool], None]) -> None:
+    def add(self, entries: Sequence[Any], is_draft: bool = False) -> None:
+        """The first call makes the files, even if it has no entries."""
         for path, with_data in self._destinations():
             try:
-                if path not in self._journals and (path.is_file() or not path.exists()):
+                if path not in self._journals and not files.is_stream(path):
                     head = self._archive.document(None, with_data)
                     self._journals[path] = Journal(path, {**head, "clperf": {"complete": False}})
                 if journal := self._journals.get(path):
-                    write(journal, with_data)
+                    journal.add([e.as_dict(include_data=with_data) for e in entries], is_draft)
             except StoreError:
                 self._journals[path] = None  # `finish` tries again, and says what is wrong
 

@@ -80,9 +80,8 @@ def find_trend(values: Sequence[float]) -> Trend:
     if (is_outlier or is_past_limit) and abs(off[-1]) > 3 * noise:
         start = max(np.flatnonzero(off / off[-1] < 0.5).tolist(), default=0) + 1
         if is_outlier or (off[places[places < start]] / off[-1] < 1).all():  # past the scatter
-            trend = replace(
-                trend, stray=LevelStep(start, trend.fitted[-1], values[-1], start, start)
-            )
+            stray = LevelStep(start, trend.fitted[-1], values[-1], start, start)
+            trend = replace(trend, stray=stray)
     last_level = places[places >= (trend.steps[-1].index if trend.steps else 0)]
     is_scattered = len(places) < (1 - _MOST_OUTLIERS) * len(logs)
     is_young = trend.steps and len(last_level) < 2 * _LASTING

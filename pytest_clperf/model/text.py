@@ -8,6 +8,7 @@ import os
 import re
 import shlex
 import sys
+from typing import TextIO
 
 from pytest_clperf.model.secrets import concealed
 
@@ -37,6 +38,12 @@ def inert(text: str) -> str:
     """For a CI log. GitHub's runner obeys `##[` anywhere and `::` at a line's start, and Azure's
     obeys `##vso[`."""
     return re.sub(r"(?im)##(?=(?:vso)?\[)|^\s*:(?=:)", r"\g<0> ", text)
+
+
+def say(*lines: str, file: TextIO | None = None) -> None:
+    """Print lines that may hold a user's text."""
+    for line in lines:
+        print(inert(printable(line)), file=file, flush=True)
 
 
 def split_words(text: str) -> list[str]:

@@ -19,13 +19,12 @@ from pytest_clperf.measure.timer import Timer
 from pytest_clperf.model import secrets
 from pytest_clperf.model.errors import MeasurementError
 from pytest_clperf.programs import ctest_resources
-from pytest_clperf.programs.ctest_listing import Listed, default_timeout, in_order, list_tests
+from pytest_clperf.programs.ctest_listing import ListedTest, default_timeout, in_order, list_tests
 from pytest_clperf.programs.suite import Programs, ProgramTest, Result
 from pytest_clperf.workers.suites import Move
 
 _SETS_UP, _CLEANS_UP, _REQUIRES = "FIXTURES_SETUP", "FIXTURES_CLEANUP", "FIXTURES_REQUIRED"
 _FIXTURES = (_SETS_UP, _CLEANS_UP, _REQUIRES)
-_SKIPPED = Result("skipped", "skipped")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,16 +39,16 @@ class CTestSuite(Programs):
     keywords: Mapping[str, Any] = field(default_factory=dict)
 
     def listed(self) -> Sequence[ProgramTest]:
-        tests, rename = _Tests(self), Renamer(Path(self.root))
+        tests, rename = _SelectedTests(self), Renamer(Path(self.root))
         return [
-            _Test(name, test.command, self.keywords, _digest(test, rename), False, tests=tests)
+            _CTestCase(name, test.command, self.keywords, _digest(test, rename), False, tests=tests)
             for name, test in tests.listed.items()
         ]
 
     def every_name(self) -> list[str]:
         return [*self.listing(())] if self.selection else []
 
-    def listing(self, selection: Sequence[str]) -> dict[str, Listed]:
+    def listing(self, selection: Sequence[str]) -> dict[str, ListedTest]:
         chosen = ["-C", self.configuration] if self.configuration else []
         return list_tests(Path(self.build), [*chosen, *selection])
 
@@ -57,43 +56,43 @@ class CTestSuite(Programs):
         return replace(self, root=move.redirect(self.root), build=move.redirect(self.build))
 
 
-def _digest(test: Listed, rename: Renamer) -> str:
+def _digest(test: ListedTest, rename: Renamer) -> str:
     """A test that runs the same command under a new name has been renamed."""
     words = [*test.command, test.folder, *test.all_of("ENVIRONMENT", "ENVIRONMENT_MODIFICATION")]
     return hashlib.sha256(ascii([*map(rename, words)]).encode()).hexdigest()[:12]
 
 
-class _Tests:
+class _SelectedTests:
     """The selected tests of one build, and those that must run around each."""
 
     def __init__(self, suite: CTestSuite) -> None:
         self.listed, self.has_run = suite.listing(suite.selection), set[str]()
-        self._timeout = suite.timeout or default_timeout(Path(suite.build))
-        self._resource_file = suite.resource_file or ctest_resources.declared_file(
-            Path(suite.build)
-        )
+        build = Path(suite.build)
+        self._timeout = suite.timeout or default_timeout(build)
+        self._resource_file = suite.resource_file or ctest_resources.declared_file(build)
         self._environment = {**os.environ, "CTEST_INTERACTIVE_DEBUG_MODE": "1"}
         if suite.configuration:
             self._environment["CMAKE_CONFIG_TYPE"] = suite.configuration
 
-    def program(self, test: Listed) -> _Runs:
+    def program(self, test: ListedTest) -> _CTestProgram:
         timeout = test.timeout(self._timeout)
         environment = test.environment(self._environment)
-        return _Runs(
+        return _CTestProgram(
             test.command, test.folder, env=environment, timeout=timeout, test=test, tests=self
         )
 
-    def resources(self, test: Listed) -> dict[str, str]:
+    def resources(self, test: ListedTest) -> dict[str, str]:
         """Its variables. They are known only after its fixtures, which may write the file."""
         groups, file = test.properties.get("RESOURCE_GROUPS", ()), self._resource_file
         return ctest_resources.variables(groups, Path(file)) if file else {}
 
     @contextlib.contextmanager
-    def around(self, test: Listed) -> Iterator[None]:
+    def around(self, test: ListedTest) -> Iterator[None]:
         """Every run has fixtures of its own, so that the two sides never hold one at once."""
         before = in_order(self.listed, self._needed_by(test, {}))
-        used = {f for each in (test, *map(self.listed.get, before)) if each for f in _used(each)}
-        after = [n for n, each in self.listed.items() if used & {*each.all_of(_CLEANS_UP)}]
+        running = [test, *(self.listed[name] for name in before)]
+        used = {fixture for other in running for fixture in other.all_of(_SETS_UP, _REQUIRES)}
+        after = [name for name, other in self.listed.items() if used & {*other.all_of(_CLEANS_UP)}]
         try:
             for name in before:
                 problem = self._run_untimed(self.listed[name])
@@ -105,7 +104,7 @@ class _Tests:
             for name in (name for name in after if name != test.name):
                 self._run_untimed(self.listed[name])  # it also runs as a test, which may fail
 
-    def _needed_by(self, test: Listed, found: dict[str, None]) -> list[str]:
+    def _needed_by(self, test: ListedTest, found: dict[str, None]) -> list[str]:
         """What a test left is still there, unless it belonged to a fixture."""
         for name in test.all_of("DEPENDS"):
             if name in found or not (other := self.listed.get(name)):
@@ -116,7 +115,7 @@ class _Tests:
                 self._needed_by(other, found)
         return [*found]
 
-    def _run_untimed(self, test: Listed) -> str | None:
+    def _run_untimed(self, test: ListedTest) -> str | None:
         """How it failed, if it did. It may leave a server running."""
         self.has_run.add(test.name)
         if test.properties.get("DISABLED"):
@@ -125,14 +124,15 @@ class _Tests:
             return f"cannot run: {why}"
         program = self.program(test)
         with tempfile.TemporaryFile("w+", errors="replace") as log:
-            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
             try:
                 status = subprocess.call(
                     test.command,
                     timeout=program.timeout,
                     cwd=test.folder,
                     env=program.env | self.resources(test),
-                    **streams,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
                 )
             except (OSError, subprocess.TimeoutExpired) as error:
                 return f"did not finish: {getattr(error, 'strerror', 'it timed out')}"
@@ -142,16 +142,12 @@ class _Tests:
         return why and f"{why}\n{secrets.output_end(output)}".rstrip()
 
 
-def _used(test: Listed) -> list[str]:
-    return test.all_of(_SETS_UP, _REQUIRES)
-
-
 @dataclass(frozen=True, kw_only=True)
-class _Runs(Program):
+class _CTestProgram(Program):
     env: dict[str, str]
     has_one_stream: bool = True
-    test: Listed
-    tests: _Tests
+    test: ListedTest
+    tests: _SelectedTests
     outcomes: list[str] = field(default_factory=list)
     """Of each run: failed, skipped, idle or passed."""
 
@@ -176,8 +172,8 @@ class _Runs(Program):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Test(ProgramTest):
-    tests: _Tests
+class _CTestCase(ProgramTest):
+    tests: _SelectedTests
 
     def run(self, timer: Timer) -> Result:
         """The first run gives the outcome. That the test cannot be measured does not change it."""
@@ -191,8 +187,10 @@ class _Test(ProgramTest):
             timer.measure_program(runs, self.keywords)
         except MeasurementError as error:
             first, *later = runs.outcomes or ["failed"]
-            if first in ("failed", "skipped"):
-                return _SKIPPED if first == "skipped" else Result("failed", str(error))
+            if first == "skipped":
+                return Result("skipped", "skipped")
+            if first == "failed":
+                return Result("failed", str(error))
             why = str(error).partition("\n")[0].removeprefix(f"{runs} ").rstrip(".")
             if first == "idle":
                 why = "no OpenCL work was seen"

@@ -21,7 +21,7 @@ _SEPARATORS = {"string": "", "path_list": os.pathsep, "cmake_list": ";"}
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedTest:
     name: str
     command: Sequence[str]
     """Empty if CTest cannot find the program."""
@@ -48,7 +48,7 @@ class Listed:
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
         given = dict(inherited)
-        for name, equals, value in (each.partition("=") for each in self.all_of("ENVIRONMENT")):
+        for name, equals, value in (entry.partition("=") for entry in self.all_of("ENVIRONMENT")):
             given[name] = value
             if not equals:
                 del given[name]
@@ -106,7 +106,7 @@ def default_timeout(build: Path) -> float:
     return float(found[1]) if found else USUAL_TIMEOUT
 
 
-def list_tests(build: Path, arguments: Sequence[str]) -> dict[str, Listed]:
+def list_tests(build: Path, arguments: Sequence[str]) -> dict[str, ListedTest]:
     """Those that CTest would run, with their fixtures, each after the tests that it depends on."""
     if not build.is_dir():
         raise SettingError(
@@ -127,12 +127,12 @@ def list_tests(build: Path, arguments: Sequence[str]) -> dict[str, Listed]:
     for entry in listed["tests"]:
         seen[name := entry["name"]] += 1  # two folders may each have a test of one name
         name += f" ({seen[name]})" if seen[name] > 1 else ""
-        properties = {each["name"]: each["value"] for each in entry.get("properties", ())}
-        tests[name] = Listed(name, entry.get("command", ()), properties, build)
+        properties = {item["name"]: item["value"] for item in entry.get("properties", ())}
+        tests[name] = ListedTest(name, entry.get("command", ()), properties, build)
     return {name: tests[name] for name in in_order(tests, [*tests])}
 
 
-def in_order(tests: Mapping[str, Listed], names: Sequence[str]) -> list[str]:
+def in_order(tests: Mapping[str, ListedTest], names: Sequence[str]) -> list[str]:
     graph = {name: [n for n in tests[name].all_of("DEPENDS") if n in tests] for name in names}
     try:
         return [name for name in TopologicalSorter(graph).static_order() if name in graph]

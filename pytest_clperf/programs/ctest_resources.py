@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,20 +27,20 @@ def declared_file(build: Path) -> Path | None:
 
 def variables(groups: Sequence[Mapping[str, Any]], file: Path) -> dict[str, str]:
     """`groups` are a test's `RESOURCE_GROUPS`, and `file` says what the machine has."""
-    needs = sorted(
-        (-need["slots"], number, need[".type"])
-        for number, group in enumerate(groups)
-        for need in group["requirements"]
-    )
-    stock, given = _stock(file) if needs else {}, dict[int, dict[str, list[str]]]()
-    for kind in sorted({kind for *_, kind in needs}):
-        wanted = [(-slots, number) for slots, number, its_kind in needs if its_kind == kind]
-        if (ids := _fit([slots for slots, _ in wanted], stock.get(kind, {}))) is None:
+    needs: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    for number, group in enumerate(groups):
+        for need in group["requirements"]:
+            needs[need[".type"]].append((number, need["slots"]))
+    stock = _stock(file) if needs else {}
+    given: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for kind in sorted(needs):
+        largest_first = sorted(needs[kind], key=lambda need: -need[1])
+        if (ids := _fit([slots for _, slots in largest_first], stock.get(kind, {}))) is None:
             raise MeasurementError(
                 f"it was not run: its RESOURCE_GROUPS ask for more {kind} than {file} has"
             )
-        for (slots, number), name in zip(wanted, ids, strict=True):
-            given.setdefault(number, {}).setdefault(kind, []).append(f"id:{name},slots:{slots}")
+        for (number, slots), name in zip(largest_first, ids, strict=True):
+            given[number][kind].append(f"id:{name},slots:{slots}")
     found = {f"{_GROUP}_COUNT": str(len(groups))}
     for number, kinds in given.items():
         found[f"{_GROUP}_{number}"] = ",".join(kinds)
@@ -64,8 +65,10 @@ def _fit(needs: Sequence[int], free: Mapping[str, int]) -> list[str] | None:
     """A resource for each need. The earliest is preferred, since a test sees only one device."""
     if not needs:
         return []
-    first_by_room = {room: name for name, room in reversed([*free.items()]) if room >= needs[0]}
-    for name in (name for name in free if name in first_by_room.values()):
-        if (rest := _fit(needs[1:], {**free, name: free[name] - needs[0]})) is not None:
-            return [name, *rest]
+    tried = set()  # resources with as much room are alike
+    for name, room in free.items():
+        if room >= needs[0] and room not in tried:
+            tried.add(room)
+            if (rest := _fit(needs[1:], {**free, name: room - needs[0]})) is not None:
+                return [name, *rest]
     return None

@@ -23,8 +23,8 @@ class KernelRow(NamedTuple):
     time: str
     share: float
     """Of the time in all kernels."""
-    figures: tuple[str, ...]
-    """Under `kernel_columns`."""
+    figures: dict[str, str]
+    """By the terminal's columns."""
     facts: str
 
 
@@ -78,34 +78,34 @@ def _parts(phases: list[tuple[str, str, float]]) -> list[Part]:
     return [Part(kind, name, format_duration(time), time / whole) for kind, name, time in shown]
 
 
-def kernel_columns(record: Record) -> tuple[str, ...]:
-    if record.target:
-        return "per launch", "share", "bound by"
-    return "per launch", "share", "QUEUED→SUBMIT", "SUBMIT→START"
-
-
-def _on_target(record: Record, name: str) -> KernelSummary:
-    """With its estimates in place of the runner's times."""
-    kernel, found = record.kernels[name], record.simulations.get(name)
-    time, per_launch = (found.cost, found.cost / kernel.launches) if found else (None, None)
-    return replace(kernel, time=time, per_launch=per_launch, delays=None)
-
-
 def kernel_rows(record: Record) -> list[KernelRow]:
     """The longest first."""
-    kernels = (
-        {n: _on_target(record, n) for n in record.kernels} if record.target else record.kernels
-    )
+    kernels = {name: _as_shown(record, name) for name in record.kernels}
     whole = sum(kernel.time or 0.0 for kernel in kernels.values())
     rows = []
-    for name, k in sorted(kernels.items(), key=lambda item: -(item[1].time or 0.0)):
-        share = k.time / whole if k.time else 0.0
-        time, once, *more = map(_duration, (k.time, k.per_launch, *(k.delays or (None, None))))
-        if record.target:
-            more = [getattr(record.simulations.get(name), "bound", "")]
-        figures = once, f"{share:.1%}" if k.time else "", *more
-        rows.append(KernelRow(name, k.launches, time, share, figures, _kernel_facts(k)))
+    for name, kernel in sorted(kernels.items(), key=lambda item: -(item[1].time or 0.0)):
+        share = kernel.time / whole if kernel.time else 0.0
+        queued, submitted = kernel.delays or (None, None)
+        simulated = record.simulations.get(name) if record.target else None
+        figures = {
+            "per launch": _duration(kernel.per_launch),
+            "share": f"{share:.1%}" if share else "",
+            "QUEUED→SUBMIT": _duration(queued),
+            "SUBMIT→START": _duration(submitted),
+            "bound by": simulated.bound if simulated else "",
+        }
+        time, facts = _duration(kernel.time), _kernel_facts(kernel)
+        rows.append(KernelRow(name, kernel.launches, time, share, figures, facts))
     return rows
+
+
+def _as_shown(record: Record, name: str) -> KernelSummary:
+    """With a target, its estimates take the place of the runner's times."""
+    kernel, found = record.kernels[name], record.simulations.get(name)
+    if not record.target:
+        return kernel
+    time, per_launch = (found.cost, found.cost / kernel.launches) if found else (None, None)
+    return replace(kernel, time=time, per_launch=per_launch, delays=None)
 
 
 def _duration(seconds: float | None) -> str:
@@ -161,7 +161,6 @@ def counts(record: Record) -> dict[str, str]:
 def rates(record: Record) -> dict[str, str]:
     """The peak is what the plugin's own kernel reached, on data too large for a cache. A rate can
     beat it, and then a share of it says nothing."""
-    found = {}
     if record.target:
         time = headline(record)[1]
         return {
@@ -169,6 +168,7 @@ def rates(record: Record) -> dict[str, str]:
             for work, row in RATES.items()
             if time and work in record.rates
         }
+    found = {}
     bound = "≥ " if is_upper_bound(record.headline, record.capture) else ""
     for work, row in RATES.items():
         if (rate := record.rates.get(work)) and rate.per_second:

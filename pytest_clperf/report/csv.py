@@ -27,6 +27,10 @@ _COLUMNS = (
     *("sweep", "accepted_by", "trailer", "warnings", "advice", "target", "code"),
     *("simulated_cost", "simulated_total"),
 )
+_AS_IN_THE_RECORD = (
+    *("test", "verdict", "outcome", "headline", "capture", "cache", "overlap", "noise", "launches"),
+    *("build_time", "subject", "recorder", "primed", "accepted_by", "target", "simulated_total"),
+)
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -39,7 +43,7 @@ def csv_table(outcome: Outcome) -> Iterator[str]:
     rows = [_values(row) for row in rows_of(outcome)]
     if run.ending != "finished" or (problems and not rows):
         rows.insert(0, {"status": "run failed", "reason": problems})
-    counters = {f"counter:{printable(name)}" for each in run.records for name in each.counters}
+    counters = {f"counter:{printable(name)}" for r in run.records for name in r.counters}
     text = io.StringIO()
     writer = csv.DictWriter(text, [*_COLUMNS, *sorted(counters), *about])
     writer.writeheader()
@@ -49,11 +53,10 @@ def csv_table(outcome: Outcome) -> Iterator[str]:
 
 def _values(row: Row) -> dict[str, object]:
     record = row.record
-    own = ("test", "verdict", "outcome", "headline", "capture", "cache", "overlap", "noise")
-    own_too = ("launches", "build_time", "subject", "recorder", "primed", "accepted_by", "target")
     counts = {name: seen for name in COUNTS if (seen := record.count_range(name))}
+    varying = {name: [low, high] for name, (low, _, high) in counts.items() if low < high}
     return {
-        **{name: getattr(record, name) for name in (*own, *own_too)},
+        **{name: getattr(record, name) for name in _AS_IN_THE_RECORD},
         "name": record.suffix[1:],
         "params": _json(record.params),
         "device": record.device.name,
@@ -62,25 +65,18 @@ def _values(row: Row) -> dict[str, object]:
         **{name: getattr(record.comparison, name, None) for name in (*_COMPARED, "code")},
         "reason": " | ".join(line.strip() for line in row.explanation),
         "upper_bound": is_upper_bound(record.headline, record.capture),
-        **{name: getattr(record.metrics[record.headline], name) for name in _STATISTICS},
-        **{name: each.median for name, each in record.metrics.items() if name in TIME_METRICS},
-        **{
-            RATES[work].name: each.per_second
-            for work, each in record.rates.items()
-            if work in RATES
-        },
+        **asdict(record.metrics[record.headline]),
+        **{name: time.median for name, time in record.metrics.items() if name in TIME_METRICS},
+        **{RATES[w].name: rate.per_second for w, rate in record.rates.items() if w in RATES},
         **{name: usual for name, (_, usual, _) in counts.items()},
-        "varying_counts": _json(
-            {n: [low, high] for n, (low, _, high) in counts.items() if low < high}
-        ),
+        "varying_counts": _json(varying),
         "kernels": _json({name: asdict(kernel) for name, kernel in record.kernels.items()}),
         "simulated_cost": estimate(record, COST),
-        "simulated_total": record.simulated_total,
         "sweep": row.rank,
         "trailer": trailer(record) if row.status == "slower" else None,
         "warnings": "; ".join(record.warnings),
         "advice": "; ".join(record.advice),
-        **{f"counter:{printable(name)}": each.median for name, each in record.counters.items()},
+        **{f"counter:{printable(name)}": read.median for name, read in record.counters.items()},
     }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
 from pytest_clperf.judge.outcome import Outcome
@@ -24,7 +25,7 @@ def report_page(outcome: Outcome) -> Iterator[str]:
         notes=(*outcome.warnings, *outcome.notes),
         rows=rows,
         opened=min(sum(row.fails for row in rows), _MOST_OPEN) or int(len(rows) == 1),
-        counts=listing.tally(rows),
+        counts=Counter(row.status for row in rows),
         marks=listing.MARKS,
         baselines=listing.baselines(run),
         devices=listing.device_names(record.device for record in run.records),

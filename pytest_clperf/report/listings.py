@@ -16,7 +16,6 @@ _COSTLY, _NEGLIGIBLE = 0.1, 0.002
 
 class ListedLine(NamedTuple):
     file: str
-    """Empty unless it differs from the last line's."""
     number: int | str
     text: str
     old: str
@@ -25,18 +24,18 @@ class ListedLine(NamedTuple):
     kind: str
 
 
-class Listing(NamedTuple):
+class KernelListing(NamedTuple):
     title: str
     has_before: bool
     rows: list[ListedLine]
     numbers: dict[str, str]
 
 
-def listings(record: Record) -> Iterator[Listing]:
+def listings(record: Record) -> Iterator[KernelListing]:
     """The costliest kernel first."""
     found = record.comparison
-    blamed = {(each.file, each.line): each.text for each in reversed(found.lines)} if found else {}
-    for name, kernel in sorted(record.simulations.items(), key=lambda each: -each[1].cost):
+    blamed = {(line.file, line.line): line.text for line in reversed(found.lines)} if found else {}
+    for name, kernel in sorted(record.simulations.items(), key=lambda item: -item[1].cost):
         before = found.old_lines.get(name) if found else None
         numbers = {
             number.replace("_", " "): _number(number, value)
@@ -44,7 +43,7 @@ def listings(record: Record) -> Iterator[Listing]:
             if isinstance(value, (int, float)) and number != "cost"
         }
         rows = [*_rows(before, kernel.lines, blamed, kernel.cost), *_rest(kernel)]
-        yield Listing(simulated.explain(name, kernel)[0], before is not None, rows, numbers)
+        yield KernelListing(simulated.explain(name, kernel)[0], before is not None, rows, numbers)
 
 
 def _number(name: str, value: float) -> str:
@@ -59,19 +58,16 @@ def _rows(
     blamed: Mapping[tuple[str, int], str],
     cost: float,
 ) -> Iterator[ListedLine]:
-    file = ""
     for old, new in simulated.pair_lines(after if before is None else before, after):
         if old and not (new and new.text.strip() == old.text.strip()):
-            heading, file = old.file * (old.file != file), old.file
-            yield ListedLine(heading, "", old.text, _cost(old), "", "", "removed")
+            yield ListedLine(old.file, "", old.text, _cost(old), "", "", "removed")
             old = None
         if new:
-            heading, file = new.file * (new.file != file), new.file
             blame = blamed.get((new.file, new.number), "")
             is_costly = new.burdens and new.cost >= _COSTLY * cost
             cause = blame or (simulated.describe(new.burdens[0]) if is_costly else "")
             kind = "blamed" if blame else ""
-            yield ListedLine(heading, new.number, new.text, _cost(old), _cost(new), cause, kind)
+            yield ListedLine(new.file, new.number, new.text, _cost(old), _cost(new), cause, kind)
 
 
 def _rest(kernel: Simulated) -> Iterator[ListedLine]:

@@ -22,7 +22,7 @@ HOW_TO_ACCEPT = (
 _STRICT = " (which fails under --cl-strict)"
 
 
-def short_name(record: Record) -> str:
+def short_label(record: Record) -> str:
     """Its label without the file."""
     return re.sub(r"^[^\s[]+?::", "", record.test) + record.suffix
 
@@ -53,7 +53,6 @@ def verdict_lines(record: Record, strict: bool, name: str = "") -> list[str]:
     where = ""
     if j.metric in ESTIMATES and j.old is not None:
         where = f" on {record.target} (simulated)"
-        details += [f"baseline: {j.baseline}"] if j.baseline else []
     elif j.metric and j.old is not None and j.new is not None:
         head = f"{j.metric} {format_metric(j.metric, j.old)} → {format_metric(j.metric, j.new)}"
         sizes = [] if j.change is None else [format_change(j.change)]
@@ -61,7 +60,8 @@ def verdict_lines(record: Record, strict: bool, name: str = "") -> list[str]:
         head += f" ({', '.join(sizes)})" if sizes else ""
         why = j.reason + (f" ({j.evidence})" if j.evidence else "")
         details.append(f"interval {interval(j)}: {why}" if interval(j) else why)
-        details += [f"baseline: {j.baseline}"] if j.baseline else []
+    if j.baseline and j.old is not None:
+        details.append(f"baseline: {j.baseline}")
     if j.verdict != "slower" and verdict_fails(record, strict):
         head += _STRICT
     if record.accepted and j.verdict != "ok":
@@ -82,7 +82,7 @@ def explanation(record: Record, strict: bool, name: str = "") -> list[str]:
 
 def costliest_lines(record: Record) -> list[str]:
     """For each simulated kernel, the source lines that cost most, and why."""
-    kernels = sorted(record.simulations.items(), key=lambda each: -each[1].cost)
+    kernels = sorted(record.simulations.items(), key=lambda item: -item[1].cost)
     lines = []
     for name, kernel in kernels:
         lines += simulated.explain(name, kernel)
@@ -95,7 +95,7 @@ def failure_lines(record: Record, strict: bool) -> list[str]:
     """Everything that makes this measurement fail its test."""
     lines = [check_line(check, strict) for check in failing_checks(record, strict)]
     if verdict_fails(record, strict):
-        lines += verdict_lines(record, strict, short_name(record))
+        lines += verdict_lines(record, strict, short_label(record))
     if lines:
         which = f"measurement {record.suffix} " if record.suffix else ""
         lines.append(f"  {which}on {record.device.name} ({record.device.platform})")
@@ -109,9 +109,10 @@ def gist(record: Record, strict: bool) -> str:
         if j.metric in ESTIMATES and j.lines:
             where = f"{j.lines[0].file}:{j.lines[0].line}"
             return inert(printable(f"{size}slower (simulated): {where} {j.lines[0].text}"))
+        # A cause has columns: the part, the time that it added, and what changed in it.
         part, *changes = re.split(r"\s{2,}", j.causes[0] if j.causes else j.metric or "")
         return inert(printable(f"{size}slower: {': '.join([part, *changes[1:]])}"))
-    return next(iter(failure_lines(record, strict)), "").removeprefix(f"{short_name(record)} is ")
+    return next(iter(failure_lines(record, strict)), "").removeprefix(f"{short_label(record)} is ")
 
 
 def properties(record: Record) -> list[tuple[str, object]]:
@@ -123,7 +124,7 @@ def properties(record: Record) -> list[tuple[str, object]]:
     if j := record.comparison:
         found |= {"verdict": j.verdict, "change": j.change, "low": j.low, "high": j.high}
         found |= {"reason": j.reason, "code": j.code, "metric": j.metric}
-    lines = explanation(record, strict=False, name=short_name(record))
+    lines = explanation(record, strict=False, name=short_label(record))
     found["explanation"] = " | ".join(line.strip() for line in lines) or None
     found["advice"] = " | ".join(record.advice) or None
     return [

@@ -24,12 +24,12 @@ def roofline_plots(rows: Sequence[Row]) -> list[Plot]:
 
 def _plot(device: str, rows: Sequence[Row]) -> Plot:
     rates = [row.record.rates for row in rows]
-    x = [each["flops"].work / each["bytes"].work for each in rates]
-    y = [each["flops"].per_second or 0.0 for each in rates]
+    x = [rate["flops"].work / rate["bytes"].work for rate in rates]
+    y = [rate["flops"].per_second or 0.0 for rate in rates]
     tips = [(row.record.label, format_rate(at, "FLOP")) for row, at in zip(rows, y, strict=True)]
     traces = [plots.with_tips(_POINTS.points(x, y, 8), tips)]
     legend = [_POINTS.key("a measurement: point at it for its name")]
-    memory, compute = (max(each[work].peak or 0.0 for each in rates) for work in ("bytes", "flops"))
+    memory, compute = (max(rate[work].peak or 0.0 for rate in rates) for work in ("bytes", "flops"))
     if memory and compute:
         ridge = compute / memory
         corners = [min(*x, ridge) / _MARGIN, ridge, max(*x, ridge) * _MARGIN]
@@ -37,6 +37,6 @@ def _plot(device: str, rows: Sequence[Row]) -> Plot:
         traces.insert(0, plots.line(corners, roof, plots.GREY))
         peaks = f"{format_rate(memory, 'B')} and {format_rate(compute, 'FLOP')}"
         legend.append(Key("━", plots.GREY, f"the plugin's own kernels, on uncached data: {peaks}"))
-    across, up = (plots.logarithmic([at for each in traces for at in each[key]]) for key in "xy")
+    across, up = (plots.logarithmic([at for t in traces for at in t[key]]) for key in "xy")
     axes = plots.axis("FLOP per byte", **across), plots.axis("", "FLOP/s", **up)
     return Plot(device, plots.figure(traces, *axes), legend)

@@ -16,7 +16,6 @@ from pytest_clperf.report import messages, sweeps
 
 MARKS = dict(zip(STATUSES, "▲✕✕?≠+–△▼✓•", strict=True))
 """The sign that tells each status without colour."""
-UNREMARKABLE = ("ok", "measured")
 
 
 @dataclass(frozen=True)
@@ -55,13 +54,13 @@ class Row:
     @property
     def is_notable(self) -> bool:
         """A measurement that is `ok` is notable too if something else about it has changed."""
-        return self.status not in UNREMARKABLE or bool(self.causes)
+        return self.status not in ("ok", "measured") or bool(self.causes)
 
 
 def rows_of(outcome: Outcome) -> list[Row]:
     records = outcome.run.records
     devices = device_names(record.device for record in records)
-    short = {record.label: messages.short_name(record) for record in records}
+    short = {record.label: messages.short_label(record) for record in records}
     uses = Counter(short.values())
     names = {label: name if uses[name] == 1 else label for label, name in short.items()}
     rows = (
@@ -71,13 +70,8 @@ def rows_of(outcome: Outcome) -> list[Row]:
     return sorted(rows, key=_order)
 
 
-def tally(rows: Iterable[Row]) -> dict[str, int]:
-    """How many rows have each status, in the rows' order."""
-    return Counter(row.status for row in rows)
-
-
 def not_listed(rows: Iterable[Row]) -> str:
-    counts = ", ".join(f"{count} {status}" for status, count in tally(rows).items())
+    counts = ", ".join(f"{n} {status}" for status, n in Counter(r.status for r in rows).items())
     return f"Not listed: {counts}. The HTML and CSV reports have every measurement."
 
 

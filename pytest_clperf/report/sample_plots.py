@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pytest_clperf.model.estimates import headline
 from pytest_clperf.model.metrics import unit_of
 from pytest_clperf.model.records import Record
 from pytest_clperf.report import plots
@@ -12,10 +11,8 @@ from pytest_clperf.report.rows import format_reading
 _NOW, _BASELINE, _WARMUP = Style(plots.BLUE), Style(plots.GREY), Style(plots.ORANGE, "diamond")
 
 
-def sample_plots(record: Record) -> list[Plot]:
+def sample_plots(record: Record, metric: str) -> list[Plot]:
     judged = record.comparison
-    is_judged = judged and judged.new is not None
-    metric = judged.metric if is_judged and judged and judged.metric else headline(record)[0]
     if samples := record.samples_of(metric):
         old = judged.old_samples if judged and judged.metric == metric else ()
         return [_distributions(metric, samples, old), _in_order(record, metric)]

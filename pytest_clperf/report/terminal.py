@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import shutil
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pytest_clperf.judge.outcome import Outcome
@@ -23,16 +25,18 @@ _MOST_NOTABLE, _MOST_LONGEST = 10, 5
 """How many of the tests that `--cl-auto` measured are listed."""
 _KERNEL_ROW = 120
 """Kernels have long names. A row up to this wide stays one line, so that grep finds all of it."""
+_Shared = defaultdict[tuple[str, str | None], list[str]]
+"""By a remark and its style, the measurements that it is about."""
 
 
-class Line(NamedTuple):
+class StyledLine(NamedTuple):
     text: str
     style: str | None = None
     """`bold`, `red`, `green` or `yellow`."""
 
 
-def show(outcome: Outcome, width: int, is_verbose: bool = False) -> None:
-    for line in render(outcome, width, is_verbose):
+def show(outcome: Outcome, is_verbose: bool = False) -> None:
+    for line in render(outcome, shutil.get_terminal_size().columns, is_verbose):
         print(line.text)
 
 
@@ -45,31 +49,29 @@ def describe(record: Record) -> str:
 
 def render(
     outcome: Outcome, width: int, is_verbose: bool = False, has_shown_failures: bool = False
-) -> Iterator[Line]:
+) -> Iterator[StyledLine]:
     """`has_shown_failures`: pytest has just printed why each test failed."""
     lines = _summary(outcome, width, is_verbose, has_shown_failures)
-    return (Line(inert(line.text), line.style) for line in lines)
+    return (StyledLine(inert(line.text), line.style) for line in lines)
 
 
 def _summary(
     outcome: Outcome, width: int, is_verbose: bool, has_shown_failures: bool
-) -> Iterator[Line]:
+) -> Iterator[StyledLine]:
     for problem in outcome.problems:
         yield from _wrapped(f"{messages.FAILED} {problem}", width, "red")
     for warning in outcome.warnings:
         yield from _wrapped(warning, width, "yellow")
-    rows, left = (
-        (rows_of(outcome), []) if is_verbose or outcome.explains else _chosen(rows_of(outcome))
-    )
+    rows = rows_of(outcome)
+    rows, left = (rows, []) if is_verbose or outcome.explains else _chosen(rows)
     if (outcome.problems or outcome.warnings) and rows:
-        yield Line("")
+        yield StyledLine("")
     for device, target in dict.fromkeys((r.device, r.target) for r in outcome.run.records):
         if own := [r for r in rows if (r.record.device, r.record.target) == (device, target)]:
             kind = ", a simulator" if device.kind == "simulator" else ""
             title = f"{device.name}{kind} ({device.platform}, driver {device.driver})"
-            yield from _wrapped(
-                f"{target}, simulated on {title}" if target else title, width, "bold"
-            )
+            title = f"{target}, simulated on {title}" if target else title
+            yield from _wrapped(title, width, "bold")
             yield from _device(own, outcome, width, is_verbose, has_shown_failures)
     if left:
         yield from _wrapped(not_listed(left), width)
@@ -82,7 +84,7 @@ def _summary(
         yield from _wrapped("to hold a speed-up, refresh the baseline", width)
     if slower := [messages.trailer(row.record) for row in rows if row.status == "slower"]:
         yield from _wrapped(messages.HOW_TO_ACCEPT, width)
-        yield from (Line(printable(trailer)) for trailer in dict.fromkeys(slower))
+        yield from (StyledLine(printable(trailer)) for trailer in dict.fromkeys(slower))
     for note in outcome.notes:
         yield from _wrapped(note, width, "yellow")
     yield from _wrapped(outcome.summary, width, "green" if outcome.passed else "red")
@@ -104,45 +106,43 @@ def _chosen(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
 
 def _device(
     rows: Sequence[Row], outcome: Outcome, width: int, is_verbose: bool, has_shown_failures: bool
-) -> Iterator[Line]:
+) -> Iterator[StyledLine]:
     in_order = sorted(rows, key=lambda row: sweeps.order(row.record))
-    figures = [_figures(row.record) for row in in_order]
-    columns = [name for name in figures[0] if any(found[name] for found in figures)]
-    header = ("measurement", *columns, "verdict")
     cells = [
-        (row.name, *(found[name] or "n/a" for name in columns), _verdict(row))
-        for row, found in zip(in_order, figures, strict=True)
+        {"measurement": row.name, **_figures(row.record), "verdict": _verdict(row)}
+        for row in in_order
     ]
-    yield from _table([header, *cells], [None, *map(_colour, in_order)], width, left=-1)
-    yield Line("")
-    programs = [row for row in in_order if row.record.subject == "program"]
-    detailed = in_order if is_verbose else programs if len(programs) <= _MOST_LONGEST else []
+    yield from _table(cells, [*map(_colour, in_order)], width)
+    yield StyledLine("")
+    programs = sum(row.record.subject == "program" for row in rows)
     for row in in_order:
-        is_detailed = any(row is each for each in detailed)
-        lines = [*_details(row, width)] if is_detailed else []
-        if outcome.explains or (is_detailed and row.record.subject == "program"):
-            lines += (Line(line) for line in messages.costliest_lines(row.record))
+        is_program = row.record.subject == "program"
+        is_detailed = is_verbose or (is_program and programs <= _MOST_LONGEST)
+        lines = [*_details(row.record, width)] if is_detailed else []
+        if outcome.explains or (is_detailed and is_program):
+            lines += (StyledLine(line) for line in messages.costliest_lines(row.record))
         if lines:
-            yield from (*_wrapped(row.name, width, "bold"), *lines, Line(""))
+            yield from (*_wrapped(row.name, width, "bold"), *lines, StyledLine(""))
     unsaid = [r for r in rows if not (has_shown_failures and r.fails and r.record.failed_by_limit)]
     if remarks := [*_explanations(unsaid, outcome.strict, width), *_remarks(in_order, width)]:
-        yield from (*remarks, Line(""))
+        yield from (*remarks, StyledLine(""))
 
 
 def _table(
-    rows: Sequence[Sequence[str]], styles: Sequence[str | None], width: int, left: int = 0
-) -> Iterator[Line]:
-    """Names, then figures. Column `left` holds words too."""
-    rows = [[printable(cell) for cell in row] for row in rows]
-    sizes = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    sizes[0] = max(min(sizes[0], width - sum(size + 2 for size in sizes[1:])), len(rows[0][0]))
-    sizes[0], sizes[left] = -sizes[0], -sizes[left]
-    for (name, *figures), style in zip(rows, styles, strict=True):
-        if len(name) > -sizes[0]:  # a name is never cut: it gets a line of its own
+    rows: Sequence[Mapping[str, str]], styles: Sequence[str | None], width: int
+) -> Iterator[StyledLine]:
+    """Each row's cells by column, with its name first. A column with no cell filled is left out."""
+    header = [column for column in rows[0] if any(row[column] for row in rows)]
+    lines = [header, *([printable(row[column]) or "n/a" for column in header] for row in rows)]
+    longest, *sizes = (max(map(len, column)) for column in zip(*lines, strict=True))
+    room = max(min(longest, width - sum(size + 2 for size in sizes)), len(header[0]))
+    for (name, *figures), style in zip(lines, [None, *styles], strict=True):
+        if len(name) > room:  # a name is never cut: it gets a line of its own
             yield from _wrapped(name, width, style)
             name = ""
-        cells = zip((name, *figures), sizes, strict=True)
-        yield Line("  ".join(cell.rjust(n).ljust(-n) for cell, n in cells).rstrip(), style)
+        cells = zip(header[1:], figures, sizes, strict=True)
+        padded = (cell if column == "verdict" else cell.rjust(n) for column, cell, n in cells)
+        yield StyledLine("  ".join([name.ljust(room), *padded]), style)
 
 
 def _colour(row: Row) -> str | None:
@@ -158,7 +158,6 @@ def _estimate(record: Record, metric: str) -> str:
 
 
 def _figures(record: Record) -> dict[str, str]:
-    """By column. One that is empty in every row is left out."""
     if record.target:
         return {
             "kernels": _estimate(record, COST) or "n/a",
@@ -187,15 +186,10 @@ def _verdict(row: Row) -> str:
     return ", ".join(filter(None, words)) or row.status
 
 
-def _details(row: Row, width: int) -> Iterator[Line]:
-    record = row.record
+def _details(record: Record, width: int) -> Iterator[StyledLine]:
     if kernels := breakdown.kernel_rows(record):
-        header = ("kernel", "launches", *breakdown.kernel_columns(record))
-        cells = [
-            (each.name, str(each.launches), *(cell or "n/a" for cell in each.figures))
-            for each in kernels
-        ]
-        yield from _table([header, *cells], [None] * (len(cells) + 1), max(width, _KERNEL_ROW))
+        cells = [{"kernel": k.name, "launches": str(k.launches), **k.figures} for k in kernels]
+        yield from _table(cells, [None] * len(cells), max(width, _KERNEL_ROW))
     counts = breakdown.counts(record)
     moved = ", ".join(
         f"{counts[f'bytes_{way}_device']} {way} the device"
@@ -205,7 +199,7 @@ def _details(row: Row, width: int) -> Iterator[Line]:
     transfers = counts.get("transfers", "n/a")
     if "transfer_time" in record.metrics and not record.target:
         transfers += f" in {_time(record, 'transfer_time')}"
-    yield from _wrapped(f"transfers: {transfers}" + f" ({moved})" * bool(moved), width)
+    yield from _wrapped(f"transfers: {transfers}" + (f" ({moved})" if moved else ""), width)
     yield from _wrapped(f"builds: {counts.get('builds', 'n/a')}", width)
     if record.subject == "callable" or record.target:
         return
@@ -216,42 +210,41 @@ def _details(row: Row, width: int) -> Iterator[Line]:
     yield from _wrapped(times, width)
 
 
-def _explanations(rows: Sequence[Row], strict: bool, width: int) -> Iterator[Line]:
+def _explanations(rows: Sequence[Row], strict: bool, width: int) -> Iterator[StyledLine]:
     """Worst first. What many measurements have in common is said once."""
-    shared: dict[tuple[str, str | None], list[str]] = {}
+    shared: _Shared = defaultdict(list)
     for row in rows:
         record = row.record
         for check in record.checks:
             if check.state != "held" or check.keyword == "max_ratio":
                 style = "red" if check.fails else None if check.state == "held" else "yellow"
-                yield from _wrapped(
-                    f"{row.name}: {messages.check_line(check, strict)}", width, style
-                )
+                line = messages.check_line(check, strict)
+                yield from _wrapped(f"{row.name}: {line}", width, style)
         if (judged := record.comparison) and judged.verdict == "ok":
             is_telling = judged.code in ("identical-work", "same-launches", "host-slower")
             for cause in (judged.reason, *row.causes) if is_telling else row.causes:
-                shared.setdefault((cause, None), []).append(row.name)
+                shared[cause, None].append(row.name)
         elif len(lines := messages.verdict_lines(record, strict)) == 1:
-            shared.setdefault((lines[0], _colour(row)), []).append(row.name)
+            shared[lines[0], _colour(row)].append(row.name)
         else:
             for at, line in enumerate(messages.verdict_lines(record, strict, row.name)):
                 yield from _wrapped(line, width, None if at else _colour(row))
     yield from _said_once(shared, width)
 
 
-def _remarks(rows: Sequence[Row], width: int) -> Iterator[Line]:
-    shared: dict[tuple[str, str | None], list[str]] = {}
+def _remarks(rows: Sequence[Row], width: int) -> Iterator[StyledLine]:
+    shared: _Shared = defaultdict(list)
     for row in rows:
         if figures := ", ".join(_rates_and_counters(row.record)):
             yield from _wrapped(f"{row.name}: {figures}", width)
         for warning in row.record.warnings:
-            shared.setdefault((warning, "yellow"), []).append(row.name)
+            shared[warning, "yellow"].append(row.name)
         for advice in row.record.advice:
-            shared.setdefault((advice, None), []).append(row.name)
+            shared[advice, None].append(row.name)
     yield from _said_once(shared, width)
 
 
-def _said_once(shared: dict[tuple[str, str | None], list[str]], width: int) -> Iterator[Line]:
+def _said_once(shared: _Shared, width: int) -> Iterator[StyledLine]:
     for (remark, style), names in shared.items():
         yield from _wrapped(f"{some_of(names, 4)}: {remark}", width, style)
 
@@ -263,8 +256,8 @@ def _rates_and_counters(record: Record) -> Iterator[str]:
         yield f"{format_tally(record.launches or 0, 'launch')}, overlap {record.overlap:.2f}"
 
 
-def _wrapped(text: str, width: int, style: str | None = None) -> list[Line]:
+def _wrapped(text: str, width: int, style: str | None = None) -> list[StyledLine]:
     """Spaces inside a line and before it are kept."""
     indent = " " * (4 if text.startswith(" ") else 2)
     parts = textwrap.wrap(printable(text), width, subsequent_indent=indent, break_on_hyphens=False)
-    return [Line(part, style) for part in parts]
+    return [StyledLine(part, style) for part in parts]

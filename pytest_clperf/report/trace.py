@@ -69,24 +69,24 @@ def _events(measurements: Sequence[Measurement]) -> Iterator[_Event]:
         for number, call in enumerate(measured.trace, 1):
             process, tracks = devices[measured.record.device]
             slices = _host_slices(measured.record, call) + _device_slices(measured.record, call)
-            origin = now - min(each.start for each in slices)
-            for each in slices:
-                start, end = origin + each.start, origin + each.end
+            origin = now - min(part.start for part in slices)
+            for part in slices:
+                start, end = origin + part.start, origin + part.end
                 track = tracks.host
-                if each.queue is not None:
-                    waiting = each.phase in ("queued", "submitted")
-                    track = tracks.place(each.queue, waiting, start, end)
+                if part.queue is not None:
+                    waiting = part.phase in ("queued", "submitted")
+                    track = tracks.place(part.queue, waiting, start, end)
                 yield {
                     "ph": "X",
-                    "name": each.name,
-                    "cat": each.phase,
+                    "name": part.name,
+                    "cat": part.phase,
                     "pid": process,
                     "tid": track,
                     "ts": start / 1000,
                     "dur": (end - start) / 1000,
                     "args": {"measurement": measured.record.label, "call": number},
                 }
-            finish = origin + max(each.end for each in slices)
+            finish = origin + max(part.end for part in slices)
             now = finish + max((finish - now) // 10, _LEAST_GAP)
     for device, (process, tracks) in devices.items():
         yield _metadata("process_name", process, tracks.host, name=names[device])

@@ -113,9 +113,7 @@ def _limits(given: Given, origin: Literal["flags", "ini"]) -> Layer:
     def parser(keyword: str) -> Callable[[str], tuple[Any]]:
         def parse(text: str) -> tuple[Any]:
             is_unset = text.strip().lower() == "none"
-            value = None if is_unset else settings.MEASURE_KEYWORDS[keyword](text)
-            settings.check_spelling(value if isinstance(value, dict) else ())
-            return (value,)
+            return (None if is_unset else settings.parse_limit(keyword, text),)
 
         return parse
 

@@ -96,9 +96,10 @@ def _decode(path: Path, kind: type[_Document[Saved]]) -> _Document[Saved]:
         raise StoreError(f"{path} {trouble}. {remedy}") from error
     if not isinstance(entries := _at(document, "benchmarks"), list):
         raise StoreError(f"{path} is not a saved run: it has no list of benchmarks. {_NAME_A_RUN}")
-    ours = [each for entry in entries if (each := _at(entry, "extra_info", "clperf")) is not None]
-    document["benchmarks"] = [{"extra_info": {"clperf": each}} for each in ours]
-    for version in (_at(each, "format") for each in ours):
+    found = (_at(entry, "extra_info", "clperf") for entry in entries)
+    records = [record for record in found if record is not None]
+    document["benchmarks"] = [{"extra_info": {"clperf": record}} for record in records]
+    for version in (_at(record, "format") for record in records):
         if isinstance(version, int) and version > FORMAT:
             raise StoreError(
                 f"{path} is in format {version}, newer than format {FORMAT}, which this version "

@@ -22,7 +22,7 @@ def check_writable(path: Path) -> None:
     """Make the folder of `path`, and raise `StoreError` unless a file can be put there."""
     if path.is_dir():
         raise StoreError(f"cannot write {path}: it is a folder. Name a file.")
-    if _is_special(path):
+    if is_stream(path):
         return
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -34,8 +34,8 @@ def check_writable(path: Path) -> None:
 
 def write_whole(path: Path, chunks: Iterable[str]) -> None:
     """Replace `path` in one step, or leave it as it was."""
-    target = path if _is_special(path) else path.resolve()
-    draft = target if _is_special(path) else target.with_name(f".clperf-{uuid.uuid4().hex}.tmp")
+    target = path if is_stream(path) else path.resolve()
+    draft = target if is_stream(path) else target.with_name(f".clperf-{uuid.uuid4().hex}.tmp")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
@@ -50,6 +50,6 @@ def write_whole(path: Path, chunks: Iterable[str]) -> None:
                 draft.unlink()
 
 
-def _is_special(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """A pipe or a device, such as /dev/stdout, is written to and never replaced."""
     return path.exists() and not path.is_file()

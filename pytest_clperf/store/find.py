@@ -22,13 +22,11 @@ from pytest_clperf.store.migrate import Rename
 _SAVE = "Save one with --benchmark-autosave."
 
 
-def find_baseline(
-    reference: str, storage: Path, folder: Path, before: str | None = None, rename: Rename = str
-) -> Baseline:
-    return Finder(storage, folder, rename).baseline(reference, before)
+def find_baseline(reference: str, storage: Path, folder: Path, rename: Rename = str) -> Baseline:
+    return Finder(storage, folder, rename).baseline(reference)
 
 
-class _Match(NamedTuple):
+class _Candidates(NamedTuple):
     listed: list[Listing]
     damaged: list[Damage]
     commit: str | None = None
@@ -57,38 +55,40 @@ class Finder:
         self._saved = runs.saved_files(storage)
 
     @cached_property
-    def _everything(self) -> _Match:
-        return _Match(*list_runs(self._saved, self._rename))
+    def _everything(self) -> _Candidates:
+        return _Candidates(*list_runs(self._saved, self._rename))
 
     def run(self, reference: str) -> Run:
         """A run to judge, failed measurements and all. `last` is the newest; a commit's merge."""
         match = self._match(reference, passing=False)
-        meant = [each for each in match.listed if match.includes(each.run)]
+        meant = [listing for listing in match.listed if match.includes(listing.run)]
         meant = meant if match.commit else meant[-1:]
         _passed_over(match.damaged, meant)
         if not meant:
             raise StoreError(self._nothing_there(reference, match))
-        read = [runs.read_run(each.path, self._rename) for each in meant]
-        merged = {mention(each, run).identity: each for run in read for each in run.records}
+        read = [runs.read_run(listing.path, self._rename) for listing in meant]
+        merged = {mention(r, run).identity: r for run in read for r in run.records}
         return replace(read[-1], records=tuple(merged.values())) if match.commit else read[-1]
 
-    def baseline(self, reference: str, before: str | None = None, name: str = "") -> Baseline:
-        """`last` means the last before the run to be judged: `name`, saved at the time `before`."""
+    def baseline(self, reference: str, judged: Run | None = None) -> Baseline:
+        """For a run that is already saved, `judged`, `last` means the last before it."""
         match = self._match(reference, passing=True)
         groups = [match.listed]
         if reference == "last":
-            judged = [r.run for r in match.listed if (r.run.when, r.run.name) == (before, name)]
-            if before is not None:
-                match = _Match(
-                    [r for r in match.listed if (r.run.when, r.run.name) < (before, name)],
-                    [each for each in match.damaged if each.when <= before],
+            if judged:
+                moment = judged.when, judged.name
+                is_stored = any((r.run.when, r.run.name) == moment for r in match.listed)
+                match = _Candidates(
+                    [saved for saved in match.listed if (saved.run.when, saved.run.name) < moment],
+                    [damage for damage in match.damaged if damage.when <= judged.when],
                 )
-            groups = self._by_kinship(match.listed, judged[0] if judged else None)
+                judged = judged if is_stored else None  # a file from elsewhere is judged as HEAD
+            groups = self._by_kinship(match.listed, judged)
         chosen = _choose(groups, match)
         warnings = _passed_over(match.damaged, [last.listing for last, _ in chosen])
         if not chosen:
             raise StoreError(self._nothing_there(reference, match))
-        own = {each.path for each in groups[-1]}
+        own = {listing.path for listing in groups[-1]}
         if borrowed := [last for last, _ in chosen if last.listing.path not in own]:
             warnings.append(self._borrowing(borrowed))
         latest = self._load(last for last, _ in chosen)
@@ -108,14 +108,14 @@ class Finder:
             return [listed]
         branch = judged.commit.branch if judged else git.current_branch(self._folder)
         groups: list[list[Listing]] = [[], [], []]
-        for each in listed:
-            commit = each.run.commit
-            groups[2 if commit.id in line else commit.branch == branch].append(each)
+        for listing in listed:
+            commit = listing.run.commit
+            groups[2 if commit.id in line else 1 if commit.branch == branch else 0].append(listing)
         return groups
 
     def _borrowing(self, sources: list[_Source]) -> str:
-        what = some_of([each.mention.place for each in sources], 3)
-        where = some_of([_origin(each.listing.run) for each in sources], 3)
+        what = some_of([source.mention.place for source in sources], 3)
+        where = some_of([_origin(source.listing.run) for source in sources], 3)
         return (
             f"no ancestor of this commit has a good saved run of {what}, so `last` takes {where}."
             + self._if_shallow()
@@ -146,18 +146,18 @@ class Finder:
                 warnings.append(_warning(error))
         return entries
 
-    def _match(self, reference: str, passing: bool) -> _Match:
+    def _match(self, reference: str, passing: bool) -> _Candidates:
         if reference == "last":
             return self._everything
         if paths := self._files_named(reference):
             as_it_is = len(paths) == 1 or reference.isdecimal()
-            return _Match(*list_runs(paths, self._rename), as_it_is=as_it_is)
+            return _Candidates(*list_runs(paths, self._rename), as_it_is=as_it_is)
         commit = git.find_commit(self._folder, reference)
         if git.merge_base_sides(reference):
             commit = self._nearest_saved(reference, commit, passing)
         elif not commit and re.fullmatch(r"[0-9a-f]{7,40}", reference):  # not in this clone
-            commits = {each.run.commit.id for each in self._everything.listed}
-            known = [each for each in commits if each.startswith(reference)]
+            commits = {listing.run.commit.id for listing in self._everything.listed}
+            known = [saved for saved in commits if saved.startswith(reference)]
             commit = known[0] if len(known) == 1 else None
         if commit:
             return self._everything._replace(commit=commit)
@@ -195,9 +195,9 @@ class Finder:
                 why = f"{self._folder} is not in a git repository."
             raise StoreError(f"the baseline {reference!r} has no merge base. {why}")
         saved = {
-            each.run.commit.id
-            for each in self._everything.listed
-            if not each.run.commit.dirty and (not passing or each.has_good_value)
+            listing.run.commit.id
+            for listing in self._everything.listed
+            if not listing.run.commit.dirty and (not passing or listing.has_good_value)
         }
         if nearest := next((c for c in git.ancestors(self._folder, base) if c in saved), None):
             return nearest
@@ -208,7 +208,7 @@ class Finder:
             f"there with --benchmark-autosave, or use --cl-against={reference}."
         )
 
-    def _nothing_there(self, reference: str, match: _Match) -> str:
+    def _nothing_there(self, reference: str, match: _Candidates) -> str:
         if match.commit:
             return (
                 f"no passing run in {self._storage} was saved on a clean tree at {reference} "
@@ -226,10 +226,11 @@ class Finder:
 
 def sources_of_last(listed: list[Listing]) -> list[Listing]:
     """The runs that `last` would read, if these were all the runs."""
-    return [source.listing for pair in _choose([listed], _Match(listed, [])) for source in pair]
+    chosen = _choose([listed], _Candidates(listed, []))
+    return [source.listing for pair in chosen for source in pair]
 
 
-def _choose(groups: list[list[Listing]], match: _Match) -> list[tuple[_Source, _Source]]:
+def _choose(groups: list[list[Listing]], match: _Candidates) -> list[tuple[_Source, _Source]]:
     """Each measurement's latest value, and its value when first saved or last accepted.
 
     A later group's value replaces an earlier group's.
@@ -243,10 +244,10 @@ def _choose(groups: list[list[Listing]], match: _Match) -> list[tuple[_Source, _
                 firsts = {k: v for k, v in firsts.items() if v.mention.place not in retired}
                 if meant:
                     chosen = {k: v for k, v in chosen.items() if v[0].mention.place not in retired}
-            for each in (each for each in listing.mentions if each.is_good or match.as_it_is):
-                key, source = each.identity, _Source(listing, each)
+            for found in (m for m in listing.mentions if m.is_good or match.as_it_is):
+                key, source = found.identity, _Source(listing, found)
                 first = firsts.setdefault(key, source)
-                if each.starts_again or each.method != first.mention.method:
+                if found.starts_again or found.method != first.mention.method:
                     firsts[key] = source
                 if meant:
                     chosen.pop(key, None)
@@ -256,7 +257,7 @@ def _choose(groups: list[list[Listing]], match: _Match) -> list[tuple[_Source, _
 
 def _passed_over(damaged: list[Damage], needed: list[Listing]) -> list[str]:
     """Warnings of the damaged runs. One that may be newer than a needed run is an error."""
-    oldest = min((each.run.when for each in needed), default="")
+    oldest = min((listing.run.when for listing in needed), default="")
     for damage in damaged:
         if damage.when > oldest:
             raise damage.error

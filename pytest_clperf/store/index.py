@@ -50,7 +50,7 @@ class Listing(NamedTuple):
 
     @property
     def has_good_value(self) -> bool:
-        return any(each.is_good for each in self.mentions)
+        return any(mention.is_good for mention in self.mentions)
 
 
 class Damage(NamedTuple):
@@ -69,11 +69,11 @@ def list_runs(paths: Iterable[Path], rename: Rename = str) -> tuple[list[Listing
             run = document.read(path, rename, outline=True)
         except StoreError as error:
             # A restored cache has new modification times, but numbers still give the order.
-            later = [each.run.when for each in listed[-1:] if each.path.parent == path.parent]
+            later = [last.run.when for last in listed[-1:] if last.path.parent == path.parent]
             damaged.append(Damage(min([document.modified_at(path), *later]), error))
             continue
         if run:
-            mentions = [shared.setdefault(m := mention(each, run), m) for each in run.records]
+            mentions = [shared.setdefault(m := mention(r, run), m) for r in run.records]
             listed.append(Listing(path, replace(run, records=()), mentions))
     listed.reverse()  # runs with one time stay in the order of their numbers
-    return sorted(listed, key=lambda each: each.run.when), damaged
+    return sorted(listed, key=lambda listing: listing.run.when), damaged

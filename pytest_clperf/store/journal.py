@@ -48,16 +48,9 @@ class Journal:
         self._size = path.stat().st_size
         self._start = self._settled = self._end = self._size - len(_END)
 
-    def add_draft(self, entry: Mapping[str, Any]) -> None:
-        """A measurement of a test that is still running."""
-        self._write(self._end, [entry])
-
-    def settle(self, entries: Sequence[Mapping[str, Any]]) -> None:
-        """Replace the drafts with the finished test's measurements."""
-        self._write(self._settled, entries)
-        self._settled = self._end
-
-    def _write(self, offset: int, entries: Sequence[Mapping[str, Any]]) -> None:
+    def add(self, entries: Sequence[Mapping[str, Any]], is_draft: bool = False) -> None:
+        """A draft is of a test that is still running. The finished test's entries replace it."""
+        offset = self._end if is_draft else self._settled
         body = ",".join("\n" + _dumps(entry) for entry in entries)
         body = "," + body if body and offset > self._start else body
         # Spaces cover what is left of longer drafts, so that the one write is enough.
@@ -76,3 +69,5 @@ class Journal:
         except OSError as error:
             raise files.cannot_write(self.path, error) from error
         self._end, self._size = offset + len(body), offset + len(tail)
+        if not is_draft:
+            self._settled = self._end

@@ -30,10 +30,10 @@ def migrate(run: Run, saved: Sequence[Saved], rename: Rename) -> Run:
     """`run` with its records, in their order. An outline's records come here too, less readings."""
     # 0.1.0 does not say why a test failed. One measurement's limit fails all of its test's.
     limited = {
-        (each.test, each.device.slug)
-        for each in saved
-        if any(check.fails for check in each.checks)
-        or (each.verdict == "slower" and not each.accepted)
+        (old.test, old.device.slug)
+        for old in saved
+        if any(check.fails for check in old.checks)
+        or (old.verdict == "slower" and not old.accepted)
     }
 
     def record(old: Saved) -> Record:
@@ -60,7 +60,7 @@ def migrate(run: Run, saved: Sequence[Saved], rename: Rename) -> Run:
         return Record(**fields)
 
     def place(old: str) -> str:
-        for device in {each.device for each in saved}:
+        for device in {record.device for record in saved}:
             if old.endswith(ending := f" on {device.key}"):
                 return f"{rename(old.removesuffix(ending))} on {_with_key(device).key}"
         return old

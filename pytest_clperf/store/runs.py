@@ -16,7 +16,6 @@ from pytest_clperf.model.runs import Commit, Run
 from pytest_clperf.model.secrets import concealed_record
 from pytest_clperf.opencl.lock import locked
 from pytest_clperf.store import document, files
-from pytest_clperf.store.document import commit_of as commit_of
 from pytest_clperf.store.journal import write_run
 from pytest_clperf.store.migrate import Rename
 

@@ -8,7 +8,7 @@ import pytest
 
 from pytest_clperf.model.errors import MeasurementError, SettingError
 from pytest_clperf.programs import ctest_resources
-from pytest_clperf.programs.ctest_listing import Listed, default_timeout, list_tests, matches
+from pytest_clperf.programs.ctest_listing import ListedTest, default_timeout, list_tests, matches
 
 from natively import compile_worker, needs_library
 
@@ -129,8 +129,8 @@ def test_patterns_are_cmakes(pattern, text, is_found):
 
 
 def test_a_timeout_of_zero_is_none_and_the_project_may_set_the_default(tmp_path):
-    assert Listed("t", [], {"TIMEOUT": 0.0}).timeout(5) > 1e6
-    assert Listed("t", [], {}).timeout(default_timeout(tmp_path)) == 1500
+    assert ListedTest("t", [], {"TIMEOUT": 0.0}).timeout(5) > 1e6
+    assert ListedTest("t", [], {}).timeout(default_timeout(tmp_path)) == 1500
     (tmp_path / "DartConfiguration.tcl").write_text("Site: here\nTimeOut: 4000\n")
     assert default_timeout(tmp_path) == 4000
 
@@ -162,7 +162,7 @@ def test_a_resource_file_that_a_test_in_a_subfolder_writes(tmp_path):
 def test_changes_to_the_environment():
     changes = "A=set:x B=unset: C=string_prepend:x D=cmake_list_append:x E=set:x E=reset:"
     properties = {"ENVIRONMENT": ["E=a=b"], "ENVIRONMENT_MODIFICATION": changes.split()}
-    found = Listed("t", ["true"], properties).environment({"B": "1", "C": "2", "E": "3"})
+    found = ListedTest("t", ["true"], properties).environment({"B": "1", "C": "2", "E": "3"})
     assert found == {"A": "x", "C": "x2", "D": "x", "E": "a=b"}
 
 

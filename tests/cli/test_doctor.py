@@ -2,6 +2,7 @@ import contextlib
 import os
 import shutil
 import sys
+from importlib import metadata
 
 from pytest_clperf.cli import doctor, main
 from pytest_clperf.opencl import lock
@@ -15,7 +16,7 @@ def test_a_sound_device_is_examined_in_full(project):
 
 def test_a_held_lock_is_named_and_waited_for(monkeypatch, tmp_path, capsys):
     info = dict.fromkeys(("name", "platform", "driver", "key", "slug"), "x") | {"kind": "cpu"}
-    facts = {"devices": [(info, [(0, 0)])], "hardware": {"x": "cpu"}}
+    facts = {"devices": [{"info": info, "places": [(0, 0)]}], "hardware": {"x": "cpu"}}
     monkeypatch.setenv("CLPERF_LOCK_DIR", str(tmp_path))
     monkeypatch.delenv(lock.HELD, raising=False)
     monkeypatch.setattr(lock, "_PATIENCE", 0)
@@ -45,6 +46,10 @@ def test_nothing_is_imported_from_the_current_folder(project):
         (project.path / f"{name}.py").write_text("raise SystemExit('imported')")
     command = shutil.which("clperf", path=f"{sys.prefix}/bin") or "clperf"
     project.command(command, "doctor", "--device", "no-such-device").expect(4, project.slug)
+
+
+def test_the_version_is_printed(project):
+    project.clperf("--version").expect(0, f"clperf {metadata.version('pytest-clperf')}")
 
 
 def test_every_option_is_explained(project):

@@ -63,6 +63,12 @@ def test_a_case_that_was_not_simulated_has_no_time_and_leaves_the_sweep_open():
     assert re.search(r"test_tile\[16\] +n/a +n/a", text) and "quickest" not in text
 
 
+def test_kernels_that_were_not_simulated_have_no_empty_columns():
+    unchanged = case(16).replace(simulations={}, simulated_total=None, absent={"simulated": "same"})
+    assert re.search(r"^kernel +launches\nk +1$", shown(outcome(unchanged)), re.M)
+    assert re.search(r"^kernel +launches +per launch +share +bound by$", shown(outcome()), re.M)
+
+
 def test_files_for_scripts_have_the_estimates(tmp_path):
     write_report(path := tmp_path / "table.csv", outcome(case(16)))
     (row,) = csv.DictReader(path.read_text(encoding="utf-8").splitlines())

@@ -79,7 +79,7 @@ def test_a_run_without_measurements_is_the_newest_but_no_baseline(tmp_path):
     (tmp_path / "0003_plain.json").write_text('{"benchmarks": [{"extra_info": {}}]}')
     run = find_run("last", tmp_path, tmp_path)
     assert (run.name, run.records, run.unmeasured) == ("0002_empty", (), ("a",))
-    assert [*map(time_of, find_baseline("last", tmp_path, tmp_path, run.when).entries())] == [1]
+    assert [*map(time_of, Finder(tmp_path, tmp_path).baseline("last", run).entries())] == [1]
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_runs_with_one_time_go_by_their_numbers(tmp_path):
         save(tmp_path / f"000{number}_x.json", made_up.record("a", number))
     finder = Finder(tmp_path, tmp_path)
     run = finder.run("last")
-    assert [*map(time_of, finder.baseline("last", run.when, run.name).entries())] == [2]
+    assert [*map(time_of, finder.baseline("last", run).entries())] == [2]
 
 
 @pytest.fixture
@@ -183,7 +183,7 @@ def test_a_saved_run_is_judged_against_its_own_ancestors(branch, tmp_path):
     branch.git("switch", "-q", "main")
     finder = Finder(tmp_path, branch.path)
     run = finder.run("last")
-    assert [*map(time_of, finder.baseline("last", run.when, run.name).entries())] == [1]
+    assert [*map(time_of, finder.baseline("last", run).entries())] == [1]
 
 
 def test_a_shallow_clone_prefers_the_runs_of_its_branch(repo, tmp_path):

@@ -99,12 +99,12 @@ def test_the_journal_is_valid_after_every_write(tmp_path):
     path = tmp_path / "run.json"
     journal = Journal(path, {"version": "1"})
     steps = [
-        (lambda: journal.add_draft({"n": "a long draft " * 9}), 1),
-        (lambda: journal.settle([]), 0),
-        (lambda: journal.settle([{"n": 1}, {"n": "µ"}]), 2),
-        (lambda: journal.add_draft({"n": 3}), 3),
-        (lambda: journal.add_draft({"n": 4}), 4),
-        (lambda: journal.settle([{"n": 5}]), 3),
+        (lambda: journal.add([{"n": "a long draft " * 9}], is_draft=True), 1),
+        (lambda: journal.add([]), 0),
+        (lambda: journal.add([{"n": 1}, {"n": "µ"}]), 2),
+        (lambda: journal.add([{"n": 3}], is_draft=True), 3),
+        (lambda: journal.add([{"n": 4}], is_draft=True), 4),
+        (lambda: journal.add([{"n": 5}]), 3),
     ]
     for step, count in steps:
         step()

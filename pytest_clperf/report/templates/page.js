@@ -13,8 +13,8 @@ const runCells = jsonIn(document.getElementById("cells"));
 
 // A row is found by its heading and its `data-search`.
 const rows = [...document.querySelectorAll("details[data-status]")].map((element) => {
-  const [name, ...about] = [...element.querySelectorAll(".label, .what small, .rank")].map((each) =>
-    each.textContent.toLowerCase(),
+  const [name, ...about] = [...element.querySelectorAll(".label, .what small, .rank")].map((part) =>
+    part.textContent.toLowerCase(),
   );
   const { status, slug, headline = "", search: said } = element.dataset;
   const text = [name, ...about, status, said.replace(COMMIT, "")].join(" ").toLowerCase();
@@ -26,7 +26,7 @@ const rows = [...document.querySelectorAll("details[data-status]")].map((element
 
 // pytest's id has the device among the parameters. It may lack the file, and the measurement's name.
 function hasId({ name, slug }, id) {
-  const [[test, ownName], [asked, askedName]] = [name, id].map((each) => each.split(/#(?=[^\]]*$)/));
+  const [[test, ownName], [asked, askedName]] = [name, id].map((text) => text.split(/#(?=[^\]]*$)/));
   const given = partsOfId(asked);
   const all = partsOfId(test);
   const own = all.slice(Math.max(all.indexOf(given[0]), 0));
