@@ -24,8 +24,8 @@ from pytest_clperf.session.options import Options
 from pytest_clperf.sides import checkout
 from pytest_clperf.sides.other import OtherSide, open_side
 from pytest_clperf.workers.messages import Done
-from pytest_clperf.workers.pool import WorkerSpec
 from pytest_clperf.workers.suites import PytestSuite, Suite
+from pytest_clperf.workers.worker import WorkerSpec
 
 _TEST_FILES = ("test_*.py", "*_test.py", "conftest.py")
 _PYTEST_FILES = ("pytest.ini", "pytest.toml", "pyproject.toml")
@@ -135,7 +135,7 @@ class CheckedOutCommits:
                 leaving.push(self._stacks.pop(commit))
 
     def _tests(self, newer: bool) -> list[Address]:
-        tests = self._side(self._bad, newer).pool.get(0).tests or {}
+        tests = self._side(self._bad, newer).pool.tests()
         return [(name, slug) for name, test in tests.items() for slug in test.slugs]
 
     def _compare_test(
@@ -199,7 +199,7 @@ class CheckedOutCommits:
         other.counterpart(project.folder).mkdir(parents=True, exist_ok=True)
         environment = {**os.environ, lock.HELD: "all"}
         suite = project.suite.for_target(self._conductor.target or "none")
-        spec = WorkerSpec(suite, project.folder, environment, project.timeout)
+        spec = WorkerSpec(suite, project.folder, environment)
         side = open_side(other, spec, project.root, project.options, self._say, other.name)
         return stack.enter_context(side)
 

@@ -72,6 +72,7 @@ class Conductor:
             keep_in=self._folder if options.simulates else None,
             target=self.target,
             fill=options.fill,
+            is_screen=options.against is not None and not is_saved,
         )
 
     def screen(self, inquiry: Inquiry) -> None:

@@ -16,7 +16,8 @@ from pytest_clperf.measure.job import Job
 from pytest_clperf.model.units import some_of
 from pytest_clperf.sides.other import OtherSide
 from pytest_clperf.workers.messages import Done, Test
-from pytest_clperf.workers.pool import Side, WorkerError
+from pytest_clperf.workers.pool import Side
+from pytest_clperf.workers.worker import WorkerError
 
 _TIME_FOR_A_GONE_TEST = 600.0
 _SAME_VERSIONS = "no version of the driver or of a library was seen to differ between the sides"
@@ -30,7 +31,7 @@ class Counterparts:
         self.is_a_folder = not self.commit and other.isolation is not None
         self._theirs: Mapping[str, Test] = {}
         with contextlib.suppress(WorkerError):  # each test's comparison says why
-            self._theirs = self.pool.get(0).tests or {}
+            self._theirs = self.pool.tests()
         removed = {name: t for name, t in self._theirs.items() if inventory.is_removed(name)}
         added = {name: test.source for name, test in ours.items() if name not in self._theirs}
         sources = {name: test.source for name, test in removed.items()}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -36,8 +36,9 @@ from pytest_clperf.sides import other as sides
 from pytest_clperf.sides.checkout import Checkout
 from pytest_clperf.store.find import find_baseline
 from pytest_clperf.workers.messages import Test
-from pytest_clperf.workers.pool import Pool, Side, WorkerSpec
+from pytest_clperf.workers.pool import Pool, Side
 from pytest_clperf.workers.suites import Suite
+from pytest_clperf.workers.worker import WorkerError, WorkerSpec
 
 _NOT_INHERITED = ("PYTEST_XDIST_", "PYTEST_CURRENT_TEST", "COV_CORE_", "COVERAGE_PROCESS_")
 _OUTPUT = (
@@ -48,7 +49,6 @@ _OUTPUT = (
     "--junitxml=",
     "--randomly-seed=",
 )
-_NO_BASELINE = "max_regression was not checked: that takes --cl-baseline or --cl-against"
 _DISABLED = "no limit was checked: under --benchmark-disable each callable runs once, untimed"
 
 
@@ -76,6 +76,7 @@ class Gate:
         self.keeper = Keeper(options.keep) if options.keep else None
         self._explains = True
         self._former_ids: dict[str, str] = {}
+        self._side: sides.OtherSide | None = None
         self._kept: KeptScreen | None = None
         self._tests: Mapping[str, Test] = {}
         # A comparison's own file is for the record. Only a numbered run becomes a baseline.
@@ -102,6 +103,23 @@ class Gate:
             return replace(job, once=True, defers_simulation=False)
         return replace(job, with_trace=self.options.trace is not None)
 
+    def _spec(self, suite: Suite, environment: Mapping[str, str]) -> WorkerSpec:
+        inherited = {k: v for k, v in environment.items() if not k.startswith(_NOT_INHERITED)}
+        suite = suite.for_target(self._conductor.target or "none")
+        return WorkerSpec(suite, self.folder, inherited | {lock.HELD: "all"})
+
+    def start_other_side(
+        self, suite: Suite, environment: Mapping[str, str], checkout: Checkout | None = None
+    ) -> None:
+        """Check it out and build it. It then finds its tests while this process does."""
+        if self._side or self.options.against is None or self.archive.disabled:
+            return
+        enter, spec = self._stack.enter_context, self._spec(suite, environment)
+        found = checkout or enter(sides.find_checkout(self.options, self.root, self.folder))
+        with terminate_as_interrupt():
+            self._side = enter(sides.open_side(found, spec, self.root, self.options, self.say))
+        self._side.pool.start_on_spare_cores(paired.LOOKS[0])
+
     def open(
         self,
         suite: Suite,
@@ -115,30 +133,25 @@ class Gate:
         """
         self._explains = checkout is None
         options, baseline, self._tests = self.options, self.baseline, tests
-        inherited = {k: v for k, v in environment.items() if not k.startswith(_NOT_INHERITED)}
         timeout = options.timeout + 30 + 10 * (time.monotonic() - self._began)
-        suite = suite.for_target(self._conductor.target or "none")
-        spec = WorkerSpec(suite, self.folder, inherited | {lock.HELD: "all"}, timeout)
         self._budget.tests = max(sum(len(test.slugs) for test in tests.values()), 1)
-        self._pools = [Pool(spec, sides.IDLE_MEMORY * (1 if options.against else 2))]
-        if options.against is not None and not self.archive.disabled:
-            found = checkout or self._stack.enter_context(
-                sides.find_checkout(options, self.root, self.folder)
-            )
-            other = sides.open_side(found, spec, self.root, options, self.say)
+        self.start_other_side(suite, environment, checkout)
+        spec, side = self._spec(suite, environment), self._side
+        self._pools = [Pool(spec, sides.IDLE_MEMORY * (1 if side else 2))]
+        self._pools += [side.pool] if side else []
+        for pool in self._pools:
+            pool.timeout = timeout
+        if side:
             with terminate_as_interrupt():
-                side = self._stack.enter_context(other)
-                self._pools.append(side.pool)
-                for pool in self._pools:
-                    pool.start_on_spare_cores(paired.LOOKS[0])
-                side.pool.wait_until_quiet()
-                self._pools[0].wait_until_quiet()
+                self._pools[0].start_on_spare_cores(paired.LOOKS[0])
+                with contextlib.suppress(WorkerError):  # the pool tells whoever needs a worker
+                    self._pools[0].get(0)
                 self.other = Counterparts(side, tests, self.inventory)
-            if found.commit and options.proof and not side.is_upgrade:
-                what = found.commit, self.root, options.against_setup, _selection(suite, tests)
-                self._kept = KeptScreen(what, inherited)
+            if side.checkout.commit and options.proof and not side.is_upgrade:
+                what = self.other.commit, self.root, options.against_setup, _selection(suite, tests)
+                self._kept = KeptScreen(what, spec.environment)
                 self._stack.callback(self._kept.save)
-            self.warnings += sides.pin_warnings(found, options)
+            self.warnings += sides.pin_warnings(side.checkout, options)
         self._stack.callback(self.stop_workers)
         saved = baseline.sources if baseline else {}
         if baseline and (gone := {t: s for t, s in saved.items() if self.inventory.is_removed(t)}):
@@ -203,7 +216,7 @@ class Gate:
             trial.account.notes += self.other.name_versions(inquiry.cases) if self.other else ()
             for finished, case in zip(trial.finished, inquiry.cases, strict=True):
                 finished.record = self._accepted(judge(case), trial)
-            trial.account.notes += self._notes(trial)
+            trial.account.notes += trial.notes(self.options)
 
     def _evidence(self, record: Record) -> Evidence:
         if former := self._former_ids.get(record.test):
@@ -263,23 +276,6 @@ class Gate:
             has_matched = account.matched.get(acceptance.unmatched, False)
             account.matched[acceptance.unmatched] = has_matched or acceptance in matching
         return record.replace(accepted=True, accepted_by=matching[0].source) if matching else record
-
-    def _notes(self, trial: Trial) -> Iterator[str]:
-        compares = self.options.compares
-        for settings in (finished.settings for finished in trial.finished):
-            if settings.regression_origin and settings.max_regression and not compares:
-                yield _NO_BASELINE
-            if compares and not settings.max_regression:
-                yield "not compared, because max_regression is None"
-            if stat := settings.idle_stat:
-                yield f"stat={stat!r} picks nothing: it needs a limit beside it"
-        for record in trial.records if self.options.target else ():
-            if why := record.absent.get("simulated:registers"):
-                yield f"registers, spills and occupancy were not simulated: {why}"
-        if trial.finished and (calibration := trial.calibration):
-            yield from filter(None, [calibration.clocks.why_absent])
-            if why := calibration.why_not_native:
-                yield f"only commands from pyopencl are seen: {why}"
 
     def release_fixtures(self) -> None:
         """Idle workers should not hold a finished module's buffers."""

@@ -20,7 +20,8 @@ from pytest_clperf.model.metrics import HEADLINE, HOST_WORK
 from pytest_clperf.model.records import Name
 from pytest_clperf.workers import turns
 from pytest_clperf.workers.messages import Done
-from pytest_clperf.workers.pool import Side, WorkerError
+from pytest_clperf.workers.pool import Side
+from pytest_clperf.workers.worker import WorkerError
 
 _LOOK_EFFORT, _COPY_EFFORT = 0.1, 0.25
 _USUAL_PROCESSES = 5
@@ -91,7 +92,8 @@ class Inquiry:
 
     def _job(self, need: Need, cases: Sequence[Evidence]) -> Job:
         job, own = self.job, [case.ours[0] for case in cases]
-        job = replace(job, wanted={record.key[1]: record.method for record in own})
+        wanted = {record.key[1]: record.method for record in own}
+        job = replace(job, wanted=wanted, is_screen=False)
         first_run = any(record.first_run for record in own)
         if need == "look":
             with_proof = job.with_proof and any(record.work_digest for record in own)

@@ -32,8 +32,8 @@ _OF_ONE_JOB = re.compile(
 _QUIET = 1.1
 """The most `load_factor` at which a reading is kept. One that load has inflated could hide a
 slowdown."""
-_AGREES = 1.125
-"""How much longer than ours the other side's reading may be."""
+_MARGIN = 0.125
+"""The share of our call by which the other side's may be longer: half of the host's least limit."""
 _Screens = dict[str, list[Record]]
 
 
@@ -57,12 +57,13 @@ class KeptScreen:
         kept = {record.key[1]: record for record in self._old.get(f"{test} {slug}", ())}
         if all(case.ours[0].key[1] in kept for case in cases):
             tried = [replace(case, theirs=[kept[case.ours[0].key[1]]]) for case in cases]
-            for case, found in zip(cases, tried, strict=True) if all(map(_clears, tried)) else ():
-                case.theirs += found.theirs
+            if all(_is_borne_out(case) and judge(case).verdict == "ok" for case in tried):
+                for case, cleared in zip(cases, tried, strict=True):
+                    case.theirs += cleared.theirs
 
     def keep(self, test: str, slug: str | None, cases: Sequence[Evidence]) -> None:
         """After the screen. Only a reading is kept that ours has borne out."""
-        if not all(map(_clears, cases)):
+        if not all(map(_is_borne_out, cases)):
             return
         if now() - self._probed > 1:
             self._is_quiet, self._probed = load_factor() < _QUIET, now()
@@ -75,15 +76,16 @@ class KeptScreen:
                 self._path.write_bytes(zlib.compress(msgspec.json.encode(self._old | self._new), 1))
 
 
-def _clears(case: Evidence) -> bool:
+def _is_borne_out(case: Evidence) -> bool:
+    """Whether the device got the same work on both sides, and the host's own work took no longer
+    on the other side."""
     if len(case.theirs) != 1 or case.is_final:
         return False
     old, new = case.theirs[0], case.ours[0]
     is_same = (comparable.same_launches if new.target else comparable.same_work)(old, new)
-    metric = HOST_WORK if new.target else "host_time"
-    before, after = (side.processes[0].quiet(metric) for side in (old, new))
-    agrees = before <= _AGREES * after + old.floor.get("host_time", 0)
-    return is_same and agrees and judge(case).verdict == "ok"
+    before, after = (side.processes[0].quiet(HOST_WORK) for side in (old, new))
+    whole = after if new.target else new.processes[0].quiet("host_time")
+    return is_same and before <= after + _MARGIN * whole + old.floor.get("host_time", 0)
 
 
 def _surroundings() -> list[object]:

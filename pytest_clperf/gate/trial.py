@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from pytest_clperf.measure.assemble import Finished
     from pytest_clperf.measure.calibration import Calibration
     from pytest_clperf.measure.timer import Timer
+    from pytest_clperf.session.options import Options
+
+_NO_BASELINE = "max_regression was not checked: that takes --cl-baseline or --cl-against"
 
 
 class Filing(NamedTuple):
@@ -79,6 +83,24 @@ class Trial:
     @property
     def binaries(self) -> list[set[str]]:
         return self.timer.binaries if self.timer else []
+
+    def notes(self, options: Options) -> Iterator[str]:
+        """What was asked of its measurements, and not done."""
+        compares = options.compares
+        for settings in (finished.settings for finished in self.finished):
+            if settings.regression_origin and settings.max_regression and not compares:
+                yield _NO_BASELINE
+            if compares and not settings.max_regression:
+                yield "not compared, because max_regression is None"
+            if stat := settings.idle_stat:
+                yield f"stat={stat!r} picks nothing: it needs a limit beside it"
+        for record in self.records if options.target else ():
+            if why := record.absent.get("simulated:registers"):
+                yield f"registers, spills and occupancy were not simulated: {why}"
+        if self.finished and (calibration := self.calibration):
+            yield from filter(None, [calibration.clocks.why_absent])
+            if why := calibration.why_not_native:
+                yield f"only commands from pyopencl are seen: {why}"
 
     def stop_measuring(self) -> None:
         self.took = self.took or time.monotonic() - self.began

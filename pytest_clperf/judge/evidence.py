@@ -49,6 +49,7 @@ class Evidence:
     """No more can be had."""
     trouble: Reason | None = None
     """Why not, if something went wrong."""
+    _judged: tuple[object, Record] | None = field(default=None, init=False, compare=False)
 
     @classmethod
     def against_saved(cls, record: Record, baseline: Baseline | None) -> Evidence:
@@ -70,6 +71,17 @@ class Evidence:
 
 def judge(evidence: Evidence) -> Record:
     """One record for all of our processes, with its limits confirmed, and its verdict."""
+    state = [
+        [*value] if isinstance(value, list) else value
+        for name, value in vars(evidence).items()
+        if name != "_judged"
+    ]
+    if evidence._judged is None or evidence._judged[0] != state:
+        evidence._judged = state, _judge(evidence)
+    return evidence._judged[1]
+
+
+def _judge(evidence: Evidence) -> Record:
     new, trouble = pooled(evidence.ours), evidence.trouble
     old = evidence.counterpart
     checked = launches.without_unchanged(old, new)[1] if old else new

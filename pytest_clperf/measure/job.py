@@ -46,6 +46,8 @@ class Job:
     fill: bool = False
     keep_in: Path | None = None
     """The run's folder for the data of kept launches."""
+    is_screen: bool = False
+    """A verdict needs only a rough reading of it, since suspects are timed again."""
     digests_first_run: bool = False
     """Digesting makes commands wait, which a whole test may not bear. This one is known to."""
 
@@ -97,4 +99,6 @@ class Job:
         least = min(100, plan.most_rounds) if has_p95 else plan.least_rounds
         fewest = plan.fewest_rounds if self.effort >= 1 else 1
         budget = plan.budget * self.effort
+        if self.is_screen and not settings.limits:
+            budget /= 2
         return replace(plan, budget=budget, least_rounds=least, fewest_rounds=fewest)

@@ -55,6 +55,8 @@ class EntryHooks:
                 process.has_flags or (process.saving and process.is_xdist_controller)
             ):
                 self.collector.check_before_running()
+                if process.options.against is not None:
+                    self.hooks.start_other_side()
             # Before any test module is imported: it may make its queue as it is.
             if self._config.option.cl_auto and not process.is_xdist_controller:
                 self.hooks.measuring.require_native_everywhere()

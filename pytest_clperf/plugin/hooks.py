@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import pickle
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from pytest_clperf.plugin.measuring import Measuring
     from pytest_clperf.session.devices import DeviceSet
 
+_PRELOADED = tuple(f"{__package__}.{name}" for name in ("worker", "hooks", "measuring"))
 _NO_FORK = (
     "pytest-forked runs a test in a fork of this process, where OpenCL drivers hang. Leave out "
     "--forked and the forked marker: pytest-clperf starts fresh processes where it needs them."
@@ -102,18 +104,28 @@ class TestHooks:
             root = config.rootpath.resolve()
             inventory.scopes = [scope if scope.is_relative_to(root) else root for scope in whole]
 
-    def _open_gate(self, collected: Sequence[pytest.Item], measured: Sequence[pytest.Item]) -> None:
+    @cached_property
+    def _suite(self) -> PytestSuite:
         config, process = self._config, self._process
         seed = getattr(config.option, "randomly_seed", None)  # each process would draw its own
-        suite = PytestSuite(
+        return PytestSuite(
             main=process.run_as_worker,
+            preloaded=_PRELOADED,
             arguments=(*[f"--randomly-seed={seed}"] * (type(seed) is int), *process.arguments),
             root=str(config.rootpath),
             ini=str(config.inipath) if config.inipath else None,
             plugins=tuple(p for p in config.invocation_params.plugins or () if type(p) is str),
             import_path=process.import_path,
-            files=tuple(dict.fromkeys(str(item.path) for item in measured)),
         )
+
+    def start_other_side(self) -> None:
+        """Before the collection. A build would be long, so it waits to see that this side works."""
+        if not (self._options.against_setup or self._config.option.collectonly):
+            self._process.gate.start_other_side(self._suite, self._process.startup.environment)
+
+    def _open_gate(self, collected: Sequence[pytest.Item], measured: Sequence[pytest.Item]) -> None:
+        process, files = self._process, dict.fromkeys(str(item.path) for item in measured)
+        suite = replace(self._suite, files=tuple(files))
         is_compared = self._options.compares
         tests = items.listing(collected if is_compared else measured, measured)
         process.gate.open(suite, tests, process.startup.environment)

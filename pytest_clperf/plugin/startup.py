@@ -53,6 +53,7 @@ class Startup:
             from pytest_clperf.capture import early
 
             os.environ.update(early.NO_CACHES)
+            self.environment |= early.NO_CACHES
             if self._target:
                 early.before_first_use(self.first_use.now)
 

@@ -21,7 +21,7 @@ from pytest_clperf.plugin.entry import ENTRY
 from pytest_clperf.plugin.hangs import exit_now, is_stuck
 from pytest_clperf.plugin.startup import WORKER
 from pytest_clperf.plugin.state import ASSIGNMENT, Assignment
-from pytest_clperf.workers.messages import Done, Idle
+from pytest_clperf.workers.messages import Done
 from pytest_clperf.workers.serving import Parent
 from pytest_clperf.workers.suites import PytestSuite
 
@@ -128,8 +128,7 @@ class WorkerPlugin:
             _tear_down(session, keeping=session)
             gc.collect()
 
-        listed = items.listing(known, measured) if self._suite.files is None else {}
-        self._parent.serve(Idle(listed), run, release_fixtures)
+        self._parent.serve(lambda: items.listing(known, measured), run, release_fixtures)
         return True
 
     def _todays(self, job: Job, session: pytest.Session) -> pytest.Item | None:

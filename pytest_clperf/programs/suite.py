@@ -24,7 +24,7 @@ from pytest_clperf.opencl.watchdog import Watchdog
 from pytest_clperf.session.devices import DeviceSet
 from pytest_clperf.session.options import Given, Options
 from pytest_clperf.sides.checkout import Checkout
-from pytest_clperf.workers.messages import Done, Idle, Test
+from pytest_clperf.workers.messages import Done, Test
 from pytest_clperf.workers.serving import Parent
 from pytest_clperf.workers.suites import Move
 
@@ -142,7 +142,7 @@ class Programs:
 
         try:
             with open_runner(self, Options(self.given.for_measuring(), Path.cwd(), None)) as runner:
-                parent.serve(Idle(runner.tests), run, release=lambda: None)
+                parent.serve(lambda: runner.tests, run, release=lambda: None)
         except ClperfError as error:
             sys.exit(f"clperf: {error}")
 

@@ -20,8 +20,9 @@ from pytest_clperf.sides.guard.sitecustomize import Trees
 from pytest_clperf.sides.isolation import Isolation
 from pytest_clperf.sides.pins import changed_pins
 from pytest_clperf.sides.pythons import installed
-from pytest_clperf.workers.pool import Pool, Side, WorkerSpec
+from pytest_clperf.workers.pool import Pool, Side
 from pytest_clperf.workers.suites import Move, nearest_folder
+from pytest_clperf.workers.worker import WorkerSpec
 
 IDLE_MEMORY = 0.75 * 2**30
 """The most that one side's idle workers may hold."""

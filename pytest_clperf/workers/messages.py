@@ -10,7 +10,7 @@ from pytest_clperf.measure.job import Job
 from pytest_clperf.measure.simulation import Kept
 from pytest_clperf.model.records import Name, Record
 
-Request = Job | Literal["take a turn", "go on", "release fixtures"]
+Request = Job | Literal["take a turn", "go on", "list tests", "release fixtures"]
 
 
 class Test(NamedTuple):
@@ -25,7 +25,7 @@ class Test(NamedTuple):
 @dataclass(frozen=True)
 class Idle:
     tests: dict[str, Test] = field(default_factory=dict)
-    """Every test that it has, by its id without the device."""
+    """If it was asked for them."""
 
 
 @dataclass(frozen=True)

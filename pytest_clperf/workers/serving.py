@@ -1,4 +1,4 @@
-"""A fresh process's end of the connection to its parent. workers/pool.py is the other end."""
+"""A fresh process's end of the connection to its parent. workers/worker.py is the other end."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pytest_clperf.measure.job import Block, Job
 from pytest_clperf.model.records import Name
 from pytest_clperf.opencl.memory import release_free_memory, resident_bytes
 from pytest_clperf.opencl.watchdog import Watchdog
-from pytest_clperf.workers.messages import Done, Idle, Offer, Request
+from pytest_clperf.workers.messages import Done, Idle, Offer, Request, Test
 
 _FOREVER = 1e6
 
@@ -22,20 +22,29 @@ class Parent:
     def __init__(self, handle: int) -> None:
         if sys.platform == "win32":
             os.set_handle_inheritable(handle, False)
-            self._connection: Any = connection.PipeConnection(handle)
+            self.connection: Any = connection.PipeConnection(handle)
         else:
             os.set_inheritable(handle, False)
-            self._connection = connection.Connection(handle)
+            self.connection = connection.Connection(handle)
+
+    def obey(self, scratch: str) -> None:
+        """The first message is the suite to serve."""
+        self.receive().serve(self, scratch)
 
     def receive(self) -> Any:
         """None once the parent has no more to ask."""
         try:
-            return self._connection.recv()
+            return self.connection.recv()
         except (EOFError, OSError):
             return None
 
-    def serve(self, ready: Idle, run: Callable[[Job], Done], release: Callable[[], None]) -> None:
-        self._connection.send(ready)
+    def serve(
+        self,
+        tests: Callable[[], dict[str, Test]],
+        run: Callable[[Job], Done],
+        release: Callable[[], None],
+    ) -> None:
+        self.connection.send(Idle())
         request: Request
         while request := self.receive():
             if isinstance(request, Job):
@@ -44,17 +53,19 @@ class Parent:
                     if type(finder).__module__ == "sitecustomize":
                         getattr(finder, "check_imports", int)()
                 release_free_memory()
-                self._connection.send(replace(done, memory=resident_bytes()))
+                self.connection.send(replace(done, memory=resident_bytes()))
+            elif request == "list tests":
+                self.connection.send(Idle(tests()))
             else:
                 release()
-                self._connection.send(Idle())
+                self.connection.send(Idle())
 
     def take_turns(self, watchdog: Watchdog, name: Name, block: Block) -> None:
         """Time blocks of calls when told to, and otherwise leave the device alone."""
         offer = Offer(name)
         while True:
             watchdog.feed(_FOREVER)
-            self._connection.send(offer)
+            self.connection.send(offer)
             request = self.receive()
             watchdog.feed()
             if request is None:

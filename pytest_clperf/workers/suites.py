@@ -46,6 +46,8 @@ class PytestSuite:
     is_reusable: ClassVar[bool] = False
     main: Callable[[PytestSuite, Parent, str], None]
     """What runs pytest in the fresh process."""
+    preloaded: tuple[str, ...] = ()
+    """The modules that it will need, whatever the tests are."""
     arguments: tuple[str, ...]
     root: str | None = None
     ini: str | None = None
@@ -86,8 +88,11 @@ class PytestSuite:
         arguments = *self.arguments[:end], f"--cl-target={target}", *self.arguments[end:]
         return replace(self, arguments=arguments)
 
-    def serve(self, parent: Parent, scratch: str) -> None:
+    def set_import_path(self) -> None:
         sys.path[:] = dict.fromkeys([*self.import_path, *(sys.path * self.keeps_import_path)])
+
+    def serve(self, parent: Parent, scratch: str) -> None:
+        self.set_import_path()
         suite = self
         if self.keeps_import_path and not metadata.entry_points(group="pytest11", name="clperf"):
             suite = replace(self, plugins=(*self.plugins, "pytest_clperf.plugin"))

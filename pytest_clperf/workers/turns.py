@@ -11,7 +11,7 @@ from pytest_clperf.measure.job import Job
 from pytest_clperf.model.records import Name
 from pytest_clperf.opencl.clock import now
 from pytest_clperf.workers.messages import Done, Offer, Request
-from pytest_clperf.workers.pool import Worker, WorkerError
+from pytest_clperf.workers.worker import Worker, WorkerError
 
 _LEAST_TURNS, _USUAL_TURNS, _MOST_TURNS = 3, 7, 80
 _PRECISE = 0.05

@@ -16,7 +16,8 @@ from pytest_clperf.judge.saved import MOST_PROCESSES
 from pytest_clperf.measure.job import Job
 from pytest_clperf.model.records import Check
 from pytest_clperf.workers.messages import Done
-from pytest_clperf.workers.pool import Side, WorkerError
+from pytest_clperf.workers.pool import Side
+from pytest_clperf.workers.worker import WorkerError
 
 import fake_workers
 from fake_workers import FakePool

@@ -85,7 +85,7 @@ def run(monkeypatch, tmp_path):
         inventory.tests[TEST] = True
         with contextlib.closing(gate.Gate(options, archive, inventory, tmp_path, print)) as it:
             it.baseline = baseline
-            it.open(Programs(Given(), str(tmp_path)), ours.pool.tests, {})
+            it.open(Programs(Given(), str(tmp_path)), ours.pool.tests(), {})
             settings = SimpleNamespace(regression_origin=None, max_regression=1, idle_stat=None)
             finished = SimpleNamespace(
                 record=ours.record(first_run=True), settings=settings, kept=None

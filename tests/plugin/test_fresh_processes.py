@@ -2,9 +2,11 @@
 
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from harness import ONE_TEST
@@ -82,6 +84,35 @@ def test_a_skipped_subtest_is_no_outcome_and_a_failed_one_is(project):
     project.run(*THREE).expect(1)
     found = sorted((each["outcome"], len(each["draws"])) for each in project.saved().values())
     assert found == [("failed", 1), ("passed", 3)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks its workers")
+@pytest.mark.parametrize(
+    "setting", ["", "os.environ['SEEN_BY_NUMPY'] = '1'", "sys.path.insert(0, '.vendored')"]
+)
+def test_numpy_is_imported_ahead_only_if_the_project_sets_nothing_up_for_it(project, setting):
+    (project.path / ".vendored").mkdir()
+    (project.path / ".vendored/numpy").symlink_to(Path(np.__file__).parent)
+    for library in Path(np.__file__).parents[1].glob("numpy.libs"):
+        (project.path / ".vendored/numpy.libs").symlink_to(library)
+    conftest = project.path / "conftest.py"
+    early = f"import os, sys\nWAS_LOADED = 'numpy' in sys.modules\n{setting}\n"
+    conftest.write_text(early + conftest.read_text())
+    project.tests("""
+        import numpy as np
+        from conftest import WAS_LOADED
+        DRAW = np.random.rand()
+
+        def test_k(cl_timer, spin):
+            cl_timer.measure(spin, rounds=3)
+            with open("seen.log", "a") as log:
+                print(WAS_LOADED, DRAW, os.environ.get("PYTHONHASHSEED"), file=log)
+    """)
+    project.run(*THREE).expect(0)
+    lines = (project.path / "seen.log").read_text().splitlines()
+    was_loaded, draws, seeds = zip(*map(str.split, lines), strict=True)
+    assert was_loaded == ("False", *[str(not setting)] * 2)
+    assert (len(set(draws)), len(set(seeds))) == (3, 1)
 
 
 def is_running(pid):

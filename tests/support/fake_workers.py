@@ -18,7 +18,7 @@ class FakePool:
 
     def __init__(self, run, tests=()):
         self.run, self.asked, self.jobs, self.started = run, [], [], set()
-        self.tests = {name: Test(slugs=(None,)) for name in tests}
+        self.tests = lambda: {name: Test(slugs=(None,)) for name in tests}
 
     @classmethod
     def of(cls, *replies):
@@ -51,7 +51,7 @@ class FakePool:
     def trim(self):
         pass
 
-    close = dismiss = wait_until_quiet = trim
+    close = dismiss = trim
 
     def start_on_spare_cores(self, most):
         pass
