@@ -15,7 +15,7 @@ class HostRecorder:
 
     def __init__(self, inner: Recorder, reason: str = ASKED_FOR) -> None:
         self._inner, self._reason = inner, reason
-        self.name, self.unseen, self.kernels = inner.name, inner.unseen, inner.kernels
+        self.name, self.kernels = inner.name, inner.kernels
         self.begin, self.is_done, self.wait = inner.begin, inner.is_done, inner.wait
 
     def __enter__(self) -> None:
@@ -25,4 +25,4 @@ class HostRecorder:
         self._inner.__exit__()
 
     def read(self) -> list[Activity]:
-        return [each._replace(untimed=self._reason) for each in self._inner.read()]
+        return [activity._replace(untimed=self._reason) for activity in self._inner.read()]

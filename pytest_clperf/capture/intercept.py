@@ -28,6 +28,7 @@ BYTES = ("bytes_to_device", "bytes_from_device", "bytes_on_device")
 _NOT_WORK = (cl.command_type.MARKER, cl.command_type.BARRIER, cl.command_type.USER)
 _LOCAL_MEMORY = cl.kernel_work_group_info.LOCAL_MEM_SIZE
 _SEEN = dict.fromkeys((name for name in COUNTS if name != "unreleased_bytes"), 0)
+_KERNEL = (_cl.Kernel,)  # in a tuple, where it is never swapped
 _adopt_event = _cl.Event.from_int_ptr
 
 
@@ -143,31 +144,31 @@ def _count_migration(log: Log, given: Mapping[str, Any]) -> None:
     flags, moved = given.get("flags", 0), given.get("mem_objects") or given.get("svms") or ()
     if not flags & cl.mem_migration_flags.CONTENT_UNDEFINED:
         way = "bytes_from_device" if flags & cl.mem_migration_flags.HOST else "bytes_to_device"
-        log.add(transfers=1, **{way: sum(each.size for each in moved)})
+        log.add(transfers=1, **{way: sum(memory.size for memory in moved)})
 
 
 def _count_bytes(log: Log, name: str, given: Mapping[str, Any], result: Any) -> None:
-    memories = [each for each in given.values() if isinstance(each, _cl.MemoryObjectHolder)]
+    memories = [value for value in given.values() if isinstance(value, _cl.MemoryObjectHolder)]
     if name == "svm_memcpy":  # pyopencl does not know which side is the host's
-        for each in BYTES:
-            log.counts.pop(each, None)
+        for count in BYTES:
+            log.counts.pop(count, None)
         return
     if "region" in given:
-        images = (each for each in memories if isinstance(each, _cl.Image))
-        element: Any = next((each.get_image_info(cl.image_info.ELEMENT_SIZE) for each in images), 1)
+        images = [memory for memory in memories if isinstance(memory, _cl.Image)]
+        element: Any = images[0].get_image_info(cl.image_info.ELEMENT_SIZE) if images else 1
         size = math.prod(given["region"]) * element
     elif "hostbuf" in given or name == "map_buffer":
         size = memoryview(given["hostbuf"] if "hostbuf" in given else result[0]).nbytes
     else:
         size = given.get("size", given.get("byte_count"))
         if size is None or size < 0:
-            size = min(each.size for each in memories or [given.get("svm") or given["dst"]])
+            size = min(memory.size for memory in memories or [given.get("svm") or given["dst"]])
     flags, size = given.get("flags") if "map" in name else None, int(size)
     to_device = name.startswith("write") or flags not in (None, cl.map_flags.READ)
     invalidates = cl.map_flags.WRITE_INVALIDATE_REGION  # any other map needs the contents
     from_device = name.startswith("read") or flags not in (None, invalidates)
     shares = to_device, from_device, not (to_device or from_device)
-    log.add(**{each: size * share for each, share in zip(BYTES, shares, strict=True)})
+    log.add(**{count: size * share for count, share in zip(BYTES, shares, strict=True)})
 
 
 def _count_memory(memory: Any) -> None:
@@ -270,9 +271,6 @@ def watch_handles(undo: ExitStack) -> None:
     replace_attribute(_cl.CommandQueue, "int_ptr", property(read_handle), undo)
 
 
-_KERNEL = _cl.Kernel, None  # in a tuple, where it is never swapped
-
-
 @contextmanager
 def untyped_scalars() -> Iterator[list[object]]:
     """Collects the numpy scalars that kernels get without a declared type."""
@@ -280,7 +278,7 @@ def untyped_scalars() -> Iterator[list[object]]:
     set_arguments = vars(_KERNEL[0])["_set_arg_multi"]
 
     def collect(kernel: cl.Kernel, arguments: tuple[Any, ...]) -> Any:
-        found.extend(each for each in arguments if isinstance(each, np.generic))
+        found.extend(value for value in arguments if isinstance(value, np.generic))
         return set_arguments(kernel, arguments)
 
     with ExitStack() as undo:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+from itertools import islice
 from threading import get_ident
 from typing import Any
 
 import pyopencl as cl
 
 from pytest_clperf.capture import intercept, problems
-from pytest_clperf.capture.intercept import Log, Logged
+from pytest_clperf.capture.intercept import Log
 from pytest_clperf.model.calls import Activity, Capture, Command, KernelFacts, RecorderName
 from pytest_clperf.model.metrics import COUNTS
 from pytest_clperf.opencl import devices, kernels
@@ -19,13 +20,16 @@ _COMPLETE = cl.command_execution_status.COMPLETE
 _STAMPS = [getattr(cl.profiling_info, name) for name in ("QUEUED", "SUBMIT", "START", "END")]
 _SVM_COPY = "the pyopencl recorder cannot tell the direction of an SVM copy"
 _RELEASES = {"unreleased_bytes": "the pyopencl recorder cannot see memory being released"}
+_UNSEEN = dict.fromkeys(intercept.BYTES, _SVM_COPY) | _RELEASES
 _MOST_NAMESAKES = 64
+
+_Launched = dict[cl.Kernel, tuple[tuple[int, ...], tuple[int, ...] | None, int | None]]
+"""The global and local size of each kernel's first launch, and the most local memory of any."""
 
 
 class PyopenclRecorder:
     name: RecorderName = "pyopencl"
     capture: Capture = "events"
-    unseen: Mapping[str, str] = dict.fromkeys(intercept.BYTES, _SVM_COPY) | _RELEASES
 
     def __init__(self, queue: cl.CommandQueue) -> None:
         self.queue = queue
@@ -36,8 +40,7 @@ class PyopenclRecorder:
         self._finish, self._device = queue.finish, queue.device
         self._logs: list[Log] = []
         self._markers: list[cl.Event] = []
-        self._launched: dict[str, list[Logged]] = {}
-        """By name, the first launch of each kernel object, with the most local memory of any."""
+        self._launched: dict[str, _Launched] = {}
         self._undo = ExitStack()
 
     def __enter__(self) -> None:
@@ -84,18 +87,16 @@ class PyopenclRecorder:
         intercept.current.between_calls = set()
         why = problems.OTHER_THREAD
         unseen = dict.fromkeys(COUNTS, why)
-        return [each._replace(counts={}, untimed=why, unseen=unseen) for each in activities]
+        return [seen._replace(counts={}, untimed=why, unseen=unseen) for seen in activities]
 
-    def kernels(self, quick: bool = False) -> Mapping[str, KernelFacts]:
-        def facts(launches: list[Logged]) -> KernelFacts:
-            most = max(launches, key=lambda each: each[4] or 0)
-            chosen = [*launches[:_MOST_NAMESAKES], most][: len(launches)]
-            described = (
-                kernels.describe(k, self._device, s, z, m, quick) for _, k, s, z, m in chosen
-            )
-            return kernels.combined([*described])
+    def kernels(self) -> Mapping[str, KernelFacts]:
+        def facts(launched: _Launched) -> KernelFacts:
+            most_memory = max(launched, key=lambda kernel: launched[kernel][2] or 0)
+            chosen = dict.fromkeys([*islice(launched, _MOST_NAMESAKES), most_memory])
+            described = [kernels.describe(k, self._device, *launched[k]) for k in chosen]
+            return kernels.combined(described)
 
-        return {name: facts(launches) for name, launches in self._launched.items()}
+        return {name: facts(launched) for name, launched in self._launched.items()}
 
     @property
     def was_exposed(self) -> bool:
@@ -113,15 +114,15 @@ class PyopenclRecorder:
         untimed = next(filter(None, map(self._why_untimed, (*self.used_queues, *queues[1:]))), None)
         commands: list[Command] = []
         error = None
-        first: dict[str, dict[cl.Kernel, Logged]] = {}
-        for each, owner in zip(logged, owners, strict=True):
-            event, what, size, _, memory = each
+        launched: dict[str, _Launched] = {}
+        for (event, what, size, local, memory), owner in zip(logged, owners, strict=True):
             name = what if size is None else what.function_name
             if size is not None:
-                known = first.setdefault(name, {}).setdefault(what, (None, *each[1:]))
-                if (memory or 0) > (known[4] or 0):
-                    first[name][what] = (*known[:4], memory)
-                error = error or (problems.empty_launch(name, size) if 0 in size else None)
+                first = launched.setdefault(name, {}).setdefault(what, (size, local, memory))
+                if (memory or 0) > (first[2] or 0):
+                    launched[name][what] = (*first[:2], memory)
+                if 0 in size:
+                    error = error or problems.empty_launch(name, size)
             if event.command_execution_status > _COMPLETE:  # another thread's, made at the end
                 event.wait()
             if (status := event.command_execution_status) < 0:
@@ -129,10 +130,10 @@ class PyopenclRecorder:
             kind: Any = "transfer" if size is None else "kernel"
             number = queues.index(owner) if owner in queues else len(queues)
             commands.append(Command(kind, name, number, *_stamps(event)))
-        self._launched |= {name: [*each.values()] for name, each in first.items()}
+        self._launched |= launched
         launches = sum(command.kind == "kernel" for command in commands)
         counts = log.counts | {"launches": launches}
-        return Activity(commands, counts, untimed, error, unseen=self.unseen)
+        return Activity(commands, counts, untimed, error, unseen=_UNSEEN)
 
     def _why_untimed(self, queue: cl.CommandQueue) -> str | None:
         if not devices.is_part_of(queue.device, self.queue.device):
@@ -142,6 +143,6 @@ class PyopenclRecorder:
 
 def _stamps(event: Any) -> list[int]:
     try:
-        return [event.get_profiling_info(each) for each in _STAMPS]
+        return [event.get_profiling_info(stamp) for stamp in _STAMPS]
     except cl.Error:  # the checks on each sample turn this into a reason
         return [0] * len(_STAMPS)

@@ -23,10 +23,6 @@ class Recorder(Protocol):
     @property
     def capture(self) -> Capture: ...
 
-    @property
-    def unseen(self) -> Mapping[str, str]:
-        """For each count that it cannot see, why not."""
-
     def __enter__(self) -> None: ...
 
     def __exit__(self, *exception: object) -> None:
@@ -45,6 +41,5 @@ class Recorder(Protocol):
     def read(self) -> list[Activity]:
         """The calls that have been waited for since the last `read`, oldest first."""
 
-    def kernels(self, quick: bool = False) -> Mapping[str, KernelFacts]:
-        """By name, each kernel that has been launched. It may be slow the first time, unless
-        `quick`, which leaves out what takes a second build to learn."""
+    def kernels(self) -> Mapping[str, KernelFacts]:
+        """By name, each kernel that has been launched. It may be slow the first time."""

@@ -7,7 +7,6 @@ import sys
 
 import msgspec
 
-from pytest_clperf.capture import native
 from pytest_clperf.measure.calibration import Calibration
 from pytest_clperf.measure.stopping import Plan
 from pytest_clperf.model.records import ProcessResult
@@ -40,7 +39,7 @@ def examine(calibration: Calibration) -> None:
         levels = {"time": (estimators.quiet_level(values), estimators.median(values))}
         processes[name] = ProcessResult(levels, len(values))
     if calibration.recorder() == "native":
-        report("recorder", f"native, through {native.way_in(calibration.queue)}")
+        report("recorder", "native")
     else:
         lost = "Only commands from pyopencl are seen; programs and --cl-auto cannot be timed"
         report("recorder", f"pyopencl, because {calibration.why_not_native}. {lost}", "warning")

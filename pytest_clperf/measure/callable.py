@@ -160,7 +160,7 @@ class UsersCallable(Caller):
         if series.empty and not is_excused and not (series.untimed and (may_miss or is_native)):
             nothing = _NOTHING + ("" if is_native else _NATIVE_HINT)
             raise MeasurementError(_NOT_ALWAYS if sampler.saw_commands else nothing)
-        timing = sampler.timing(self.recorder.unseen)
+        timing = sampler.timing()
         timing.warnings += [*self._warnings, *self._capture_warnings(sampler, timing, may_miss)]
         if self._not_primed:
             timing.absent["primed"] = self._not_primed

@@ -13,7 +13,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pytest_clperf.capture.native.program import ProgramRun, record_program
+from pytest_clperf.capture.native.program import record_program
+from pytest_clperf.capture.native.running import ProgramRun
 from pytest_clperf.config.settings import Settings
 from pytest_clperf.measure.calibration import Calibration
 from pytest_clperf.measure.sampler import Sampler

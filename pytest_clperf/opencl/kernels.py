@@ -10,7 +10,7 @@ import struct
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,6 +32,9 @@ _INCLUDE = re.compile(
 _SHARED = re.compile(
     rb"\.shared\s+(?:\.align \d+\s+)?(?:\.v(\d)\s*)?\.[a-z]+(\d+)\s+[^\s;[]+(?:\[(\d+)\])?"
 )
+_PTX_VARIABLE = re.compile(
+    rb"(?m)^(?:\.\w+\s+)?\.global\s+\.(?!(?:tex|sampler|surf)ref)(?!.*\$str)"
+)
 _MOST_KERNELS_FOR_POCL = 32
 _registers: dict[tuple[cl.Device, str, str], Mapping[str, int]] = {}
 
@@ -49,14 +52,16 @@ class Unit(NamedTuple):
     headers: tuple[tuple[str, bytes], ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Code:
+@dataclass(frozen=True)
+class Build:
     """One build of a program for one device."""
 
-    platform: str
+    platform: str = ""
     units: tuple[Unit, ...] = field(default=(), repr=False)
     binary: bytes = field(default=b"", repr=False)
-    registers: Mapping[str, int] = field(default_factory=dict)
+    variables: int = -1
+    """Bytes of program scope, or -1 where the driver does not say."""
+    registers: Mapping[str, int] = field(default_factory=dict, compare=False)
 
     @property
     def options(self) -> str:
@@ -85,12 +90,24 @@ class Code:
             rb"(?ms)\.entry (?!%b\()\w+\(.*?^}" % re.escape(kernel.encode()), b"", self.binary
         )
 
+    @cached_property
     def source_digest(self) -> str | None:
         """None where a header cannot be found, or a macro names it."""
         texts = [_with_headers(unit) for unit in self.units]
         if not texts or None in texts or any(unit.kind == "other" for unit in self.units):
             return None
         return digest(repr((texts, self.comparable_options)).encode())
+
+    def has_variables(self) -> bool:
+        """Whether it may keep data between launches, in variables of program scope."""
+        if self.variables > 0 or (self.variables == 0 and self.platform not in (POCL, NVIDIA)):
+            return self.variables > 0
+        # These drivers may say 0 whatever there is. OpenCL C 1 has no such variables.
+        if self.platform == NVIDIA and _PTX_VARIABLE.search(self.binary):
+            return True
+        if self.platform == POCL and any(u.kind not in ("source", "link") for u in self.units):
+            return True
+        return bool(re.search(r"(?i)-cl-std=CL(?!1)", self.options))
 
     def facts(
         self,
@@ -109,6 +126,7 @@ class Code:
             local_memory=self._local_memory(name, local_memory, local_arguments),
             registers=self.registers.get(name),
             code=self.digest(name),
+            source=self.source_digest,
             # A binary has lost the options that it was compiled with.
             build_options=concealed_options(self.comparable_options) if from_source else None,
         )
@@ -132,7 +150,7 @@ def _with_headers(unit: Unit) -> list[bytes] | None:
         return None
     options = zip(words, [*words[1:], ""], strict=False)
     given = [word[2:] or following for word, following in options if word.startswith("-I")]
-    folders = [Path(unit.folder, each) for each in (".", *given)]
+    folders = [Path(unit.folder, folder) for folder in (".", *given)]
     named, seen = dict(unit.headers), set[Path]()
     texts = [(text, folders[0]) for text in (unit.text, *named.values())]
     for text, home in texts:  # the list grows
@@ -153,54 +171,50 @@ def _with_headers(unit: Unit) -> list[bytes] | None:
 def combined(launched: Sequence[KernelFacts]) -> KernelFacts:
     """The facts of one name, from those of each build that has a kernel of that name."""
     alike: dict[object, list[KernelFacts]] = {}
-    for each in launched:
-        alike.setdefault((each.code or each.source, each.build_options), []).append(each)
+    for facts in launched:
+        alike.setdefault((facts.code or facts.source, facts.build_options), []).append(facts)
     distinct = tuple(map(_merged, alike.values()))
     return replace(_merged(distinct), namesakes=distinct if len(distinct) > 1 else ())
 
 
 def _merged(every: Sequence[KernelFacts]) -> KernelFacts:
     """The first's geometry, a digest of all their code, and the most of each resource."""
-
-    def one_digest(digests: list[str]) -> str:
-        return digest(" ".join(sorted({*digests})).encode()) if len({*digests}) > 1 else digests[0]
-
-    ways: dict[str, Callable[[Any], Any]] = {"code": one_digest, "source": one_digest}
-    ways |= dict.fromkeys(("private_memory", "local_memory", "registers"), max)
-    columns = {name: [getattr(each, name) for each in every] for name in ways}
-    merged = {name: None if None in each else ways[name](each) for name, each in columns.items()}
-    return replace(every[0], **merged)  # type: ignore[arg-type]
+    merged: dict[str, Any] = {}
+    for name in "code", "source", "private_memory", "local_memory", "registers":
+        values = {getattr(facts, name) for facts in every}
+        if None in values:
+            merged[name] = None
+        elif len(values) > 1 and name in ("code", "source"):
+            merged[name] = digest(" ".join(sorted(values)).encode())
+        else:
+            merged[name] = max(values)
+    return replace(every[0], **merged)
 
 
 @cache
 @real_device()
 def tells_local_memory(platform: str) -> bool:
     """PoCL 3 does, and PoCL 5 answers 0 for every kernel."""
-    versions = (each.version for each in cl.get_platforms() if each.name == platform == POCL)
+    versions = (found.version for found in cl.get_platforms() if found.name == platform == POCL)
     return all(re.search(r"(?i)pocl [0-3]\.", version) for version in versions)
 
 
 def describe(
     kernel: cl.Kernel,
     device: cl.Device,
-    global_size: Sequence[int] | None,
+    global_size: Sequence[int],
     local_size: Sequence[int] | None,
     local_memory: int | None,
-    quick: bool = False,
 ) -> KernelFacts:
-    """`quick` leaves out what takes a second build: registers, and on PoCL the code's digest."""
     private = _ask(kernel.get_work_group_info, cl.kernel_work_group_info.PRIVATE_MEM_SIZE, device)
-    code = Code(device.platform.name)
+    build = Build(device.platform.name)
     if program := _ask(kernel.get_info, cl.kernel_info.PROGRAM):  # Intel forgets a released one
         options = _ask(program.get_build_info, device, cl.program_build_info.OPTIONS) or ""
         source = (_ask(program.get_info, cl.program_info.SOURCE) or "").encode()
         unit = Unit("source" if source else "other", options, ".", source)
-        binary = b"" if quick and code.platform == POCL else binary_of(program, device)
-        code = Code(code.platform, (unit,), binary)
-        if not quick:
-            code = add_registers(code, device, _ask(program.get_info, cl.program_info.CONTEXT))
-    facts = code.facts(kernel.function_name, global_size or (), local_size, private, local_memory)
-    return replace(facts, source=code.source_digest())
+        build = Build(build.platform, (unit,), binary_of(program, device))
+        build = add_registers(build, device, _ask(program.get_info, cl.program_info.CONTEXT))
+    return build.facts(kernel.function_name, global_size, local_size, private, local_memory)
 
 
 def binary_of(program: Any, device: cl.Device) -> bytes:
@@ -219,27 +233,27 @@ def digest(data: bytes) -> str:
 
 
 @real_device()
-def add_registers(code: Code, device: cl.Device, context: cl.Context | None = None) -> Code:
+def add_registers(build: Build, device: cl.Device, context: cl.Context | None = None) -> Build:
     """From the log of NVIDIA's assembler. The driver's cache would leave the log empty, so the
     program is built with one more kernel, which makes it new."""
-    if code.platform != NVIDIA or not code.binary:
-        return code
-    key, new = (device, digest(code.binary), code.options), f"clperf_{uuid.uuid4().hex}"
+    if build.platform != NVIDIA or not build.binary:
+        return build
+    key, new = (device, digest(build.binary), build.options), f"clperf_{uuid.uuid4().hex}"
     if key not in _registers:
         _registers[key] = {}
         with contextlib.suppress(cl.Error):
             context = context or cl.Context([device])
             program: Any
-            if [(unit.kind, unit.headers) for unit in code.units] == [("source", ())]:
-                source = code.units[0].text.decode(errors="replace")
+            if [(unit.kind, unit.headers) for unit in build.units] == [("source", ())]:
+                source = build.units[0].text.decode(errors="replace")
                 program = _cl._Program(context, f"{source}\nkernel void {new}() {{}}\n")
             else:  # the binary is PTX, which is text
-                text = code.binary.rstrip(b"\0") + f"\n.entry {new}() {{ ret; }}\n\0".encode()
+                text = build.binary.rstrip(b"\0") + f"\n.entry {new}() {{ ret; }}\n\0".encode()
                 program = _cl._Program(context, [device], [text])
-            program._build(options=f"{code.options} -cl-nv-verbose".encode(), devices=[device])
+            program._build(options=f"{build.options} -cl-nv-verbose".encode(), devices=[device])
             log = program.get_build_info(device, cl.program_build_info.LOG)
             _registers[key] = registers_in(log)
-    return replace(code, registers=_registers[key])
+    return replace(build, registers=_registers[key])
 
 
 def registers_in(log: str) -> dict[str, int]:

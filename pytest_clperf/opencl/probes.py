@@ -32,7 +32,7 @@ def _kernel(program: cl.Program, name: str, *arguments: Any) -> cl.Kernel:
     with warnings.catch_warnings():  # pytools warns when it generates one function twice
         warnings.simplefilter("ignore")
         kernel = cl.Kernel(program, name)
-        kernel.set_scalar_arg_dtypes([getattr(each, "dtype", None) for each in arguments])
+        kernel.set_scalar_arg_dtypes([getattr(value, "dtype", None) for value in arguments])
     return kernel
 
 

@@ -153,7 +153,7 @@ def _from_text(
     defines = _as_defines(options)
     if defines or len(tree.files) > 1 or main.name in source or "__FILE__" in source:
         try:
-            options = [*(each for each in options if each not in defines), *tree.write()]
+            options = [*(option for option in options if option not in defines), *tree.write()]
         except OSError as error:
             raise BuildError(f"cannot copy {name} for the compiler: {error}") from error
         includes = (f'#include "{tree.copy_of(file).as_posix()}"\n' for file in (*tops, main))

@@ -165,7 +165,7 @@ def _macro_names(macros: str, folders: Sequence[Path]) -> Iterator[str]:
             with contextlib.suppress(OSError):
                 if (real := os.path.realpath(folder / name)) not in above and real != os.sep:
                     inside = sorted(filter(is_joined, os.listdir(real)))  # noqa: PTH208
-                    pending += [(str(Path(name, each)), above | {real}) for each in inside]
+                    pending += [(str(Path(name, part)), above | {real}) for part in inside]
 
 
 def _store(files: dict[Path, str], links: dict[Path, Path], folders: list[Path]) -> Path:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pytest_clperf.capture.native.program import ProgramRun
+from pytest_clperf.capture.native.running import ProgramRun
 from pytest_clperf.config.ids import Renamer
 from pytest_clperf.measure.program import Program
 from pytest_clperf.measure.timer import Timer

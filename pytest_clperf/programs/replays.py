@@ -9,7 +9,7 @@ from typing import ClassVar
 from pytest_clperf.measure.timer import Timer
 from pytest_clperf.model.errors import StoreError
 from pytest_clperf.programs.suite import Programs, ProgramTest, Result
-from pytest_clperf.replay.folder import Entry, Folder, Index
+from pytest_clperf.replay.folder import Folder, Index, KeptMeasurement
 from pytest_clperf.replay.launching import Replay
 from pytest_clperf.replay.sources import reads_files
 from pytest_clperf.session.options import Given
@@ -20,7 +20,7 @@ from pytest_clperf.workers.suites import Move
 @dataclass(frozen=True, kw_only=True)
 class ReplayedCall(ProgramTest):
     folder: Path
-    entry: Entry
+    entry: KeptMeasurement
     side: int = 1
 
     def run(self, timer: Timer) -> Result:

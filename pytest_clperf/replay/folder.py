@@ -31,20 +31,20 @@ OPTION = r"(?s)\A(-[DU][^\n\0]+|-cl-[\w.=-]+)\Z"
 """The build options that are kept. No other reaches a compiler, since some load files."""
 
 
-class Value(Struct, frozen=True, tag_field="kind", tag="value"):
+class KeptValue(Struct, frozen=True, tag_field="kind", tag="value"):
     data: bytes
 
 
-class Local(Struct, frozen=True, tag_field="kind", tag="local"):
+class KeptLocal(Struct, frozen=True, tag_field="kind", tag="local"):
     size: Whole
 
 
-class Buffer(Struct, frozen=True, tag_field="kind", tag="buffer"):
+class KeptBuffer(Struct, frozen=True, tag_field="kind", tag="buffer"):
     memory: Whole | None
     origin: Whole
 
 
-class Image(Struct, frozen=True, tag_field="kind", tag="image"):
+class KeptImage(Struct, frozen=True, tag_field="kind", tag="image"):
     memory: Whole
     type: Whole
     channel_order: Whole
@@ -55,42 +55,42 @@ class Image(Struct, frozen=True, tag_field="kind", tag="image"):
     array_size: Whole
 
 
-class Sampler(Struct, frozen=True, tag_field="kind", tag="sampler"):
+class KeptSampler(Struct, frozen=True, tag_field="kind", tag="sampler"):
     normalized: bool
     addressing: Whole
     filter: Whole
 
 
-Argument = Value | Local | Buffer | Image | Sampler
-"""As model/launches.py has them, but `memory` is an index into `Call.sizes`."""
+KeptArgument = KeptValue | KeptLocal | KeptBuffer | KeptImage | KeptSampler
+"""As model/launches.py has them, but `memory` is an index into `KeptCall.sizes`."""
 
 
-class Program(Struct, frozen=True):
+class KeptProgram(Struct, frozen=True):
     text: Digest
     options: tuple[Annotated[str, Meta(pattern=OPTION)], ...]
 
 
-class Launch(Struct, frozen=True, kw_only=True):
+class KeptLaunch(Struct, frozen=True, kw_only=True):
     kernel: Annotated[str, Meta(pattern=r"\A[\w$]+\Z")]
-    program: Program
+    program: KeptProgram
     global_size: Sizes
     local_size: Sizes | None
     offset: Sizes | None
-    arguments: tuple[Argument, ...]
+    arguments: tuple[KeptArgument, ...]
     data: dict[Whole, Digest | None]
     """By memory, what it held just before the launch. None means zeros."""
     count: Annotated[int, Meta(ge=1, le=2**32)]
 
 
-class Call(Struct, frozen=True):
+class KeptCall(Struct, frozen=True):
     """One side of one measurement."""
 
     sizes: tuple[Whole, ...]
     """Of each allocation that its launches use."""
-    launches: tuple[Launch, ...]
+    launches: tuple[KeptLaunch, ...]
 
 
-class Entry(Struct, frozen=True, kw_only=True):
+class KeptMeasurement(Struct, frozen=True, kw_only=True):
     label: str
     sides: tuple[Digest, Digest] | str
     """The other side's call and ours, or why they could not be kept."""
@@ -106,7 +106,7 @@ class Index(Struct, kw_only=True):
     against: str = ""
     target: str | None = None
     ending: str = "killed"
-    measurements: list[Entry] = []
+    measurements: list[KeptMeasurement] = []
 
 
 def digest_of(data: bytes | memoryview) -> str:
@@ -175,18 +175,18 @@ class Folder:
             raise self._damaged(path, "names a measurement twice")
         return index
 
-    def call(self, digest: str) -> Call:
-        return self._decode(self._intact(digest, "json"), Call)
+    def call(self, digest: str) -> KeptCall:
+        return self._decode(self._intact(digest, "json"), KeptCall)
 
-    def text(self, program: Program) -> str:
+    def text(self, program: KeptProgram) -> str:
         return self._intact(program.text, "cl").read_bytes().decode(errors="surrogateescape")
 
-    def check_call(self, digest: str) -> Call:
+    def check_call(self, digest: str) -> KeptCall:
         """Read all of its files, and raise `StoreError` for the first that is damaged."""
         call = self.call(digest)
         for launch in call.launches:
             self._intact(launch.program.text, "cl")
-            used = {a.memory for a in launch.arguments if isinstance(a, Buffer | Image)} - {None}
+            used = {getattr(argument, "memory", None) for argument in launch.arguments} - {None}
             if not used <= launch.data.keys() or max(launch.data, default=-1) >= len(call.sizes):
                 raise self._damaged(self.file(digest, "json"), "names memory that it lacks")
             for memory, data in launch.data.items():

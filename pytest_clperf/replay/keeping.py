@@ -18,8 +18,15 @@ from pytest_clperf.model.metrics import TOTAL as SIMULATED_TOTAL
 from pytest_clperf.model.records import Record
 from pytest_clperf.model.secrets import concealed, concealed_options
 from pytest_clperf.model.units import format_tally
-from pytest_clperf.replay import folder as kept
-from pytest_clperf.replay.folder import Call, Entry, Folder, Index
+from pytest_clperf.replay.folder import (
+    Folder,
+    Index,
+    KeptArgument,
+    KeptCall,
+    KeptLaunch,
+    KeptMeasurement,
+    KeptProgram,
+)
 from pytest_clperf.replay.sources import standalone
 
 _OF_KERNELS = (COST, COMMANDS, "device_time", "kernel_time")
@@ -37,7 +44,7 @@ def is_worth_keeping(record: Record) -> bool:
 class Keeper:
     def __init__(self, path: Path) -> None:
         self.folder = Folder(path)
-        self._index, self._entries = Index(), dict[str, Entry]()
+        self._index, self._entries = Index(), dict[str, KeptMeasurement]()
         self._program = functools.cache(self._add_program)
 
     def add(self, record: Record, old: Record | None, sides: Sequence[Kept | None]) -> list[str]:
@@ -54,7 +61,7 @@ class Keeper:
             calls = str(error)
         except OSError as error:
             calls = f"its files could not be copied: {error.strerror}"
-        self._entries[record.label] = Entry(
+        self._entries[record.label] = KeptMeasurement(
             label=record.label,
             sides=calls,
             limits=_limits(record),
@@ -72,11 +79,11 @@ class Keeper:
         done = f"kept {format_tally(count, 'measurement')} in {self.folder.path}"
         return f"{done}: `clperf replay` times them on a GPU" if count else done
 
-    def _add_program(self, source: model.Source | model.Expanded) -> kept.Program:
+    def _add_program(self, source: model.Source | model.Expanded) -> KeptProgram:
         text, options = standalone(source)
         options = tuple(map(concealed_options, options))
         content = concealed(text).encode(errors="surrogateescape")
-        return kept.Program(self.folder.add(content, "cl"), options)
+        return KeptProgram(self.folder.add(content, "cl"), options)
 
     def _add_call(self, launches: Sequence[model.Launch]) -> str:
         add_data = functools.cache(functools.partial(self.folder.add, kind="data"))
@@ -89,7 +96,7 @@ class Keeper:
             ]
             contents = (add_data(m.file) if m.file else None for m in launch.memories)
             written.append(
-                kept.Launch(
+                KeptLaunch(
                     kernel=launch.kernel,
                     program=self._program(launch.source),
                     global_size=launch.global_size,
@@ -100,7 +107,7 @@ class Keeper:
                     count=launch.count,
                 )
             )
-        call = Call(tuple(size for _, size in numbers), tuple(written))
+        call = KeptCall(tuple(size for _, size in numbers), tuple(written))
         return self.folder.add(msgspec.json.encode(call), "json")
 
 
@@ -117,11 +124,11 @@ def _launches(side: Kept | None, name: str) -> list[model.Launch]:
     return [launch for launch in side.launches if isinstance(launch, model.Launch)]
 
 
-def _argument(given: model.Argument, memories: Sequence[int]) -> kept.Argument:
-    fields = asdict(given)
+def _argument(given: model.Argument, memories: Sequence[int]) -> KeptArgument:
+    fields = {"kind": type(given).__name__.lower(), **asdict(given)}
     if fields.get("memory") is not None:
         fields["memory"] = memories[fields["memory"]]
-    argument: kept.Argument = getattr(kept, type(given).__name__)(**fields)
+    argument: KeptArgument = msgspec.convert(fields, KeptArgument)
     return argument
 
 

@@ -12,8 +12,19 @@ import pyopencl as cl
 from pytest_clperf.model.errors import MeasurementError
 from pytest_clperf.opencl import programs
 from pytest_clperf.opencl.errors import explain
-from pytest_clperf.replay import folder as kept
-from pytest_clperf.replay.folder import Folder, digest_of
+from pytest_clperf.replay.folder import (
+    Folder,
+    KeptArgument,
+    KeptBuffer,
+    KeptCall,
+    KeptImage,
+    KeptLaunch,
+    KeptLocal,
+    KeptProgram,
+    KeptSampler,
+    KeptValue,
+    digest_of,
+)
 
 Step = Callable[[], object]
 _KIND = cl.mem_object_type
@@ -22,7 +33,7 @@ _KIND = cl.mem_object_type
 class Replay:
     """`restore` comes before each call of this."""
 
-    def __init__(self, folder: Folder, call: kept.Call, queue: cl.CommandQueue) -> None:
+    def __init__(self, folder: Folder, call: KeptCall, queue: cl.CommandQueue) -> None:
         self._folder, self._call, self._queue, self._context = folder, call, queue, queue.context
         self._build, self._kernel = functools.cache(self._built), functools.cache(self._bound)
         self._value, self._original = functools.cache(self._made), functools.cache(self._uploaded)
@@ -89,35 +100,35 @@ class Replay:
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
         return cl.Buffer(self._context, flags, hostbuf=content)
 
-    def _enqueuer(self, launch: kept.Launch) -> Step:
+    def _enqueuer(self, launch: KeptLaunch) -> Step:
         kernel = self._kernel(launch.program, launch.kernel, launch.arguments)
         sizes = launch.global_size, launch.local_size, launch.offset
         # The name is looked up at each call, since a recorder may replace it.
         return lambda: cl.enqueue_nd_range_kernel(self._queue, kernel, *sizes)
 
-    def _built(self, program: kept.Program) -> cl.Program:
+    def _built(self, program: KeptProgram) -> cl.Program:
         device = self._queue.device
         is_nvidia = "cl_nv_compiler_options" in device.extensions
         options = [name for name in program.options if is_nvidia or not name.startswith("-cl-nv-")]
         return programs.build(self._context, device, self._folder.text(program), options)
 
-    def _bound(self, program: kept.Program, name: str, given: tuple[kept.Argument, ...]) -> Any:
+    def _bound(self, program: KeptProgram, name: str, given: tuple[KeptArgument, ...]) -> Any:
         kernel = cl.Kernel(self._build(program), name)
         for place, argument in enumerate(given):
             kernel.set_arg(place, self._value(argument))
         return kernel
 
-    def _made(self, argument: kept.Argument) -> Any:
+    def _made(self, argument: KeptArgument) -> Any:
         match argument:
-            case kept.Value(data):
+            case KeptValue(data):
                 return np.frombuffer(data, np.uint8)
-            case kept.Local(size):
+            case KeptLocal(size):
                 return cl.LocalMemory(size)
-            case kept.Sampler(normalized, addressing, mode):
+            case KeptSampler(normalized, addressing, mode):
                 return cl.Sampler(self._context, normalized, addressing, mode)
-            case kept.Image():
+            case KeptImage():
                 return self._image(argument)
-            case kept.Buffer(int(memory), origin):
+            case KeptBuffer(int(memory), origin):
                 return self._buffer(memory)[origin:] if origin else self._buffer(memory)
         return None
 
@@ -127,7 +138,7 @@ class Replay:
             self._buffers[memory] = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
         return self._buffers[memory]
 
-    def _image(self, image: kept.Image) -> Any:
+    def _image(self, image: KeptImage) -> Any:
         shapes: dict[int, tuple[int, ...]] = {
             _KIND.IMAGE1D_ARRAY: (image.width, image.array_size),
             _KIND.IMAGE2D: (image.width, image.height),

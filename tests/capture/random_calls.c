@@ -211,8 +211,8 @@ int main(int count, char **arguments) {
     CL(GetPlatformIDs, 8, platforms);
     for (int i = 0; i < 8 && platforms[i] && !device; i++) CL(GetDeviceIDs, platform = platforms[i], 1, 1, &device);
     void *recorder = count > 4 ? dlopen(arguments[4], RTLD_NOW) : NULL;
-    if (recorder) RECORDER(install, platform, platform), RECORDER(enter, 0), RECORDER(begin, 0);
-    if (recorder && count > 5) RECORDER(keep, arguments[5]);
+    if (recorder) RECORDER(install, platform, platform), RECORDER(enter, 0);
+    if (recorder) RECORDER(begin, 0, count > 5 ? arguments[5] : NULL);
     pthread_t threads[THREADS];
     for (word i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, run, (void *)(atol(arguments[1]) * THREADS + i));
     for (int i = 0; i < THREADS; i++) {

@@ -18,8 +18,9 @@ SCRIPT = """
 import json, os, sys
 os.sched_setaffinity(0, json.loads(sys.argv[1]))
 import natively
+from pytest_clperf.capture.native import hooks
 device = next(each for each in natively.DEVICES if each.name == sys.argv[2])
-natively.hooks.obstacle(natively.Bench(natively.cl.Context([device])).queue)
+hooks.obstacle(natively.Bench(natively.cl.Context([device])).queue)
 threads = os.getpid(), *map(int, os.listdir("/proc/self/task"))
 print(json.dumps([sorted(os.sched_getaffinity(each)) for each in threads]))
 """

@@ -245,7 +245,7 @@ def test_a_global_size_is_read_at_the_launch(bench, kind):
 
     bench.add()
     assert bench.record(call, kind).error is None
-    assert bench.recorder.kernels(quick=True)["add"].global_size == (8,)
+    assert bench.recorder.kernels()["add"].global_size == (8,)
 
 
 @both_recorders

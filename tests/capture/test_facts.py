@@ -69,14 +69,14 @@ def test_local_memory_is_the_most_that_any_launch_took(bench, kind):
     def told(*sizes):
         launch = functools.partial(kernel, bench.queue, (1,), (1,), bench.x)
         bench.record(lambda: [launch(cl.LocalMemory(size)) for size in sizes], kind)
-        return bench.recorder.kernels(quick=True)["add"].local_memory
+        return bench.recorder.kernels()["add"].local_memory
 
     if told(8192) is None:
         pytest.skip("the driver does not tell")
     assert told(64, 8192, 64) == told(8192) >= 8192 > told(64)
     bench.record(bench.add, kind)
     none = 0 if kernels.tells_local_memory(bench.device.platform.name) else None
-    assert bench.recorder.kernels(quick=True)["add"].local_memory == none
+    assert bench.recorder.kernels()["add"].local_memory == none
 
 
 def test_the_digests_of_source_and_arguments_need_no_binary(bench, tmp_path):

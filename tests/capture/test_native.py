@@ -114,7 +114,7 @@ def test_threads_are_seen(bench):
 
     activity = bench.record(call)
     assert sorted(named(activity)) == [("add", queue) for queue in (1, 2, 3) for _ in range(700)]
-    assert (bench.recorder.used_queues, activity.sequence, activity.untimed) == (3, None, None)
+    assert (activity.sequence, activity.untimed) == (None, None)
 
 
 def test_calls_are_kept_apart_across_chunks_of_the_log(bench):

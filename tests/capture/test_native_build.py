@@ -101,11 +101,13 @@ def test_without_the_library_there_is_a_reason(tmp_path, content, reason):
 import pyopencl as cl
 from pytest_clperf.capture import native
 from pytest_clperf.capture.native.program import record_program
+from pytest_clperf.opencl.devices import discover
 native.prepare()
-print(native.obstacle(cl.CommandQueue(cl.Context(native.hooks.all_devices()[:1]))))
+device, *_ = discover()
+print(native.obstacle(cl.CommandQueue(cl.Context([device]))))
 print(native.install_everywhere())
 try:
-    record_program(["true"], device=None)
+    record_program(["true"], device=device)
 except native.hooks.MeasurementError as error:
     print(error)
 """

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from pytest_clperf.capture.native import library, running
+from pytest_clperf.capture.native import files, library, running
 from pytest_clperf.capture.native.program import record_program
 from pytest_clperf.config.naming import POCL
 from pytest_clperf.model.errors import MeasurementError
@@ -143,12 +143,13 @@ program.k0(cl.CommandQueue(context), (1,), (1,)).wait()
     assert (facts["k0"].code is None) == (device.platform.name == POCL)
 
 
-def test_the_recorders_own_time_does_not_count_towards_the_timeout():
-    assert not running.run(["sleep", "0.3"], 0.01, lambda: 600, list, mark="none").timed_out
+def test_the_recorders_own_time_does_not_count_towards_the_timeout(device, monkeypatch):
+    monkeypatch.setattr(files, "recorders_time", lambda folder: 600)
+    assert not record_program(["sleep", "0.3"], device=device, timeout=0.01).timed_out
 
 
-def test_a_child_that_holds_the_output_does_not_hold_the_program_and_is_named():
-    run = record_program(["sh", "-c", "sleep 600 & echo done"], device=None, timeout=60)
+def test_a_child_that_holds_the_output_does_not_hold_the_program_and_is_named(device):
+    run = record_program(["sh", "-c", "sleep 600 & echo done"], device=device, timeout=60)
     assert (run.timed_out, run.result.stdout, run.incomplete) == (False, "done\n", None)
     assert "ended before sleep, which it had started" in run.warnings[0]
 
@@ -169,8 +170,8 @@ def test_a_child_that_first_uses_opencl_after_the_program_has_ended(worker, devi
     assert "was using OpenCL" in run.incomplete
 
 
-def test_a_daemon_that_the_program_leaves_is_named():
-    run = record_program(["sh", "-c", "setsid sleep 3 >/dev/null 2>&1 &"], device=None)
+def test_a_daemon_that_the_program_leaves_is_named(device):
+    run = record_program(["sh", "-c", "setsid sleep 3 >/dev/null 2>&1 &"], device=device)
     assert "sleep, which it had started" in run.warnings[0]
 
 
@@ -182,29 +183,29 @@ def test_work_in_a_child_with_another_environment_is_said_to_be_missing(worker, 
     assert "past the recorder" in run.incomplete
 
 
-def test_long_output_keeps_its_start_and_its_end(monkeypatch):
+def test_long_output_keeps_its_start_and_its_end(device, monkeypatch):
     monkeypatch.setattr(running, "KEPT_OUTPUT", 100)
-    run = record_program(["seq", "1000000"], device=None)
+    run = record_program(["seq", "1000000"], device=device)
     start, left_out, end = re.split(r"\n\[(\d+) bytes are left out\]\n", run.result.stdout)
     assert (start[:4], end[-9:]) == ("1\n2\n", "\n1000000\n")
     assert len(start) + int(left_out) + len(end) == 6_888_896
     assert len(end) < 1 << 21
 
 
-def test_a_file_is_fed_to_every_run_and_a_missing_one_is_named(tmp_path):
+def test_a_file_is_fed_to_every_run_and_a_missing_one_is_named(device, tmp_path):
     (job := tmp_path / "job.txt").write_text("size 8")
-    runs = [record_program(["cat"], device=None, input=job) for _ in range(2)]
+    runs = [record_program(["cat"], device=device, input=job) for _ in range(2)]
     assert [run.result.stdout for run in runs] == ["size 8"] * 2
     with pytest.raises(MeasurementError, match=r"input from .*absent\.txt"):
-        record_program(["cat"], device=None, input=tmp_path / "absent.txt")
+        record_program(["cat"], device=device, input=tmp_path / "absent.txt")
 
 
-def test_a_timeout_ends_the_program_and_its_children():
-    run = record_program(["sh", "-c", "sleep 600 & sleep 600"], device=None, timeout=0.2)
+def test_a_timeout_ends_the_program_and_its_children(device):
+    run = record_program(["sh", "-c", "sleep 600 & sleep 600"], device=device, timeout=0.2)
     assert (run.timed_out, run.result.returncode) == (True, -signal.SIGKILL)
     assert ([*run.activity.commands], run.devices) == ([], [])
 
 
-def test_a_missing_program_is_named(tmp_path):
+def test_a_missing_program_is_named(device, tmp_path):
     with pytest.raises(MeasurementError, match=r"cannot start \./absent.*is built"):
-        record_program(["./absent"], device=None, cwd=tmp_path)
+        record_program(["./absent"], device=device, cwd=tmp_path)

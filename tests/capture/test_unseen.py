@@ -286,9 +286,10 @@ def test_a_released_sub_device_counts_as_its_device(bench):
 
 SUB_DEVICE = """
 import ctypes, os, sys, time, natively
+from pytest_clperf.capture.native import hooks
 cl, loader = natively.cl, ctypes.CDLL("libOpenCL.so.1")
 device = next(each for each in natively.DEVICES if each.name == sys.argv[1])
-natively.hooks.obstacle(natively.Bench(cl.Context([device])).queue)
+hooks.obstacle(natively.Bench(cl.Context([device])).queue)
 part = device.create_sub_devices([cl.device_partition_property.EQUALLY, 1])[0]
 handle, own = ctypes.c_void_p(part.int_ptr), part.reference_count
 """

@@ -5,7 +5,6 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_clperf.capture.native import launches
-from pytest_clperf.capture.native.notes import Build
 from pytest_clperf.opencl import kernels
 
 
@@ -25,7 +24,7 @@ ptxas info    : Used 14 registers
 def test_a_ptx_kernels_digest_ignores_its_neighbours_but_not_shared_functions():
     def digests(shared, first):
         entries = f".entry a(\n)\n{{\n\t{first};\n}}\n.entry ab(\n)\n{{\n\tret;\n}}\n"
-        code = kernels.Code(
+        code = kernels.Build(
             kernels.NVIDIA, binary=f".func f()\n{{\n{shared};\n}}\n{entries}".encode()
         )
         return code.digest("a"), code.digest("ab")
@@ -48,7 +47,7 @@ def test_a_ptx_kernels_digest_ignores_its_neighbours_but_not_shared_functions():
 )
 def test_nvidias_own_byte_is_no_local_memory_of_the_kernel(declared, arguments, told, expected):
     ptx = f".entry k(\n)\n{{\n{declared}\n}}\n.entry b(\n)\n{{\n.shared .b8 other[2];\n}}\n"
-    code = kernels.Code(kernels.NVIDIA, binary=ptx.encode())
+    code = kernels.Build(kernels.NVIDIA, binary=ptx.encode())
     assert code.facts("k", (8,), None, 0, told, arguments).local_memory == expected
 
 
@@ -59,7 +58,7 @@ def test_a_newer_pocls_zero_is_no_size_of_local_memory(monkeypatch, version, tol
     platform = SimpleNamespace(name=kernels.POCL, version=f"OpenCL 3.0 PoCL {version}+debian")
     monkeypatch.setattr(kernels.cl, "get_platforms", lambda: [platform])
     monkeypatch.setattr(kernels, "tells_local_memory", kernels.tells_local_memory.__wrapped__)
-    assert kernels.Code(kernels.POCL).facts("k", (8,), None, 0, told).local_memory == expected
+    assert kernels.Build(kernels.POCL).facts("k", (8,), None, 0, told).local_memory == expected
 
 
 @pytest.mark.parametrize(
@@ -73,8 +72,8 @@ def test_a_newer_pocls_zero_is_no_size_of_local_memory(monkeypatch, version, tol
     ],
 )
 def test_a_variable_of_program_scope_shows_in_ptx_that_came_without_options(line, is_data):
-    build = Build(binary=f".version 8.0\n{line}\n".encode(), variables=0)
-    assert build.has_variables(kernels.NVIDIA) == is_data
+    build = kernels.Build(kernels.NVIDIA, binary=f".version 8.0\n{line}\n".encode(), variables=0)
+    assert build.has_variables() == is_data
 
 
 @pytest.mark.parametrize("start", [b"// one\r", b"// one\r\n", b"\xef\xbb\xbf"])
@@ -82,12 +81,12 @@ def test_a_header_counts_however_its_source_was_saved(tmp_path, start):
     def digest(header):
         (tmp_path / "size.h").write_text(header)
         unit = kernels.Unit("source", "", str(tmp_path), start + b'#include "size.h"\r')
-        return kernels.Code("", (unit,)).source_digest()
+        return kernels.Build("", (unit,)).source_digest
 
     assert digest("#define N 1") != digest("#define N 2")
 
 
 def test_a_kept_source_has_its_lines_whatever_ends_them():
     unit = kernels.Unit("source", "", ".", b"// one\rkernel void k() {}\r", (("h", b"a\rb"),))
-    source = launches._source_of(SimpleNamespace(binary=b"", units=[unit], variables=0))
+    source = launches._source_of(kernels.Build(units=(unit,)))
     assert (source.text, source.headers) == ("// one\nkernel void k() {}\n", (("h", "a\nb"),))

@@ -8,11 +8,12 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
-from pytest_clperf.capture.native import NativeRecorder, hooks, library
+from pytest_clperf.capture.native import NativeRecorder, library
 from pytest_clperf.capture.pyopencl import PyopenclRecorder
+from pytest_clperf.opencl.devices import discover
 
 ROOT = Path(__file__).parents[2]
-DEVICES = [*dict.fromkeys(hooks.all_devices())]
+DEVICES = [*discover()]
 SOURCE = "kernel void add(global int *x, int n) { x[get_global_id(0)] += n; }"
 PROFILING = cl.command_queue_properties.PROFILING_ENABLE
 COMPLETE = cl.command_execution_status.COMPLETE

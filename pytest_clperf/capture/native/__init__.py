@@ -6,7 +6,6 @@ from pytest_clperf.capture.native.hooks import (
     obstacle,
     prepare,
     stand_in,
-    way_in,
 )
 from pytest_clperf.capture.native.launches import keep_sources, switch_off_caches
 from pytest_clperf.capture.native.recorder import NativeRecorder
@@ -22,5 +21,4 @@ __all__ = [
     "stand_in",
     "step_down",
     "switch_off_caches",
-    "way_in",
 ]

@@ -9,7 +9,7 @@ import os
 import tempfile
 import time
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,8 @@ from numpy.typing import NDArray
 
 from pytest_clperf.capture import wire
 from pytest_clperf.capture.native import estimates, library, notes, records, target
-from pytest_clperf.capture.native.library import Call, Flag
-from pytest_clperf.capture.native.notes import Kernel, Notes
+from pytest_clperf.capture.native.library import CallFlag, CallTotals
+from pytest_clperf.capture.native.notes import LaunchedKernel, Notes
 from pytest_clperf.capture.native.records import RECORD, Commands
 from pytest_clperf.model.calls import Activity, KernelFacts
 from pytest_clperf.opencl import kernels
@@ -56,7 +56,7 @@ def recorders_time(folder: Path) -> float:
     total = 0
     for path in folder.glob("*.log"):
         with contextlib.suppress(OSError), path.open("rb") as log:
-            log.readinto(call := Call())
+            log.readinto(call := CallTotals())
             total += call.own_time + (call.own_since and time.monotonic_ns() - call.own_since)
     return total / 1e9
 
@@ -67,8 +67,8 @@ class ProgramRecord:
     def __init__(self, folder: Path) -> None:
         self.devices: dict[tuple[str, str], None] = {}
         self.binaries: dict[str, None] = {}
-        self._total = Call(flags=Flag.NO_SEQUENCE)
-        self._launched: dict[str, list[Kernel]] = {}
+        self._total = CallTotals(flags=CallFlag.NO_SEQUENCE)
+        self._launched: dict[str, list[LaunchedKernel]] = {}
         self._kernel_whats: dict[str, int] = {}
         self._spool = _Spool()
         self._failed: tuple[int, int] | None = None
@@ -81,12 +81,12 @@ class ProgramRecord:
         except (FileNotFoundError, *wire.DAMAGE):
             self._is_damaged = True
         except OSError:
-            self._total.flags |= Flag.LOG_FULL
+            self._total.flags |= CallFlag.LOG_FULL
 
     @property
     def was_refused_a_device(self) -> bool:
         """Whether it asked for a type of device that its one device is not."""
-        return bool(self._total.flags & Flag.REFUSED_DEVICE_TYPE)
+        return bool(self._total.flags & CallFlag.REFUSED_DEVICE_TYPE)
 
     def activity(self) -> Activity:
         commands = Commands([*library.fixed_names(), *self._kernel_whats], self._spool.blocks)
@@ -94,24 +94,20 @@ class ProgramRecord:
         activity = records.activity_of(self._total, commands, self._failed, missed)
         return activity._replace(unattributed={commands.names[n] for n in self._unattributed})
 
-    def kernels(self, known: Sequence[cl.Device] = ()) -> dict[str, KernelFacts]:
-        """The registers are asked for on the devices in `known`."""
-        devices = {(each.platform.name.strip(), each.name.strip()): each for each in known}
-
-        def code_of(kernel: Kernel) -> kernels.Code:
-            device = devices.get((kernel.platform, kernel.device))
-            return kernels.add_registers(kernel.code, device) if device else kernel.code
-
-        return notes.facts_of(self._launched, code_of)
+    def kernels(self, device: cl.Device | None = None) -> dict[str, KernelFacts]:
+        """The registers are asked for only if the program's device is given."""
+        if device is None:
+            return notes.facts_of(self._launched)
+        return notes.facts_of(self._launched, lambda k: kernels.add_registers(k.build, device))
 
     def incomplete(self) -> str | None:
-        if self._total.flags & Flag.KERNEL_FAULT:
+        if self._total.flags & CallFlag.KERNEL_FAULT:
             return target.last_fault()
-        if self._total.flags & Flag.LOG_FULL:
+        if self._total.flags & CallFlag.LOG_FULL:
             return records.LOG_FULL
         if self._is_damaged:
             return DAMAGED
-        if self._total.flags & Flag.UNSEEN_COMMAND:
+        if self._total.flags & CallFlag.UNSEEN_COMMAND:
             return records.UNSEEN_COMMAND
         if self._unfinished:
             return (
@@ -147,9 +143,9 @@ class ProgramRecord:
                 yield table
 
         with path.open("rb") as log:
-            call = Call()
+            call = CallTotals()
             if log.readinto(call) < ctypes.sizeof(call):
-                call = Call(flags=Flag.LOG_FULL)
+                call = CallTotals(flags=CallFlag.LOG_FULL)
             total.flags |= call.flags
             room = os.fstat(log.fileno()).st_size // RECORD.itemsize - step
             if call.commands > max(room, 0) or call.queues > call.commands + 1:
@@ -158,8 +154,7 @@ class ProgramRecord:
             self._unfinished += call.untimed - int(untimed["untimed"].sum())
             for table in tables():
                 if (status := table["status"]).any():
-                    failed = table[status < 0][["what", "status"]].tolist()
-                    self._failed = self._failed or next(iter(failed), None)
+                    self._failed = self._failed or records.first_failure(table)
                     self._unfinished += int(np.count_nonzero(table[status > 0]["untimed"] == 0))
                     table = table[status == 0]
                 places = np.flatnonzero(table["untimed"])

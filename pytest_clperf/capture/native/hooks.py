@@ -15,7 +15,7 @@ import pyopencl as cl
 
 from pytest_clperf.capture.native import library, target
 from pytest_clperf.model.errors import MeasurementError
-from pytest_clperf.opencl.devices import describe
+from pytest_clperf.opencl.devices import discover
 from pytest_clperf.opencl.view import real_device
 
 _IN_PROGRAM = "this process is itself being recorded as a program"
@@ -34,7 +34,9 @@ class _Process:
         self.loads = 0
         self.mapped_before = os.fsdecode(Path("/proc/self/maps").read_bytes())
         self.loaders: dict[str, ctypes.CDLL] = {}
-        self.platforms: set[int] = {each.int_ptr for each in platforms()}
+        self.platforms: set[int] = set()
+        with contextlib.suppress(cl.Error), real_device():
+            self.platforms = {platform.int_ptr for platform in cl.get_platforms()}
         self.tested: dict[tuple[cl.Device, int], str | None] = {}
         """By device and number of loaders, why the self-test failed."""
 
@@ -47,7 +49,7 @@ class _Process:
     @real_device()
     def _hook(self) -> bool:
         paths = itertools.takewhile(bool, map(self.library.clperf_loader, itertools.count()))
-        for path in (new := {os.fsdecode(each) for each in paths} - self.loaders.keys()):
+        for path in (new := set(map(os.fsdecode, paths)) - self.loaders.keys()):
             with contextlib.suppress(OSError, AttributeError):  # not a loader, despite its name
                 loader = ctypes.CDLL(path, os.RTLD_NOLOAD)  # type: ignore[attr-defined, unused-ignore]
                 # This starts the loader, which may make its own tables and find other drivers.
@@ -87,8 +89,8 @@ class _Process:
         data = ctypes.create_string_buffer(4)
         buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, len(data))
         platform = queue.device.platform.int_ptr
-        for each in queue.device, queue.context, queue, buffer:
-            if self.library.clperf_install(platform, each.int_ptr) < 0:
+        for made in queue.device, queue.context, queue, buffer:
+            if self.library.clperf_install(platform, made.int_ptr) < 0:
                 return _UNWRITABLE
         watched = c_void_p.in_dll(self.library, "clperf_test_queue")
         writes = c_int.in_dll(self.library, "clperf_test_writes")
@@ -111,28 +113,11 @@ class _Process:
 _process = cache(_Process)
 
 
-@real_device()
-def platforms() -> list[cl.Platform]:
-    try:
-        return [*dict.fromkeys(cl.get_platforms())]
-    except cl.Error:
-        return []
-
-
 def locate(platform: int) -> tuple[str, int]:
     """The library of a hooked platform's driver, and the platform's index in it, or -1."""
     path = ctypes.c_char_p()
     index = library.load().clperf_locate(platform, byref(path))
     return os.path.abspath(os.fsdecode(path.value or b"")), index  # noqa: PTH100 - keeps links
-
-
-@real_device()
-def all_devices() -> list[cl.Device]:
-    found: list[cl.Device] = []
-    for platform in platforms():
-        with contextlib.suppress(cl.Error):
-            found += platform.get_devices()
-    return found
 
 
 def hook() -> bool:
@@ -169,10 +154,10 @@ def install_everywhere() -> str | None:
         hook()
     except MeasurementError as error:
         return str(error)
-    for device in all_devices():
+    for device, listed in discover().items():
         with contextlib.suppress(cl.Error):
             if reason := _process().obstacle(device, None):
-                return f"on {describe(device).name}, {reason}"
+                return f"on {listed.info.name}, {reason}"
     return None
 
 
@@ -182,13 +167,5 @@ def doubt(device: cl.Device) -> str | None:
     """A library keeps its own way to a driver's extension if it was there before the hooks."""
     before, driver = _process().mapped_before, os.path.realpath(locate(device.platform.int_ptr)[0])
     loaders = {line.split()[-1] for line in before.splitlines() if "/libOpenCL" in line}
-    is_late = driver in before and any("pyopencl" not in each for each in loaders)
+    is_late = driver in before and any("pyopencl" not in path for path in loaders)
     return _LATE if is_late and "cl_intel_unified_shared_memory" in device.extensions else None
-
-
-def way_in(queue: cl.CommandQueue) -> str:
-    """For a queue without an obstacle."""
-    both = library.load().clperf_has_loaders_table(queue.int_ptr)
-    return (
-        "the driver's and the loader's dispatch tables" if both else "the driver's dispatch table"
-    )

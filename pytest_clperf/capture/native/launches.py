@@ -9,20 +9,19 @@ import sys
 import tempfile
 import uuid
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from pytest_clperf.capture import wire
 from pytest_clperf.capture.early import NO_CACHES
 from pytest_clperf.capture.native import library, notes, records
-from pytest_clperf.capture.native.notes import Build
 from pytest_clperf.capture.standin import binaries
 from pytest_clperf.capture.wire import fields, text, words
 from pytest_clperf.model.calls import Activity
 from pytest_clperf.model.launches import Expanded, Launch, LostLaunch, Memory, Source
 from pytest_clperf.model.text import decode
-from pytest_clperf.opencl.kernels import Code, Unit
+from pytest_clperf.opencl.kernels import Build, Unit
 
 _SOURCES = "CLPERF_RECORD_SOURCES"
 _UNREAD = 2
@@ -115,7 +114,7 @@ def _launches_in(
     sources: dict[int, tuple[Source | Expanded, str | None]] = {}
     for kind, *note in map(fields, fields(path.read_bytes(), may_be_cut=True)):
         if kind == b"build":
-            serial, build = Build.of(note)
+            serial, build = notes.build_in(note)
             source = _source_of(build)
             sources[serial] = (_stamp(build), source) if isinstance(source, str) else (source, None)
             continue
@@ -132,8 +131,7 @@ def _stamp(build: Build) -> Source:
     """Stands for a source that is not known, and changes with what the driver was given."""
     given = [(unit.kind, unit.text, unit.headers) for unit in build.units]
     is_known = given and all(kind != "other" for kind, *_ in given)
-    options = Code("", build.units).comparable_options
-    stamp = binaries.digest((given, options)) if is_known else uuid.uuid4().hex
+    stamp = binaries.digest((given, build.comparable_options)) if is_known else uuid.uuid4().hex
     return Source(text=stamp, folder=Path())
 
 
@@ -141,7 +139,7 @@ def _source_of(build: Build) -> Source | Expanded | str:
     """Or a key of `_REASONS`. The parts of a linked program become one text."""
     if made := binaries.decode(build.binary):
         return made.expanded
-    units = [each for unit in build.units for each in _unbuilt(unit) if each.kind != "link"]
+    units = [unit for unit in _unbuilt(build.units) if unit.kind != "link"]
     if not units or any(unit.kind != "source" for unit in units):
         return "binary"
     if len({unit.options for unit in units}) > 1:
@@ -161,12 +159,12 @@ def _text(source: bytes) -> str:
     return decode(source.rstrip(b"\0"))
 
 
-def _unbuilt(unit: Unit, depth: int = 4) -> list[Unit]:
-    """What a binary was built from, where that was seen. It may have been a binary in its turn."""
-    if unit.kind == "binary" and depth and (folder := _variables.get(_SOURCES)):
-        try:
-            recipe = Path(folder, f"{words(unit.text)[0]:016x}.recipe").read_bytes()
-            return [each for part in notes.units_of(recipe) for each in _unbuilt(part, depth - 1)]
-        except (OSError, *wire.DAMAGE):
-            pass
-    return [unit]
+def _unbuilt(units: Iterable[Unit], depth: int = 4) -> Iterator[Unit]:
+    """Each binary is replaced by what it was built from, where that was seen."""
+    for unit in units:
+        origins = None
+        if unit.kind == "binary" and depth and (folder := _variables.get(_SOURCES)):
+            with contextlib.suppress(OSError, *wire.DAMAGE):
+                recipe = Path(folder, f"{words(unit.text)[0]:016x}.recipe")
+                origins = notes.units_of(recipe.read_bytes())
+        yield from [unit] if origins is None else _unbuilt(origins, depth - 1)

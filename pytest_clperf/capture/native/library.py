@@ -18,7 +18,7 @@ COMMAND_BUFFER = "(command buffer)"
 """It is timed as if it were one kernel of this name."""
 
 
-class Flag(enum.IntEnum):
+class CallFlag(enum.IntEnum):
     NO_SEQUENCE = 1
     NO_INPUTS = 2
     NO_PROFILING = 4
@@ -31,7 +31,9 @@ class Flag(enum.IntEnum):
     KERNEL_FAULT = 512
 
 
-class Call(ctypes.Structure):
+class CallTotals(ctypes.Structure):
+    """The library's `Call`."""
+
     _fields_ = (
         ("counts", c_uint64 * len(COUNTS)),
         *((name, c_uint64) for name in ("commands", "queues", "flags", "sequence", "inputs")),
@@ -46,7 +48,7 @@ class Call(ctypes.Structure):
     )
 
 
-class Launched(ctypes.Structure):
+class SlotFacts(ctypes.Structure):
     _fields_ = (
         ("global_size", c_uint64 * 3),
         ("local_size", c_uint64 * 3),
@@ -59,18 +61,16 @@ class Launched(ctypes.Structure):
 
 
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {  # the result, then the parameters
-    "begin": (None, c_int),
+    "begin": (None, c_int, c_char_p),
     "chunk": (c_void_p, c_size_t),
     "digest_with": (None, c_void_p, c_void_p, c_void_p, c_size_t),
     "enter": (None, c_void_p),
     "exit": (None,),
     "forked_commands": (c_uint64,),
-    "has_loaders_table": (c_int, c_void_p),
     "install": (c_int, c_void_p, c_void_p),
     "is_build": (c_int, c_void_p, c_uint64),
     "is_done": (c_int,),
     "is_in_program": (c_int,),
-    "keep": (None, c_char_p),
     "keep_sources": (None, c_char_p),
     "kernel_name": (c_char_p, c_size_t),
     "loader": (c_char_p, c_size_t),
@@ -78,7 +78,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {  # the result, then the parameters
     "locate": (c_int, c_void_p, POINTER(c_char_p)),
     "next_child": (c_int, POINTER(c_int)),
     "notes": (c_size_t, c_int, POINTER(c_void_p)),
-    "read": (c_size_t, POINTER(POINTER(Call)), POINTER(c_size_t)),
+    "read": (c_size_t, POINTER(POINTER(CallTotals)), POINTER(c_size_t)),
     "refusal": (c_char_p, c_int),
     "see_real_device": (c_int, c_int),
     "show": (None, c_void_p, c_size_t),

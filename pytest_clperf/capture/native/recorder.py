@@ -17,14 +17,14 @@ from pyopencl import _cl
 
 from pytest_clperf.capture import problems
 from pytest_clperf.capture.native import child_work, hooks, launches, library, records
-from pytest_clperf.capture.native.library import Call, Flag
-from pytest_clperf.capture.native.notes import Kernel, Notes, facts_of
+from pytest_clperf.capture.native.library import CallFlag, CallTotals
+from pytest_clperf.capture.native.notes import LaunchedKernel, Notes, facts_of
 from pytest_clperf.capture.native.records import RECORD, Commands
 from pytest_clperf.model.calls import Activity, Capture, KernelFacts, RecorderName
 from pytest_clperf.model.errors import MeasurementError
 from pytest_clperf.model.launches import Launch, LostLaunch
 from pytest_clperf.opencl import kernels
-from pytest_clperf.opencl.kernels import Code, Unit
+from pytest_clperf.opencl.kernels import Build, Unit
 from pytest_clperf.opencl.probes import Digester
 from pytest_clperf.opencl.view import real_device
 
@@ -43,26 +43,25 @@ class NativeRecorder:
 
     def __init__(self, queue: cl.CommandQueue | None, digester: Digester | None = None) -> None:
         self.queue, self._digester = queue, digester
-        self.unseen: dict[str, str] = {}
-        self.used_queues = 0
-        """The most that one call has used."""
         self._library = library.load()
         self._begin, self.wait = self._library.clperf_begin, self._library.clperf_wait
         with real_device():
             on_cpu = queue is None or queue.device.type & cl.device_type.CPU
         self._input_limit = _INPUT_LIMIT if on_cpu else _GPU_INPUT_LIMIT
-        self._is_entered = self._is_inspecting = False
+        self._is_entered = self._is_read_alone = False
         self._unread: list[Activity] = []
         self._marker: cl.Event | None = None
         self._unfinished: list[cl.Event] = []
         self._devices: dict[cl.Device, None] = {}
-        self._kernels: dict[str, list[Kernel]] = {}
+        self._kernels: dict[str, list[LaunchedKernel]] = {}
         self._binaries: dict[tuple[int, tuple[Unit, ...]], bytes] = {}
         """By device and recipe, for a program that each call builds and releases."""
         self._programs: dict[int, _cl._Program] = {}
         """By build, those whose binaries can still be read after the measurement."""
-        self._keep_in: Path | None = None
-        self._kept: tuple[Path, Activity | None] | None = None
+        self._keep_next: Path | None = None
+        self._keeping: Path | None = None
+        """The folder for the launches of the call that is under way."""
+        self._kept: tuple[Path, Activity] | None = None
 
     def __enter__(self) -> None:
         hooks.hook()
@@ -91,26 +90,22 @@ class NativeRecorder:
 
     def begin(self, inspect: bool = False) -> None:
         self._marker = None
-        if not (inspect or self._keep_in or self._is_inspecting):
-            return self._begin(0)  # type: ignore[no-any-return]
-        self._collect()  # such a call is read alone, before a later one replaces its kernels
-        self._begin(self._input_limit if inspect else 0)
-        self._is_inspecting = bool(inspect or self._keep_in)
-        if self._keep_in:
-            self._library.clperf_keep(os.fsencode(self._keep_in))
-            self._kept, self._keep_in = (self._keep_in, None), None
-        return None
+        folder, self._keep_next = self._keep_next, None
+        if inspect or folder or self._is_read_alone:
+            self._collect()  # such a call is read before a later one replaces its kernels
+        self._is_read_alone, self._keeping = bool(inspect or folder), folder
+        self._begin(self._input_limit if inspect else 0, folder and os.fsencode(folder))
 
     def keep_launches(self, folder: Path) -> None:
         """Make the next call, which is then no sample, keep its launches' data in `folder`."""
-        self._keep_in = launches.new_folder(folder)
+        self._keep_next, self._kept = launches.new_folder(folder), None
 
     def launches(self) -> list[Launch | LostLaunch]:
         """Those of the last call that kept them, which must have been waited for."""
         self._collect()
-        if self._kept is None or self._kept[1] is None:
+        if self._kept is None:
             raise MeasurementError("no call has kept its launches.")
-        return launches.read(self._kept[0], self._kept[1])
+        return launches.read(*self._kept)
 
     def is_done(self) -> bool:
         recorded = not self._is_entered or self._library.clperf_is_done()
@@ -131,24 +126,19 @@ class NativeRecorder:
         return [*self._devices]
 
     def kernels(self, quick: bool = False) -> Mapping[str, KernelFacts]:
+        """`quick` leaves out what takes a second build to learn."""
         self._look(slow=not quick)
-        if quick:
-            return facts_of(self._kernels, lambda kernel: kernel.code)
-        return facts_of(self._kernels, self._whole_code)
+        return facts_of(self._kernels) if quick else facts_of(self._kernels, self._completed)
 
-    def _whole_code(self, kernel: Kernel) -> Code:
-        code, device = kernel.code, cl.Device.from_int_ptr(kernel.slot.device)
+    def _completed(self, kernel: LaunchedKernel) -> Build:
+        build, device = kernel.build, cl.Device.from_int_ptr(kernel.slot.device)
         program = self._programs.get(kernel.slot.build)
         # A program that has since been built again no longer has the code that ran.
-        if (
-            program
-            and code.platform
-            and self._library.clperf_is_build(program.int_ptr, kernel.slot.build)
-        ):
-            code = replace(code, binary=kernels.binary_of(program, device))
-        if code.platform == kernels.NVIDIA and self.queue and self.queue.device == device:
-            return kernels.add_registers(code, device, self.queue.context)
-        return kernels.add_registers(code, device)
+        if program and self._library.clperf_is_build(program.int_ptr, kernel.slot.build):
+            build = replace(build, binary=kernels.binary_of(program, device))
+        if build.platform == kernels.NVIDIA and self.queue and self.queue.device == device:
+            return kernels.add_registers(build, device, self.queue.context)
+        return kernels.add_registers(build, device)
 
     def _look(self, slow: bool = False) -> None:
         """Copy the devices, and each name's kernels in the last call that launched it."""
@@ -158,17 +148,17 @@ class NativeRecorder:
         size = self._library.clperf_notes(slow, byref(data))
         notes = Notes(ctypes.string_at(data, size))
         self._devices |= dict.fromkeys(map(cl.Device.from_int_ptr, notes.devices))
-        found: dict[str, list[Kernel]] = {}
+        found: dict[str, list[LaunchedKernel]] = {}
         for kernel in notes.kernels():
             group = found.setdefault(kernel.name, [])
             if not group or group[0].slot.call == kernel.slot.call:
                 group.append(self._with_earlier_binary(kernel))
         self._kernels |= found
 
-    def _with_earlier_binary(self, kernel: Kernel) -> Kernel:
+    def _with_earlier_binary(self, kernel: LaunchedKernel) -> LaunchedKernel:
         key = kernel.slot.device, kernel.build.units
         binary = self._binaries[key] = kernel.build.binary or self._binaries.get(key, b"")
-        return kernel._replace(build=kernel.build._replace(binary=binary))
+        return kernel._replace(build=replace(kernel.build, binary=binary))
 
     def _take_programs(self) -> None:
         every = itertools.chain(*self._kernels.values())
@@ -180,10 +170,10 @@ class NativeRecorder:
         """Take the calls from the library."""
         if not self._is_entered:
             return
-        first, waited = POINTER(Call)(), c_size_t()
+        first, waited = POINTER(CallTotals)(), c_size_t()
         length = self._library.clperf_read(byref(first), byref(waited))
         calls = [first[number] for number in range(length)]
-        missed = Flag.UNSEEN_COMMAND if hooks.hook() else 0
+        missed = CallFlag.UNSEEN_COMMAND if hooks.hook() else 0
         before, self._elsewhere = self._elsewhere, self._work_elsewhere()
         elsewhere = next((why for why, n in before.items() if n != self._elsewhere[why]), None)
         slots = itertools.takewhile(bool, map(self._library.clperf_kernel_name, itertools.count()))
@@ -196,9 +186,9 @@ class NativeRecorder:
             activity = self._activity(call, names, block, all_ended, elsewhere)
             if number < waited.value:
                 self._unread.append(activity)
-                if self._is_inspecting and self._kept and self._kept[1] is None:
-                    self._kept = self._kept[0], activity
-        self._is_inspecting = False
+                if self._keeping:
+                    self._kept = self._keeping, activity
+        self._is_read_alone, self._keeping = False, None
 
     def _work_elsewhere(self) -> dict[str, int]:
         """For each kind of work that a record misses, a number that grows with it."""
@@ -214,18 +204,16 @@ class NativeRecorder:
         return memoryview(log)
 
     def _activity(
-        self, call: Call, names: list[str], block: memoryview, ended: bool, missed: str | None
+        self, call: CallTotals, names: list[str], block: memoryview, ended: bool, missed: str | None
     ) -> Activity:
-        self.used_queues = max(self.used_queues, call.queues)
         failed, unfinished = None, []
         if not ended:
             table = np.frombuffer(block, RECORD)
-            failed = next(iter(table[table["status"] < 0][["what", "status"]].tolist()), None)
+            failed = records.first_failure(table)
             events = table[table["status"] > 0]["links"].view(np.uintp)[:, 0].tolist()
             unfinished = [cl.Event.from_int_ptr(event, retain=False) for event in events]
         commands = Commands(names, lambda: (block,))
         activity = records.activity_of(call, commands, failed, missed)
-        self.unseen |= activity.unseen
         if unfinished:
             if self.queue is not None:  # a whole test may leave them behind for good
                 self._unfinished += unfinished
@@ -233,16 +221,16 @@ class NativeRecorder:
         if call.empty and self.queue is not None:
             size = call.empty_size[: call.empty_dimensions]
             return activity._replace(error=problems.empty_launch(names[call.empty], size))
-        if activity.sequence is not None and not call.flags & Flag.NO_INPUTS:
+        if activity.sequence is not None and not call.flags & CallFlag.NO_INPUTS:
             return activity._replace(inputs=self._inputs(call, commands))
         return activity
 
-    def _inputs(self, call: Call, commands: Commands) -> str | None:
+    def _inputs(self, call: CallTotals, commands: Commands) -> str | None:
         """For the last call."""
         self._look(slow=True)
-        every = [each for name in sorted(commands.launches()) for each in self._kernels[name]]
-        digests = [each.code.digest(each.name) for each in every]
-        if None in digests or any(each.build.has_variables(each.platform) for each in every):
+        launched = [k for name in sorted(commands.launches()) for k in self._kernels[name]]
+        digests = [kernel.build.digest(kernel.name) for kernel in launched]
+        if None in digests or any(kernel.build.has_variables() for kernel in launched):
             return None
-        rest = [(each.code.comparable_options, each.slot.compute_units) for each in every]
+        rest = [(kernel.build.comparable_options, kernel.slot.compute_units) for kernel in launched]
         return kernels.digest(repr((call.sequence, call.inputs, digests, rest)).encode())

@@ -6,13 +6,15 @@ import struct
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
+from numpy.typing import NDArray
 
 from pytest_clperf.capture import problems
 from pytest_clperf.capture.native import library, target
-from pytest_clperf.capture.native.library import Call, Flag
+from pytest_clperf.capture.native.library import CallFlag, CallTotals
 from pytest_clperf.model.calls import Activity, Command
 from pytest_clperf.model.metrics import COUNTS
 
@@ -39,21 +41,21 @@ UNSEEN_COMMAND = (
 LOG_FULL = "the record could not be written: make room in the temporary folder"
 _BLIND_SPOTS = (
     (
-        Flag.UNKNOWN_DIRECTION,
+        CallFlag.UNKNOWN_DIRECTION,
         _BYTES,
         "the direction or size of a copy is unknown, as between two host pointers",
     ),
     (
-        Flag.UNSEEN_MEMORY,
+        CallFlag.UNSEEN_MEMORY,
         ("allocations", "allocated_bytes", "unreleased_bytes", "transfers", "bytes_to_device"),
         "the call made memory through an extension that the recorder does not know",
     ),
     (
-        Flag.USED_COMMAND_BUFFER,
+        CallFlag.USED_COMMAND_BUFFER,
         _OF_COMMANDS,
         "the call ran a command buffer, whose commands are timed as one and are not counted",
     ),
-    (Flag.UNSEEN_COMMAND, (*_OF_COMMANDS, "waits"), UNSEEN_COMMAND),
+    (CallFlag.UNSEEN_COMMAND, (*_OF_COMMANDS, "waits"), UNSEEN_COMMAND),
 )
 
 
@@ -88,11 +90,15 @@ class Commands:
         return found
 
 
+def first_failure(table: NDArray[Any]) -> tuple[int, int] | None:
+    """The `what` and the status of the first command that failed."""
+    return next(iter(table[table["status"] < 0][["what", "status"]].tolist()), None)
+
+
 def activity_of(
-    call: Call, commands: Commands, failed: tuple[int, int] | None, missed: str | None = None
+    call: CallTotals, commands: Commands, failed: tuple[int, int] | None, missed: str | None = None
 ) -> Activity:
-    """`failed` is the `what` and the status of the first command that failed. `missed` says why
-    work of any kind may be missing from the record."""
+    """`missed` says why work of any kind may be missing from the record."""
     flags, untimed, error = call.flags, missed, None
     counts = dict(zip(COUNTS, call.counts[:], strict=True))
     unseen = dict.fromkeys(COUNTS, missed) if missed else _unseen_counts(flags)
@@ -100,19 +106,19 @@ def activity_of(
         del counts[name]
     if call.other_device:
         untimed = problems.other_device(cl.Device.from_int_ptr(call.other_device).name)
-    elif flags & Flag.UNSEEN_COMMAND:
+    elif flags & CallFlag.UNSEEN_COMMAND:
         untimed = UNSEEN_COMMAND
-    elif flags & Flag.LOG_FULL:
+    elif flags & CallFlag.LOG_FULL:
         untimed = LOG_FULL
-    elif flags & Flag.NO_PROFILING:
+    elif flags & CallFlag.NO_PROFILING:
         untimed = NO_PROFILING
-    if flags & Flag.KERNEL_FAULT:
+    if flags & CallFlag.KERNEL_FAULT:
         error = target.last_fault()
     elif failed:
         error = problems.failed_command(commands.names[failed[0]], failed[1])
     elif call.status:
         error = problems.failed_command("clFinish", call.status)
-    is_described = not (missed or flags & (Flag.NO_SEQUENCE | Flag.UNSEEN_COMMAND))
+    is_described = not (missed or flags & (CallFlag.NO_SEQUENCE | CallFlag.UNSEEN_COMMAND))
     sequence = call.sequence if is_described else None
     more = {name: getattr(call, name) for name in ("own_time", "created_bytes", "filled_bytes")}
     return Activity(commands, counts, untimed, error, sequence, unseen=unseen, **more)

@@ -9,12 +9,13 @@ import signal
 import subprocess
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from pytest_clperf.capture.native import child_work
+from pytest_clperf.capture.native import child_work, files, target
+from pytest_clperf.model.calls import Activity, KernelFacts
+from pytest_clperf.model.launches import Launch, LostLaunch
 from pytest_clperf.opencl.children import child
 from pytest_clperf.opencl.clock import now_ns
 
@@ -24,62 +25,66 @@ _GRACE = 2.0
 """The seconds for which a process that the program left behind is watched."""
 
 
-class Ended(NamedTuple):
-    result: subprocess.CompletedProcess[str]
-    timed_out: bool
+class ProgramRun(NamedTuple):
     begin: int
     done: int
-    left_behind: dict[int, str]
-    """By id, the names of its processes that outlived it. Those of its group have been killed."""
-    has_escaped: bool
+    cpu: int
+    """Of the program and of the children that it waited for."""
+    result: subprocess.CompletedProcess[str]
+    timed_out: bool
+    incomplete: str | None
+    """Why commands are missing from the activity, if any are."""
+    warnings: Sequence[str]
+    activity: Activity = Activity(())
+    kernels: Mapping[str, KernelFacts] = {}
+    """The registers, and on PoCL the code's digest, are there only after an inspected run."""
+    devices: Sequence[tuple[str, str]] = ()
+    """The platform's and the device's name, for each device that got commands."""
+    binaries: Sequence[str] = ()
+    """The real paths of the executable and the libraries of each process that enqueued commands."""
+    launches: Sequence[Launch | LostLaunch] = ()
+    """Only after a run that kept them."""
 
 
 class _Output:
     def __init__(self) -> None:
-        self._head, self._tail = bytearray(), deque[bytes]()
-        self._tail_size = self._left_out = 0
+        self._head, self._tail, self._left_out = bytearray(), bytearray(), 0
 
     def add(self, data: bytes) -> None:
         room = KEPT_OUTPUT - len(self._head)
         self._head += data[:room]
-        if rest := data[room:]:
-            self._tail.append(rest)
-            self._tail_size += len(rest)
-        while self._tail and self._tail_size - len(self._tail[0]) >= KEPT_OUTPUT:
-            self._tail_size -= (size := len(self._tail.popleft()))
-            self._left_out += size
+        self._tail += data[room:]
+        self._left_out += max(len(self._tail) - KEPT_OUTPUT, 0)
+        del self._tail[:-KEPT_OUTPUT]
 
     def __str__(self) -> str:
         gap = f"\n[{self._left_out} bytes are left out]\n".encode() if self._left_out else b""
-        return b"".join([self._head, gap, *self._tail]).decode(errors="replace")
+        return (self._head + gap + self._tail).decode(errors="replace")
 
 
 def run(
     command: Sequence[str],
+    folder: Path,
     timeout: float | None,
-    extra_time: Callable[[], float],
-    writers: Callable[[], Collection[int]],
-    *,
-    mark: str,
-    is_patient: bool = False,
-    stderr: int = subprocess.PIPE,
-    **options: Any,
-) -> Ended:
-    """`extra_time` gives seconds that do not count towards the timeout. `writers` gives the ids
-    of its processes that use OpenCL. `mark` is an entry of its environment that only it has."""
+    is_patient: bool,
+    options: Mapping[str, Any],
+) -> ProgramRun:
+    """Gives all but the record, which it leaves in `folder`. `options` are for `Popen`."""
     outputs, ended, expired = (_Output(), _Output()), threading.Event(), threading.Event()
+    simulating = target.stopwatch()
 
     def kill_when_late(pid: int) -> None:
         while timeout is not None and not ended.is_set():
-            if (left := timeout + extra_time() - (now_ns() - begin) / 1e9) <= 0:
+            allowed = timeout + files.recorders_time(folder) + simulating()
+            if (left := allowed - (now_ns() - begin) / 1e9) <= 0:
                 expired.set()
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(pid, signal.SIGKILL)  # type: ignore[attr-defined, unused-ignore]
                 return
             ended.wait(max(left, 0.05))
 
-    begin = now_ns()
-    with child(command, stdout=subprocess.PIPE, stderr=stderr, **options) as process:
+    cpu, begin = _children_cpu(), now_ns()
+    with child(command, stdout=subprocess.PIPE, **options) as process:
         streams = zip((process.stdout, process.stderr), outputs, strict=True)
         pipes = {pipe: output for pipe, output in streams if pipe}
         threading.Thread(target=kill_when_late, args=(process.pid,), daemon=True).start()
@@ -89,12 +94,30 @@ def run(
             finally:
                 ended.set()
             done = now_ns()
-            left_behind = (
-                {} if expired.is_set() else _left_behind(process.pid, mark, writers, is_patient)
-            )
+            left_behind = {} if expired.is_set() else _left_behind(process.pid, folder, is_patient)
         has_escaped = child_work.has_escaped(process.pid)
+    cpu, names = _children_cpu() - cpu, ", ".join(dict.fromkeys(left_behind.values()))
+    incomplete, warnings = None, []
+    if has_escaped:
+        incomplete = child_work.ESCAPED
+    elif any(pid in left_behind or began > done for pid, began in files.writers(folder).items()):
+        incomplete = (
+            f"ended while a process that it had started ({names or 'unknown'}) was using OpenCL, "
+            "so that work is not recorded. Make the program wait for it"
+        )
+    elif names:
+        warnings = [
+            f"the program ended before {names}, which it had started. Later work is not recorded"
+        ]
     result = subprocess.CompletedProcess(command, process.returncode, *map(str, outputs))
-    return Ended(result, expired.is_set(), begin, done, left_behind, has_escaped)
+    return ProgramRun(begin, done, cpu, result, expired.is_set(), incomplete, warnings)
+
+
+def _children_cpu() -> int:
+    import resource  # not on Windows
+
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)  # type: ignore[attr-defined, unused-ignore]
+    return round(float(usage.ru_utime + usage.ru_stime) * 1e9)
 
 
 @contextlib.contextmanager
@@ -109,7 +132,7 @@ def _drained(pipes: dict[IO[bytes], _Output]) -> Iterator[None]:
                 selector.register(pipe, selectors.EVENT_READ, output)
             while True:
                 ready = [key for key, _ in selector.select()]
-                for key in (each for each in ready if each.data):
+                for key in (key for key in ready if key.fd != stop):
                     key.data.add(data := os.read(key.fd, 1 << 20))  # all that a pipe can hold
                     if not data:
                         selector.unregister(key.fileobj)
@@ -127,15 +150,14 @@ def _drained(pipes: dict[IO[bytes], _Output]) -> Iterator[None]:
         os.close(stopper)
 
 
-def _left_behind(
-    group: int, mark: str, writers: Callable[[], Collection[int]], is_patient: bool
-) -> dict[int, str]:
-    """Each gets the time to show whether it uses OpenCL: while it is busy, or else if patient."""
+def _left_behind(group: int, folder: Path, is_patient: bool) -> dict[int, str]:
+    """By id, the names of the processes that outlived the program. Each gets the time to show
+    whether it uses OpenCL: while it is busy, or else if patient."""
     found: dict[int, str] = {}
     began, calm = time.monotonic(), 0
     while (is_patient or calm < 3) and time.monotonic() - began < _GRACE:
-        using = writers()
-        living = [*_living(group, mark, using)]
+        using = files.writers(folder)
+        living = [*_living(group, folder, using)]
         found |= {pid: name for pid, name, _ in living}
         if not living or found.keys() & using:
             break
@@ -144,14 +166,14 @@ def _left_behind(
     return found
 
 
-def _living(group: int, mark: str, writers: Collection[int]) -> Iterator[tuple[int, str, str]]:
+def _living(group: int, folder: Path, writers: Collection[int]) -> Iterator[tuple[int, str, str]]:
     """The id, name and state of each of the program's processes, also outside its group."""
-    entry = os.fsencode(mark) + b"\0"
-    for folder in Path("/proc").glob("[0-9]*"):
+    entry = os.fsencode(f"CLPERF_RECORD_FOLDER={folder}\0")
+    for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError, ValueError):
-            pid, stat = int(folder.name), (folder / "stat").read_text(errors="replace")
+            pid, stat = int(process.name), (process / "stat").read_text(errors="replace")
             name, _, rest = stat.partition("(")[2].rpartition(")")
             state, _, its_group, *_ = rest.split()
             is_known = int(its_group) == group or pid in writers
-            if state not in "ZX" and (is_known or entry in (folder / "environ").read_bytes()):
+            if state not in "ZX" and (is_known or entry in (process / "environ").read_bytes()):
                 yield pid, name, state

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_clperf.capture.standin.refusals import Code, RefusalError
+from pytest_clperf.capture.standin.refusals import RefusalError, Status
 from pytest_clperf.capture.wire import as_words, words
 from pytest_clperf.simulate.targets import Target, queries
 from pytest_clperf.simulate.targets.queries import CHANNEL_ORDERS, CHANNEL_TYPES
@@ -42,11 +42,11 @@ def image(target: Target, numbers: bytes) -> bytes:
     order, channel, kind, *shape = words(numbers)
     if (order, channel) not in target.image_formats:
         line = f"{target.name} has no images of channel order {order:#x} and type {channel:#x}"
-        raise RefusalError(Code.IMAGE_FORMAT_NOT_SUPPORTED, line)
+        raise RefusalError(Status.IMAGE_FORMAT_NOT_SUPPORTED, line)
     for query, size in zip(_IMAGE_LIMITS.get(kind, ()), shape, strict=False):
         if query and size > target.device.get(query, size):
             line = f"{target.name} has an {query} of {target.device[query]:,}, not {size:,}"
-            raise RefusalError(Code.INVALID_IMAGE_SIZE, line)
+            raise RefusalError(Status.INVALID_IMAGE_SIZE, line)
     if order not in _PLACES or channel not in _STORED:
         return b""
     channels, size = _carrier(order, channel)

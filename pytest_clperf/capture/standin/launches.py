@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from pytest_clperf.capture.standin.programs import local_bytes, program_of
-from pytest_clperf.capture.standin.refusals import Code, RefusalError
+from pytest_clperf.capture.standin.refusals import RefusalError, Status
 from pytest_clperf.capture.wire import as_words, text, words
 from pytest_clperf.simulate.compiler import Program, build
 from pytest_clperf.simulate.targets import Target
@@ -29,20 +29,20 @@ def argument(target: Target, number: bytes, name: bytes, numbers: bytes) -> byte
     index, size, what = words(numbers)
     parameters = program_of(target, number).signatures[text(name)].parameters
     if index >= len(parameters):
-        raise RefusalError(Code.INVALID_ARG_INDEX)
+        raise RefusalError(Status.INVALID_ARG_INDEX)
     kind = parameters[index].kind
     wanted = parameters[index].size if kind == "value" else 8
     if kind == "local" or (kind == "value" and what == _NULL and size == wanted):
         if (what == _NULL) != (kind == "local"):
-            raise RefusalError(Code.INVALID_ARG_VALUE)
+            raise RefusalError(Status.INVALID_ARG_VALUE)
     elif (kind == "value" or what != _NULL) and size != wanted:
         line = f"argument {index} of {text(name)} takes {wanted} bytes, not {size}"
-        raise RefusalError(Code.INVALID_ARG_SIZE, line)
+        raise RefusalError(Status.INVALID_ARG_SIZE, line)
     if kind == "sampler" and what != _SAMPLER:
-        raise RefusalError(Code.INVALID_SAMPLER)
+        raise RefusalError(Status.INVALID_SAMPLER)
     fitting = {"image": [_IMAGE]} | dict.fromkeys(("global", "constant"), (_NULL, _ZERO, _BUFFER))
     if what not in fitting.get(kind, [what]):
-        raise RefusalError(Code.INVALID_MEM_OBJECT)
+        raise RefusalError(Status.INVALID_MEM_OBJECT)
     return b""
 
 
@@ -59,9 +59,9 @@ def launch(
     program, kernel, global_size = program_of(target, number), text(name), words(whole)
     signature, given = program.signatures[kernel], words(sizes)
     if _UNSET in given or len(given) < len(signature.parameters):
-        raise RefusalError(Code.INVALID_KERNEL_ARGS)
+        raise RefusalError(Status.INVALID_KERNEL_ARGS)
     if not global_size or (0 in global_size and not target.is_nvidia):
-        raise RefusalError(Code.INVALID_GLOBAL_WORK_SIZE)
+        raise RefusalError(Status.INVALID_GLOBAL_WORK_SIZE)
     required = () if target.is_nvidia else (signature.required_size or ())[: len(global_size)]
     local_size = words(group) or required or target.choose_local_size(global_size)
     for code, why in (
@@ -76,9 +76,9 @@ def launch(
 
 def _faults_of_size(
     program: Program, kernel: str, whole: Sequence[int], group: Sequence[int], is_given: bool
-) -> Iterator[tuple[Code, str]]:
+) -> Iterator[tuple[Status, str]]:
     target, required = program.target, program.signatures[kernel].required_size
-    items, code = math.prod(group), Code.INVALID_WORK_GROUP_SIZE
+    items, code = math.prod(group), Status.INVALID_WORK_GROUP_SIZE
     most = target.device["max_work_group_size"]
     if required and not target.is_nvidia:
         most = target.device["max_work_item_sizes"][0]
@@ -95,15 +95,15 @@ def _faults_of_size(
         yield code, f"the local size {group} does not divide the global size {whole}"
     limits = tuple(target.device["max_work_item_sizes"])
     if any(part > limit for part, limit in zip(group, limits, strict=False)):
-        code = Code.INVALID_KERNEL_ARGS if target.is_nvidia else code
+        code = Status.INVALID_KERNEL_ARGS if target.is_nvidia else code
         yield code, f"the local size {group} is past the limits of {limits}"
 
 
 def _shortages(
     program: Program, name: str, group: Sequence[int], sizes: Sequence[int]
-) -> Iterator[tuple[Code, str]]:
+) -> Iterator[tuple[Status, str]]:
     """A group that the driver chooses, which is then not given here, fits the registers."""
-    target, kernel, code = program.target, program.kernel(name), Code.OUT_OF_RESOURCES
+    target, kernel, code = program.target, program.kernel(name), Status.OUT_OF_RESOURCES
     kinds = [parameter.kind for parameter in program.signatures[name].parameters]
     arguments = sum(size for kind, size in zip(kinds, sizes, strict=True) if kind == "local")
     used, most = local_bytes(target, kernel.local_bytes, arguments), target.device["local_mem_size"]
@@ -146,4 +146,4 @@ def cannot_run(target: Target, number: bytes, name: bytes) -> bytes:
 def _cannot_run(program: Program, name: str) -> RefusalError:
     why = program.kernel(name).refusal or "it needs a CPU device, and no pointers inside its data"
     line = f"neither this machine's device nor the simulator can run {name}: {why}"
-    return RefusalError(Code.OUT_OF_RESOURCES, line)
+    return RefusalError(Status.OUT_OF_RESOURCES, line)

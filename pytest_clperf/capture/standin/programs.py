@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from pytest_clperf.capture.standin import binaries, linking
 from pytest_clperf.capture.standin.binaries import EXECUTABLE, LIBRARY, NONE, OBJECT, Binary
-from pytest_clperf.capture.standin.refusals import Code, RefusalError
+from pytest_clperf.capture.standin.refusals import RefusalError, Status
 from pytest_clperf.capture.wire import as_fields, as_words, text, words
 from pytest_clperf.model.launches import Expanded, Source
 from pytest_clperf.model.text import decode
@@ -39,7 +39,7 @@ _CODE, _LOCAL_BYTES = 0x7FFF0001, 0x7FFF0002
 """The recorder's own queries."""
 
 
-class Build(NamedTuple):
+class BuildState(NamedTuple):
     """A program's state. The C library knows it by a number, which equal states share."""
 
     status: int = -1
@@ -49,22 +49,22 @@ class Build(NamedTuple):
     tells_parameters: bool = False
 
 
-_builds = {0: Build()}
+_builds = {0: BuildState()}
 
 
-def _numbered(state: Build) -> bytes:
+def _numbered(state: BuildState) -> bytes:
     _builds[number := int(binaries.digest(state), 16)] = state
     return as_words(number)
 
 
-def state_of(number: bytes) -> Build:
+def state_of(number: bytes) -> BuildState:
     return _builds[words(number)[0]]
 
 
 def program_of(target: Target, number: bytes) -> Program:
     state = state_of(number)
     if state.status or not state.binary or state.binary.type != EXECUTABLE:
-        raise RefusalError(Code.INVALID_PROGRAM_EXECUTABLE)
+        raise RefusalError(Status.INVALID_PROGRAM_EXECUTABLE)
     return compiler.build(state.binary.expanded, target)
 
 
@@ -73,18 +73,18 @@ def _identity(target: Target) -> str:
 
 
 def _make(
-    target: Target, options: str, kind: int, failure: Code, expand: Callable[[], Expanded]
+    target: Target, options: str, kind: int, failure: Status, expand: Callable[[], Expanded]
 ) -> bytes:
     """Gives the new state's number, and the first contents of the program's variables."""
     try:
         expanded = expand()
         variables = _checked(compiler.build(expanded, target)).variables
     except NotSimulatedError as error:
-        number = _numbered(Build(-2, options, str(error)))
+        number = _numbered(BuildState(-2, options, str(error)))
         limits = re.findall(rf"(?m)^.*\b{re.escape(target.name)} (?:allows|has no) .*", str(error))
         raise RefusalError(failure, "; ".join(limits), as_fields(number)) from None
-    tells = "-cl-kernel-arg-info" in options or failure == Code.LINK_PROGRAM_FAILURE
-    state = Build(0, options, "", Binary(_identity(target), kind, expanded), tells)
+    tells = "-cl-kernel-arg-info" in options or failure == Status.LINK_PROGRAM_FAILURE
+    state = BuildState(0, options, "", Binary(_identity(target), kind, expanded), tells)
     return as_fields(_numbered(state), variables)
 
 
@@ -124,20 +124,17 @@ def _expand(
 
 
 def build(target: Target, number: bytes, source: bytes, options: bytes, folder: bytes) -> bytes:
-    loaded, given, failure = (
-        state_of(number).binary,
-        os.fsdecode(options),
-        Code.BUILD_PROGRAM_FAILURE,
-    )
+    loaded, given = state_of(number).binary, os.fsdecode(options)
+    failure = Status.BUILD_PROGRAM_FAILURE
     if loaded and not source:
         return _make(target, given, EXECUTABLE, failure, lambda: loaded.expanded)
     if not target.is_nvidia and _unknown_option(target, given):
-        failure = Code.INVALID_BUILD_OPTIONS
+        failure = Status.INVALID_BUILD_OPTIONS
     return _make(target, given, EXECUTABLE, failure, lambda: _expand(target, source, given, folder))
 
 
 def compile(target: Target, _: bytes, source: bytes, options: bytes, *rest: bytes) -> bytes:
-    given, failure = os.fsdecode(options), Code.COMPILE_PROGRAM_FAILURE
+    given, failure = os.fsdecode(options), Status.COMPILE_PROGRAM_FAILURE
     return _make(target, given, OBJECT, failure, lambda: _expand(target, source, given, *rest))
 
 
@@ -149,14 +146,14 @@ def link(target: Target, options: bytes, *numbers: bytes) -> bytes:
         return linking.joined([part.expanded for part in parts if part])
 
     kind = LIBRARY if b"-create-library" in options else EXECUTABLE
-    return _make(target, os.fsdecode(options), kind, Code.LINK_PROGRAM_FAILURE, join)
+    return _make(target, os.fsdecode(options), kind, Status.LINK_PROGRAM_FAILURE, join)
 
 
 def load(target: Target, data: bytes) -> bytes:
     loaded = binaries.decode(data)
     if not loaded or loaded.target != _identity(target):
-        raise RefusalError(Code.INVALID_BINARY, f"this binary is damaged, or not {target.name}'s")
-    return _numbered(Build(binary=loaded))
+        raise RefusalError(Status.INVALID_BINARY, f"this binary is damaged, or not {target.name}'s")
+    return _numbered(BuildState(binary=loaded))
 
 
 def binary(target: Target, number: bytes) -> bytes:
@@ -174,7 +171,7 @@ def for_runner(target: Target, number: bytes) -> bytes:
 
 def _answer(query: bytes, answers: dict[int, Callable[[], bytes]]) -> bytes:
     if not (answer := answers.get(words(query)[0])):
-        raise RefusalError(Code.INVALID_VALUE)
+        raise RefusalError(Status.INVALID_VALUE)
     return answer()
 
 
@@ -186,13 +183,13 @@ def program(target: Target, number: bytes, query: bytes) -> bytes:
     return _answer(query, {
         0x1167: lambda: ULONG.pack(len(program_of(target, number).signatures)),
         0x1168: lambda: TEXT.pack(";".join(program_of(target, number).signatures)),
-        0x1169: bytes,
-        0x116A: lambda: UINT.pack(0),
-        0x116B: lambda: UINT.pack(0),
-        0x1181: lambda: UINT.pack(state.status % 2**32),
-        0x1182: lambda: os.fsencode(state.options) + b"\0",
-        0x1183: lambda: state.log.encode(errors="replace") + b"\0",
-        0x1184: lambda: UINT.pack(kind),
+        0x1169: bytes,  # IL
+        0x116A: lambda: UINT.pack(0),  # SCOPE_GLOBAL_CTORS_PRESENT
+        0x116B: lambda: UINT.pack(0),  # SCOPE_GLOBAL_DTORS_PRESENT
+        0x1181: lambda: UINT.pack(state.status % 2**32),  # BUILD_STATUS
+        0x1182: lambda: os.fsencode(state.options) + b"\0",  # BUILD_OPTIONS
+        0x1183: lambda: state.log.encode(errors="replace") + b"\0",  # BUILD_LOG
+        0x1184: lambda: UINT.pack(kind),  # BINARY_TYPE
         0x1185: lambda: ULONG.pack(len(program_of(target, number).variables) if is_built else 0),
     })  # fmt: skip
 
@@ -203,7 +200,7 @@ def kernels(target: Target, number: bytes) -> bytes:
 
 def has_kernel(target: Target, number: bytes, name: bytes) -> bytes:
     if text(name) not in program_of(target, number).signatures:
-        raise RefusalError(Code.INVALID_KERNEL_NAME)
+        raise RefusalError(Status.INVALID_KERNEL_NAME)
     return b""
 
 
@@ -211,18 +208,18 @@ def kernel(target: Target, number: bytes, name: bytes, query: bytes) -> bytes:
     signature = program_of(target, number).signatures[text(name)]
     required = ",".join(map(str, signature.required_size or ()))
     return _answer(query, {
-        0x1190: lambda: name + b"\0",
-        0x1191: lambda: UINT.pack(len(signature.parameters)),
-        0x1195: lambda: TEXT.pack(required and f"reqd_work_group_size({required})"),
+        0x1190: lambda: name + b"\0",  # FUNCTION_NAME
+        0x1191: lambda: UINT.pack(len(signature.parameters)),  # NUM_ARGS
+        0x1195: lambda: TEXT.pack(required and f"reqd_work_group_size({required})"),  # ATTRIBUTES
     })  # fmt: skip
 
 
 def parameter(target: Target, number: bytes, name: bytes, index: bytes, query: bytes) -> bytes:
     parameters = program_of(target, number).signatures[text(name)].parameters
     if words(index)[0] >= len(parameters):
-        raise RefusalError(Code.INVALID_VALUE if target.is_nvidia else Code.INVALID_ARG_INDEX)
+        raise RefusalError(Status.INVALID_VALUE if target.is_nvidia else Status.INVALID_ARG_INDEX)
     if target.is_nvidia and not state_of(number).tells_parameters:
-        raise RefusalError(Code.KERNEL_ARG_INFO_NOT_AVAILABLE)
+        raise RefusalError(Status.KERNEL_ARG_INFO_NOT_AVAILABLE)
     found = parameters[words(index)[0]]
     return _answer(query, {
         0x1196: lambda: UINT.pack(_ADDRESS_SPACES.get(found.kind, 0x119E)),
@@ -246,13 +243,13 @@ def work_group(target: Target, number: bytes, name: bytes, arguments: bytes, que
         most = math.prod(required)
     compiled = functools.partial(built.kernel, text(name))
     return _answer(query, {
-        0x11B0: lambda: ULONG.pack(most),
-        0x11B1: lambda: as_words(*required or (0, 0, 0)),
-        0x11B2: lambda: ULONG.pack(
+        0x11B0: lambda: ULONG.pack(most),  # WORK_GROUP_SIZE
+        0x11B1: lambda: as_words(*required or (0, 0, 0)),  # COMPILE_WORK_GROUP_SIZE
+        0x11B2: lambda: ULONG.pack(  # LOCAL_MEM_SIZE
             local_bytes(target, compiled().local_bytes, words(arguments)[0])
         ),
-        0x11B3: lambda: ULONG.pack(target.hardware.warp),
-        0x11B4: lambda: ULONG.pack(compiled().private_bytes),
+        0x11B3: lambda: ULONG.pack(target.hardware.warp),  # PREFERRED_WORK_GROUP_SIZE_MULTIPLE
+        0x11B4: lambda: ULONG.pack(compiled().private_bytes),  # PRIVATE_MEM_SIZE
         _LOCAL_BYTES: lambda: ULONG.pack(compiled().local_bytes + words(arguments)[0]),
         _CODE: lambda: ULONG.pack(int(binaries.digest(compiled().digest), 16)),
     })  # fmt: skip
@@ -262,13 +259,14 @@ def sub_group(
     target: Target, number: bytes, name: bytes, given: bytes, room: bytes, query: bytes
 ) -> bytes:
     if "cl_khr_subgroups" not in target.extensions:
-        raise RefusalError(Code.INVALID_OPERATION)
+        raise RefusalError(Status.INVALID_OPERATION)
     warp, most, items = target.hardware.warp, target.driver.work_group_size, math.prod(words(given))
     size = (items * warp, 1, 1) if items * warp <= most else (0, 0, 0)
+    dimensions = words(room)[0] // 8 or 3
     return _answer(query, {
-        0x2033: lambda: ULONG.pack(warp),
-        0x2034: lambda: ULONG.pack(-(-items // warp)),
-        0x11B8: lambda: as_words(*size[: words(room)[0] // 8 or 3]),
-        0x11B9: lambda: ULONG.pack(most // warp),
-        0x11BA: lambda: ULONG.pack(0),
+        0x2033: lambda: ULONG.pack(warp),  # MAX_SUB_GROUP_SIZE_FOR_NDRANGE
+        0x2034: lambda: ULONG.pack(-(-items // warp)),  # SUB_GROUP_COUNT_FOR_NDRANGE
+        0x11B8: lambda: as_words(*size[:dimensions]),  # LOCAL_SIZE_FOR_SUB_GROUP_COUNT
+        0x11B9: lambda: ULONG.pack(most // warp),  # MAX_NUM_SUB_GROUPS
+        0x11BA: lambda: ULONG.pack(0),  # COMPILE_NUM_SUB_GROUPS
     })  # fmt: skip

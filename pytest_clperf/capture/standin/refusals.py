@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 
 
-class Code(enum.IntEnum):
+class Status(enum.IntEnum):
     MEM_OBJECT_ALLOCATION_FAILURE = -4
     OUT_OF_RESOURCES = -5
     OUT_OF_HOST_MEMORY = -6
@@ -36,5 +36,5 @@ class Code(enum.IntEnum):
 class RefusalError(Exception):
     """The call returns `code`, and `line` is printed unless it is empty."""
 
-    def __init__(self, code: Code, line: str = "", answer: bytes = b"") -> None:
+    def __init__(self, code: Status, line: str = "", answer: bytes = b"") -> None:
         self.code, self.line, self.answer = code, line, answer

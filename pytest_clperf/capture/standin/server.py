@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from pytest_clperf.capture import wire
 from pytest_clperf.capture.standin import device, images, launches, programs
-from pytest_clperf.capture.standin.refusals import Code, RefusalError
+from pytest_clperf.capture.standin.refusals import RefusalError, Status
 from pytest_clperf.capture.standin.workload import Workload
 from pytest_clperf.model.errors import ClperfError
 from pytest_clperf.model.launches import Memory
@@ -57,7 +57,7 @@ def _talk(target: Target, connection: socket.socket) -> None:
         except RefusalError as refusal:
             status, line, answer = refusal.code, refusal.line, refusal.answer
         except Exception as error:  # the program that asked must not wait for ever
-            status, line = Code.OUT_OF_HOST_MEMORY, _explained(error)
+            status, line = Status.OUT_OF_HOST_MEMORY, _explained(error)
         connection.sendall(
             wire.as_fields(wire.as_words(status), line.encode(errors="replace"), answer)
         )
@@ -89,7 +89,7 @@ def _run(
         outcome = engine.run(launch, target, memories)
     except Exception as error:
         Path("fault").write_text(why := _explained(error), "utf-8", "replace")
-        raise RefusalError(Code.OUT_OF_RESOURCES, why) from None
+        raise RefusalError(Status.OUT_OF_RESOURCES, why) from None
     written = sorted(outcome.written)
     printed = outcome.printed.encode(errors="replace")
     return wire.as_fields(printed, wire.as_words(*written)), [memories[at] for at in written]

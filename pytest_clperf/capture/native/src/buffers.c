@@ -14,7 +14,10 @@ static handle made(handle buffer, cl_flags flags, size_t size, bool is_plain) {
 }
 
 HOOK(handle, CreateBuffer, handle context, cl_flags flags, size_t size, void *host, cl_int *error) {
-    return made(DRIVER(context, CreateBuffer)(context, flags, size, host, error), flags, size, true);
+    cl_int status = check_allocation(size);
+    if (status) return refused(status, error);
+    handle buffer = DRIVER(context, CreateBuffer)(context, flags, size, host, error);
+    return made(explain_allocation(buffer, size, error), flags, size, true);
 }
 
 HOOK(handle, CreateBufferWithProperties, handle context, const cl_flags *properties, cl_flags flags,
@@ -35,6 +38,8 @@ handle CreateBufferNV(handle context, cl_flags flags, cl_flags more, size_t size
 
 HOOK(handle, CreateSubBuffer, handle parent, cl_flags flags, cl_uint type, const size_t *region,
      cl_int *error) {
+    cl_int status = region ? check_origin(*region) : CL_SUCCESS;
+    if (status) return refused(status, error);
     handle buffer = DRIVER(parent, CreateSubBuffer)(parent, flags, type, region, error);
     if (!buffer) return NULL;
     lock();

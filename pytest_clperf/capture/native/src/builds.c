@@ -23,9 +23,7 @@ EXPORT void clperf_keep_sources(const char *folder) {
 void remember_source(const Build *build, const void *binary, size_t size) {
     if (!sources_folder || is_targets_binary(binary, size)) return;
     char *stem = new_stem(sources_folder), *from = NULL, *to = NULL;
-    Bytes recipe = {0};
-    append(&recipe, build->recipe.data, build->recipe.size);
-    if (append_to_file(stem, "part", recipe) && asprintf(&from, "%s.part", stem) > 0 &&
+    if (append_to_file(stem, "part", copy_of(build->recipe)) && asprintf(&from, "%s.part", stem) > 0 &&
         asprintf(&to, "%s/%016" PRIx64 ".recipe", sources_folder, digest_of(binary, size)) > 0)
         rename(from, to);
     free(stem), free(from), free(to);
@@ -142,10 +140,10 @@ void build_unlaunched(Build *build) {
     drop_build(build);
 }
 
-void put_build(Bytes *to, const Build *build) {
+Bytes build_note(const Build *build) {
     Bytes note = new_note("build");
     PUT_WORDS(&note, build->serial, (uint64_t)build->variables);
     put(&note, build->recipe.data, build->recipe.size);
     put(&note, build->binary.data, build->binary.size);
-    put_and_free(to, note);
+    return note;
 }

@@ -46,20 +46,25 @@ void flag(uint64_t flags) {
     unlock();
 }
 
-void save_notes(Bytes notes) {
-    if (!append_to_file(program_stem, "notes", notes)) call->flags |= LOG_FULL;
+void save_note(Bytes note) {
+    Bytes field = {0};
+    put_and_free(&field, note);
+    if (!append_to_file(program_stem, "notes", field)) call->flags |= LOG_FULL;
 }
 
 /* What passes while a target's launch is under way is the device's time, and not also our own. */
 static _Atomic long under_way;
 static _Atomic uint64_t last_ended;
 
-void launch_began(void) { under_way++; }
-
-void launch_ended(handle event, cl_int status, void *unused) {
+static void launch_ended(handle event, cl_int status, void *unused) {
     (void)event, (void)status, (void)unused;
     last_ended = monotonic_ns();
     under_way--;
+}
+
+void follow_launch(handle event) {
+    under_way++;
+    if (DRIVER(event, SetEventCallback)(event, CL_COMPLETE, launch_ended, NULL)) launch_ended(event, 0, NULL);
 }
 
 static uint64_t idle_time_since(uint64_t since) {

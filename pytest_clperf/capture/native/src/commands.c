@@ -44,8 +44,8 @@ static void describe_queue(Object *object) {
 /* Also for a queue that was made past the hooks, perhaps at the address of a released one. */
 Object *queue_object(handle queue) {
     Object *object = find(queue, QUEUE);
-    if (object && !object->holds) forget(object), object = NULL;
-    if (!object) object = find_or_adopt(queue, QUEUE);
+    if (object && !object->holds) forget(object);
+    object = find_or_adopt(queue, QUEUE);
     if (!object->queue.device) describe_queue(object);
     return object;
 }
@@ -172,7 +172,9 @@ static Role role_of(const Command *c, bool wants_event) {
         has_sample = may_skip && kernel->kernel.has_sample;
         unlock();
     }
-    return may_skip ? sampling_choose(c->queue, has_sample) : (sampling_interrupt(), TIMED);
+    if (may_skip) return sampling_choose(c->queue, has_sample);
+    sampling_interrupt();
+    return TIMED;
 }
 
 /* Makes sure that a command that is timed gets an event, and adds it to the digests. */
@@ -184,7 +186,10 @@ void before(Command *c, handle queue, cl_uint wait_count, const handle *wait_lis
     if (sample_from) c->role = role_of(c, *event != NULL);
     if (!*event && c->role != UNTIMED) *event = &c->own_event;
     c->event = *event;
-    if (keeping == c->call) lock(), queue_object(queue), unlock(), keep_command(c);
+    if (keeping == c->call) {
+        LOCKED(queue_object(queue));
+        keep_command(c);
+    }
     if (program_folder || !enter(c->call)) return;
     digest_command(c, queue_object(queue));
     unlock();
@@ -224,15 +229,21 @@ static void count_launch(const Command *c, const Object *queue, Record *record) 
     for (int i = 0; i < 3; i++) call->empty_size[i] = size[i];
 }
 
+/* Whether the log has taken over the command's event. */
 static bool record_command(const Command *c) {
+    if (!enter(c->call)) return false;
     Object *queue = use_queue(c->queue);
     Record record = {.what = c->what, .queue = queue->number, .status = CL_RUNNING};
+    const Record *logged = NULL;
     if (c->kernel) count_launch(c, queue, &record);
     else if (c->direction) count_transfer(c);
-    if (c->role == UNTIMED) return sampling_count(record), false;
-    record.event = *c->event, record.opening = c->opening;
-    const Record *logged = log_append(record);
-    if (logged) queues[record.queue].last = logged;
+    if (c->role == UNTIMED) {
+        sampling_count(record);
+    } else {
+        record.event = *c->event, record.opening = c->opening;
+        if ((logged = log_append(record))) queues[record.queue].last = logged;
+    }
+    unlock();
     return logged != NULL;
 }
 
@@ -241,11 +252,11 @@ cl_int after(Command *c, cl_int status) {
     if (status != CL_SUCCESS && c->kept) keep_withdraw(c);
     bool logged = false;
     handle event = c->event && status == CL_SUCCESS ? *c->event : NULL;
-    if (c->role == UNTIMED && status == CL_SUCCESS && enter(c->call)) record_command(c), unlock();
+    if (c->role == UNTIMED && status == CL_SUCCESS) record_command(c);
     if (c->role != TIMED) sampling_done(event);
     if (event) {
         if (!c->own_event) DRIVER(event, RetainEvent)(event);
-        if (enter(c->call)) logged = record_command(c), unlock();
+        logged = record_command(c);
         if (!logged) DRIVER(event, ReleaseEvent)(event);
         if (c->blocking) host_waited();
         log_retire_if_due();

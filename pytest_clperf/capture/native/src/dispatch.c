@@ -133,8 +133,6 @@ static void **loaders_table(handle object) {
     return (uintptr_t)words[0][0] == ICD2_TAG ? words[1] : NULL;
 }
 
-EXPORT int clperf_has_loaders_table(handle object) { return loaders_table(object) != NULL; }
-
 /* Hooks the tables of one of the platform's objects. Gives how many were new, or -1. */
 EXPORT int clperf_install(handle platform, handle object) {
     if (!*(void ***)object) return -1;

@@ -44,9 +44,8 @@ HOOK(cl_int, GetEventInfo, handle event, QUERY) {
     return status;
 }
 
-typedef void Notify(handle event, cl_int status, void *data);
 typedef struct {
-    Notify *notify;
+    EventCallback *notify;
     void *data;
 } Callback;
 
@@ -57,7 +56,7 @@ static void notify_after_saving(handle event, cl_int status, void *data) {
     callback.notify(event, status, callback.data);
 }
 
-HOOK(cl_int, SetEventCallback, handle event, cl_int when, Notify *notify, void *data) {
+HOOK(cl_int, SetEventCallback, handle event, cl_int when, EventCallback *notify, void *data) {
     __auto_type set = DRIVER(event, SetEventCallback);
     if (!program_folder || !notify || when != CL_COMPLETE) return set(event, when, notify, data);
     Callback *callback = resized(NULL, sizeof *callback);
@@ -110,9 +109,4 @@ HOOK(cl_int, EnqueueMarkerWithWaitList, handle queue, EVENTS) {
 
 HOOK(cl_int, EnqueueBarrierWithWaitList, handle queue, EVENTS) {
     return MARK(EnqueueBarrierWithWaitList, queue, wait_count, wait_list, event);
-}
-
-void follow_launch(handle event) {
-    launch_began();
-    if (DRIVER(event, SetEventCallback)(event, CL_COMPLETE, launch_ended, NULL)) launch_ended(event, 0, NULL);
 }

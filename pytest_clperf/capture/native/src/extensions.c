@@ -8,7 +8,7 @@
 static handle CreateCommandBuffer(cl_uint length, const handle *queues, const void *properties,
                                   cl_int *error) {
     handle buffer = ((__typeof__(&CreateCommandBuffer))take_wrapped())(length, queues, properties, error);
-    if (buffer && length) lock(), remember(buffer, COMMAND_BUFFER, NULL)->parent = queues[0], unlock();
+    if (buffer && length) LOCKED(remember(buffer, COMMAND_BUFFER, NULL)->parent = queues[0]);
     return buffer;
 }
 

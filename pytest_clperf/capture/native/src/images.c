@@ -49,12 +49,12 @@ HOOK(handle, CreateImage3D, handle context, cl_flags flags, const cl_uint *forma
 HOOK(handle, CreatePipe, handle context, cl_flags flags, cl_uint packet_size, cl_uint packets,
      const intptr_t *properties, cl_int *error) {
     handle pipe = DRIVER(context, CreatePipe)(context, flags, packet_size, packets, properties, error);
-    if (pipe) lock(), new_memory(pipe, UNKNOWN_MEMORY, NULL, 0, (size_t)packet_size * packets), unlock();
+    if (pipe) LOCKED(new_memory(pipe, UNKNOWN_MEMORY, NULL, 0, (size_t)packet_size * packets));
     return pipe;
 }
 
 static handle made_sampler(handle sampler) {
-    if (sampler) lock(), remember(sampler, SAMPLER, NULL), unlock();
+    if (sampler) LOCKED(remember(sampler, SAMPLER, NULL));
     return sampler;
 }
 
@@ -68,13 +68,7 @@ HOOK(handle, CreateSamplerWithProperties, handle context, const cl_flags *proper
 }
 
 RETAIN_HOOK(RetainSampler)
-
-HOOK(cl_int, ReleaseSampler, handle sampler) {
-    lock();
-    drop_for_good(find(sampler, SAMPLER), NULL);
-    unlock();
-    return DRIVER(sampler, ReleaseSampler)(sampler);
-}
+RELEASE_HOOK(ReleaseSampler, SAMPLER)
 
 #define ON_IMAGE(name, where, which, ...)                                                    \
     Command c = {.what = name, .direction = where, .image = which, .region = region, .opaque = true, \

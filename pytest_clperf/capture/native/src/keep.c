@@ -117,7 +117,7 @@ static uint32_t keep(const Command *c, Launch *launch, bool is_kernels_first) {
     if (build->kept_in != c->call) { /* this learns whether it has variables of program scope */
         build_launched(build, c->kernel, queue->queue.device, queue->queue.context);
         if (target_record(c->kernel, TARGET_KERNEL)) build_read_binary(build, false);
-        put_build(&notes, build);
+        put_and_free(&notes, build_note(build));
         build_unlaunched(build);
     }
     build->kept_in = c->call;
@@ -140,8 +140,10 @@ static Object *group_of(uint64_t digest, bool make) {
     handle key = (handle)(uintptr_t)(digest | 1);
     Object *group = find(key, GROUP);
     if (group && group->call == keeping) return group;
-    if (make) (group = remember(key, GROUP, NULL))->call = keeping;
-    return make ? group : NULL;
+    if (!make) return NULL;
+    group = remember(key, GROUP, NULL);
+    group->call = keeping;
+    return group;
 }
 
 static uint64_t digest_of_shape(const Command *c, const Launch *launch, uint64_t digest) {
@@ -195,8 +197,8 @@ void keep_command(Command *c) {
         if (stands_for) keep_launch(c, &launch);
         free(launch.memories), free(launch.arguments.data);
     }
-    for (Object *each = find_any(c->target); each; each = parent_of(each))
-        if (each->kind == BUFFER || each->kind == IMAGE) each->memory.blank_in = 0;
+    for (Object *memory = find_any(c->target); memory; memory = parent_of(memory))
+        if (memory->kind == BUFFER || memory->kind == IMAGE) memory->memory.blank_in = 0;
     unlock();
     pthread_mutex_unlock(&turn);
 }

@@ -7,7 +7,7 @@
 enum { BUILDS_PER_NAME = 64 };
 
 typedef struct {
-    Launched facts;
+    SlotFacts facts;
     Build *build;
     char *name;
     uint64_t name_digest, identity;
@@ -18,36 +18,35 @@ static size_t slot_count;
 static handle *devices; /* that ran commands; none is a sub-device */
 static size_t device_count;
 
-static void put_device(Bytes *to, handle device) {
+static Bytes device_note(handle device) {
     handle platform = NULL;
     (void)ASK(GetDeviceInfo, device, CL_DEVICE_PLATFORM, platform);
     Bytes note = new_note("device");
     PUT_WORDS(&note, (uintptr_t)device);
     put_and_free(&note, ANSWER(GetPlatformInfo, platform, CL_PLATFORM_NAME));
     put_and_free(&note, ANSWER(GetDeviceInfo, device, CL_DEVICE_NAME));
-    put_and_free(to, note);
+    return note;
 }
 
-static void put_kernel(Bytes *to, const Slot *slot) {
+static Bytes kernel_note(const Slot *slot) {
     Bytes note = new_note("kernel");
     put_text(&note, slot->name);
     put(&note, &slot->facts, sizeof slot->facts);
-    put_and_free(to, note);
+    return note;
 }
 
 /* The files whose code is in this process. */
 static void note_binaries(void) {
     FILE *maps = fopen("/proc/self/maps", "re");
     if (!maps) return;
-    Bytes notes = {0}, note = new_note("binaries");
+    Bytes note = new_note("binaries");
     char *line = NULL, mode[5], *path;
     for (size_t room = 0; getline(&line, &room, maps) > 0;)
         if (sscanf(line, "%*s %4s", mode) == 1 && mode[2] == 'x' && (path = strchr(line, '/')))
             put(&note, path, strcspn(path, "\n"));
     free(line);
     fclose(maps);
-    put_and_free(&notes, note);
-    save_notes(notes);
+    save_note(note);
 }
 
 static void save_at_exit(void) {
@@ -67,9 +66,7 @@ void use_device(handle root) {
         if (devices[i] == root) return;
     *APPEND(devices, device_count) = root;
     if (!program_folder) return;
-    Bytes notes = {0};
-    put_device(&notes, root);
-    save_notes(notes);
+    save_note(device_note(root));
     note_binaries();
     atexit(note_binaries_at_exit);
     atexit(save_at_exit);
@@ -77,16 +74,14 @@ void use_device(handle root) {
 
 /* A program's build is saved with the first of its kernels, and then let go. */
 static void save_slot(const Slot *slot) {
-    Bytes notes = {0};
     if (slot->build->slots == 1) {
         begin_own_time();
         build_let_go(slot->build);
         end_own_time();
-        put_build(&notes, slot->build);
+        save_note(build_note(slot->build));
         clear(&slot->build->binary);
     }
-    put_kernel(&notes, slot);
-    save_notes(notes);
+    save_note(kernel_note(slot));
     atexit(save_at_exit); /* again, to come before the destructors of the driver's compiler */
 }
 
@@ -96,7 +91,7 @@ static int64_t memory_of(handle kernel, handle device, cl_uint name) {
                ? -1 : size;
 }
 
-static void ask_for_memory(Launched *facts, const Object *kernel, handle device) {
+static void ask_for_memory(SlotFacts *facts, const Object *kernel, handle device) {
     facts->local_arguments = kernel->kernel.local_arguments;
     facts->private_memory = memory_of(kernel->key, device, CL_KERNEL_PRIVATE_MEM_SIZE);
     facts->local_memory = memory_of(kernel->key, device,
@@ -104,7 +99,7 @@ static void ask_for_memory(Launched *facts, const Object *kernel, handle device)
 }
 
 static void describe(Slot *slot, const Command *c, const Object *kernel, const Object *queue) {
-    Launched *facts = &slot->facts;
+    SlotFacts *facts = &slot->facts;
     facts->call = c->call;
     facts->dimensions = c->dimensions;
     for (cl_uint i = 0; i < 3; i++) {
@@ -131,35 +126,33 @@ static void describe(Slot *slot, const Command *c, const Object *kernel, const O
     if (program_folder) save_slot(slot);
 }
 
-static Slot *find_slot(const Command *c, const Object *kernel, const Object *queue) {
+/* Makes a slot stand for further builds, so that its code is not known. */
+static void share(Slot *slot, const Object *kernel, const Object *queue) {
+    SlotFacts other, *facts = &slot->facts;
+    ask_for_memory(&other, kernel, queue->queue.device);
+    if (other.private_memory > facts->private_memory) facts->private_memory = other.private_memory;
+    if (other.local_memory > facts->local_memory) facts->local_memory = other.local_memory;
+    facts->build = 0;
+    if (program_folder) save_note(kernel_note(slot));
+}
+
+static uint32_t find_slot(const Command *c, const Object *kernel, const Object *queue) {
     uint64_t name = digest_of(kernel->owned.data, strlen(kernel->owned.data) + 1);
-    Slot *slot = NULL;
-    size_t builds = 0;
-    for (Slot *each = slots; slots && !slot && each < slots + slot_count; each++) {
-        if (each->name_digest != name) continue;
-        if (each->facts.call != c->call) {
-            slot = each;
-        } else if (each->build == kernel->build) {
-            return each;
-        } else if (++builds == BUILDS_PER_NAME) {
-            /* This slot stands for all the others, so its code is not known. */
-            Launched other, *facts = &each->facts;
-            ask_for_memory(&other, kernel, queue->queue.device);
-            if (other.private_memory > facts->private_memory) facts->private_memory = other.private_memory;
-            if (other.local_memory > facts->local_memory) facts->local_memory = other.local_memory;
-            facts->build = 0;
-            Bytes notes = {0};
-            if (program_folder) put_kernel(&notes, each), save_notes(notes);
-            return each;
+    uint32_t i, builds = 0;
+    for (i = 0; i < slot_count; i++) {
+        if (slots[i].name_digest != name) continue;
+        if (slots[i].facts.call != c->call) break;
+        if (slots[i].build == kernel->build) return i;
+        if (++builds == BUILDS_PER_NAME) {
+            share(&slots[i], kernel, queue);
+            return i;
         }
     }
-    if (!slot) {
-        slot = APPEND(slots, slot_count);
-        *slot = (Slot){.name = strdup(kernel->owned.data), .name_digest = name, .identity = name + builds};
-        slot->facts.slot = slot_count - 1;
-    }
-    describe(slot, c, kernel, queue);
-    return slot;
+    if (i == slot_count)
+        *APPEND(slots, slot_count) = (Slot){
+            .facts.slot = i, .name = strdup(kernel->owned.data), .name_digest = name, .identity = name + builds};
+    describe(&slots[i], c, kernel, queue);
+    return i;
 }
 
 /* A driver launches no kernel with an argument missing. So one that the hooks did not see was set by
@@ -177,13 +170,12 @@ static void check_arguments(Object *kernel) {
 uint32_t slot_of(const Command *c, const Object *queue, uint64_t *identity) {
     Object *kernel = kernel_object(c->kernel);
     check_arguments(kernel);
-    if (kernel->call != c->call) kernel->number = (uint32_t)(find_slot(c, kernel, queue) - slots);
+    if (kernel->call != c->call) kernel->number = find_slot(c, kernel, queue);
     kernel->call = c->call;
     Slot *slot = &slots[kernel->number];
     if (kernel->kernel.local_arguments > slot->facts.local_arguments) {
         ask_for_memory(&slot->facts, kernel, queue->queue.device);
-        Bytes notes = {0};
-        if (program_folder) put_kernel(&notes, slot), save_notes(notes);
+        if (program_folder) save_note(kernel_note(slot));
     }
     *identity = slot->identity;
     return kernel->number;
@@ -201,12 +193,15 @@ EXPORT size_t clperf_notes(int with_slow_binaries, const char **data) {
     static Bytes notes;
     lock();
     clear(&notes);
-    for (size_t i = 0; i < device_count; i++) put_device(&notes, devices[i]);
+    for (size_t i = 0; i < device_count; i++) put_and_free(&notes, device_note(devices[i]));
     for (size_t i = 0; i < slot_count; i++) {
         size_t first = 0;
         while (slots[first].build != slots[i].build) first++;
-        if (first == i) build_read_binary(slots[i].build, with_slow_binaries), put_build(&notes, slots[i].build);
-        put_kernel(&notes, &slots[i]);
+        if (first == i) {
+            build_read_binary(slots[i].build, with_slow_binaries);
+            put_and_free(&notes, build_note(slots[i].build));
+        }
+        put_and_free(&notes, kernel_note(&slots[i]));
     }
     unlock();
     *data = notes.data;

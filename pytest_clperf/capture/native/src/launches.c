@@ -48,13 +48,7 @@ HOOK(cl_int, CreateKernelsInProgram, handle program, cl_uint room, handle *kerne
 }
 
 RETAIN_HOOK(RetainKernel)
-
-HOOK(cl_int, ReleaseKernel, handle kernel) {
-    lock();
-    drop_for_good(find(kernel, KERNEL), NULL);
-    unlock();
-    return DRIVER(kernel, ReleaseKernel)(kernel);
-}
+RELEASE_HOOK(ReleaseKernel, KERNEL)
 
 static Argument argument_from(size_t size, const void *value) {
     if (!value) return (Argument){.kind = LOCAL, .word = size};
@@ -87,7 +81,7 @@ HOOK(cl_int, SetKernelArgSVMPointer, handle kernel, cl_uint index, const void *a
 /* The kernel may now reach memory that is none of its arguments. */
 HOOK(cl_int, SetKernelExecInfo, handle kernel, cl_uint name, size_t size, const void *value) {
     cl_int status = REPLACED(kernel, SetKernelExecInfo)(kernel, name, size, value);
-    if (!status) lock(), find_or_adopt(kernel, KERNEL)->kernel.opaque = true, unlock();
+    if (!status) LOCKED(find_or_adopt(kernel, KERNEL)->kernel.opaque = true);
     return status;
 }
 
@@ -96,8 +90,9 @@ HOOK(cl_int, EnqueueNDRangeKernel, handle queue, handle kernel, cl_uint dimensio
     Command c = {.what = launch, .kernel = kernel, .dimensions = dimensions <= 3 ? dimensions : 0,
                  .offset = offset, .global = global, .local = local};
     Object *targets = target_record(kernel, TARGET_KERNEL);
-    if (targets) return BEFORE(), after(&c, launch_on_target(&c, targets, event));
-    return ENQUEUE(DRIVER(queue, EnqueueNDRangeKernel), kernel, dimensions, offset, global, local);
+    if (!targets) return ENQUEUE(DRIVER(queue, EnqueueNDRangeKernel), kernel, dimensions, offset, global, local);
+    BEFORE();
+    return after(&c, launch_on_target(&c, targets, event));
 }
 
 HOOK(cl_int, EnqueueTask, handle queue, handle kernel, EVENTS) {

@@ -46,14 +46,14 @@ typedef struct {
 
 static bool needs_loader(const struct dl_phdr_info *library) {
     const uintptr_t base = library->dlpi_addr;
-    const ElfW(Dyn) *dynamic = NULL, *each;
+    const ElfW(Dyn) *dynamic = NULL, *entry;
     const char *names = NULL;
     for (size_t i = 0; i < library->dlpi_phnum; i++)
         if (library->dlpi_phdr[i].p_type == PT_DYNAMIC) dynamic = (void *)(base + library->dlpi_phdr[i].p_vaddr);
-    for (each = dynamic; each && each->d_tag; each++)
-        if (each->d_tag == DT_STRTAB) names = (char *)each->d_un.d_ptr + (each->d_un.d_ptr < base ? base : 0);
-    for (each = dynamic; each && each->d_tag; each++)
-        if (each->d_tag == DT_NEEDED && !strncmp(names + each->d_un.d_val, "libOpenCL", 9)) return true;
+    for (entry = dynamic; entry && entry->d_tag; entry++)
+        if (entry->d_tag == DT_STRTAB) names = (char *)entry->d_un.d_ptr + (entry->d_un.d_ptr < base ? base : 0);
+    for (entry = dynamic; entry && entry->d_tag; entry++)
+        if (entry->d_tag == DT_NEEDED && !strncmp(names + entry->d_un.d_val, "libOpenCL", 9)) return true;
     return false;
 }
 
@@ -66,8 +66,8 @@ static int redirect(struct dl_phdr_info *library, size_t size, void *data) {
         if (part->p_type != PT_LOAD || !(part->p_flags & PF_W)) continue;
         uintptr_t start = library->dlpi_addr + part->p_vaddr, end = start + part->p_memsz;
         for (void **place = (void **)(start & -sizeof *place); (uintptr_t)(place + 1) <= end; place++)
-            for (const Redirection *each = data; *place && each->function; each++)
-                if (*place == each->function) overwrite(place, each->wrapper);
+            for (const Redirection *wanted = data; *place && wanted->function; wanted++)
+                if (*place == wanted->function) overwrite(place, wanted->wrapper);
     }
     return 0;
 }

@@ -168,11 +168,11 @@ void log_retire_if_due(void) {
 bool log_holds(handle event) {
     if (!live || !take_turn()) return false;
     lock();
-    const Record *each = first_live;
-    while (each && each->event != event) each = each->next;
+    const Record *record = first_live;
+    while (record && record->event != event) record = record->next;
     unlock();
     pthread_mutex_unlock(&retiring);
-    return each != NULL;
+    return record != NULL;
 }
 
 /* Waits for the commands that are in the log now, with no lock held. */
@@ -181,8 +181,8 @@ void log_wait(void) {
     size_t event_count = 0;
     pthread_mutex_lock(&retiring);
     lock();
-    for (const Record *each = first_live; each; each = each->next)
-        DRIVER(each->event, RetainEvent)(*APPEND(events, event_count) = each->event);
+    for (const Record *record = first_live; record; record = record->next)
+        DRIVER(record->event, RetainEvent)(*APPEND(events, event_count) = record->event);
     unlock();
     pthread_mutex_unlock(&retiring);
     for (size_t i = 0; i < event_count; i++) {
@@ -197,8 +197,8 @@ void log_clear(void) {
     pthread_mutex_lock(&retiring);
     retire_some(SIZE_MAX);
     Record **end;
-    for (Record *each = detach(&end); each; each = each->next)
-        if (each->opening) DRIVER(each->opening, ReleaseEvent)(each->opening);
+    for (Record *record = detach(&end); record; record = record->next)
+        if (record->opening) DRIVER(record->opening, ReleaseEvent)(record->opening);
     lock();
     size_t needed = length / CHUNK_RECORDS + 1;
     while (chunk_count > needed) free(chunks[--chunk_count]);

@@ -14,8 +14,9 @@ EXPORT void clperf_enter(handle queue) {
     unlock();
 }
 
-/* Up to `inspect` bytes of the call's inputs are read for its digest. */
-EXPORT void clperf_begin(int inspect) {
+/* Up to `inspect` bytes of the call's inputs are read for its digest. Given a folder, it keeps its
+   launches there. */
+EXPORT void clperf_begin(int inspect, const char *keep_in) {
     lock();
     *APPEND(calls, call_count) = (Call){.flags = inspect ? 0 : NO_INPUTS};
     inspecting = inspect;
@@ -24,13 +25,7 @@ EXPORT void clperf_begin(int inspect) {
     digest_begin((size_t)inspect);
     log_postpone_retiring();
     call_start(&calls[call_count - 1]);
-    unlock();
-}
-
-/* Makes the call that has just begun keep its launches. */
-EXPORT void clperf_keep(const char *folder) {
-    lock();
-    keep_begin(folder);
+    if (keep_in) keep_begin(keep_in);
     unlock();
 }
 

@@ -4,8 +4,7 @@
 
 /* Never held while the driver may wait for a command or call back. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static Object **table;
-static size_t capacity, used;
+static Object *table[1 << 15]; /* each entry starts a list */
 static uint64_t serial;
 
 typedef struct {
@@ -38,28 +37,14 @@ void unlock(void) {
 
 __attribute__((constructor)) static void survive_fork(void) { pthread_atfork(lock, unlock, unlock); }
 
-static size_t home_of(handle key) {
-    return (size_t)((uintptr_t)key * UINT64_C(0x9E3779B97F4A7C15) >> 32) & (capacity - 1);
-}
-
-/* Open addressing with linear probing. */
+/* The link that points to the key's object, or else the end of its list. */
 static Object **place_of(handle key) {
-    size_t i = home_of(key);
-    while (table[i] && table[i]->key != key) i = (i + 1) & (capacity - 1);
-    return &table[i];
+    Object **link = &table[((uintptr_t)key * UINT64_C(0x9E3779B97F4A7C15) >> 32) % LENGTH(table)];
+    while (*link && (*link)->key != key) link = &(*link)->next;
+    return link;
 }
 
-static void grow(void) {
-    Object **old = table;
-    size_t old_capacity = capacity;
-    capacity = capacity ? 2 * capacity : 1024;
-    table = zeroed(capacity * sizeof *table);
-    for (size_t i = 0; i < old_capacity; i++)
-        if (old[i]) *place_of(old[i]->key) = old[i];
-    free(old);
-}
-
-Object *find_any(handle key) { return table ? *place_of(key) : NULL; }
+Object *find_any(handle key) { return *place_of(key); }
 
 Object *find(handle key, Kind kind) {
     Object *object = find_any(key);
@@ -68,11 +53,7 @@ Object *find(handle key, Kind kind) {
 
 void forget(Object *object) {
     if (!object) return;
-    size_t i = (size_t)(place_of(object->key) - table);
-    table[i] = NULL;
-    for (Object *next; (next = table[i = (i + 1) & (capacity - 1)]);) /* closes the gap */
-        table[i] = NULL, *place_of(next->key) = next;
-    used--;
+    *place_of(object->key) = object->next;
     while (object->argument_count) clear(&object->arguments[--object->argument_count].value);
     free(object->arguments);
     clear(&object->owned);
@@ -87,7 +68,6 @@ Object *remember(handle key, Kind kind, Object *parent) {
     if (parent) object->parent = parent->key, object->parent_serial = parent->serial;
     hold(parent);
     forget(find_any(key));
-    if (2 * ++used >= capacity) grow();
     return *place_of(key) = object;
 }
 

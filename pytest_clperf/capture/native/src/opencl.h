@@ -169,6 +169,8 @@ Query GetPlatformInfo, GetDeviceInfo, GetCommandQueueInfo, GetMemObjectInfo, Get
 cl_int GetProgramBuildInfo(handle, handle device, QUERY);
 cl_int GetKernelWorkGroupInfo(handle, handle device, QUERY);
 cl_int RetainProgram(handle), ReleaseProgram(handle), RetainEvent(handle), ReleaseEvent(handle);
+typedef void EventCallback(handle event, cl_int status, void *data);
+cl_int SetEventCallback(handle, cl_int, EventCallback *, void *);
 cl_int Flush(handle), Finish(handle), WaitForEvents(cl_uint, const handle *);
 cl_int RetainCommandQueue(handle), ReleaseCommandQueue(handle), ReleaseMemObject(handle);
 cl_int EnqueueReadBuffer(handle, handle, cl_uint, size_t, size_t, void *, EVENTS);
@@ -192,4 +194,3 @@ handle CreateKernel(handle, const char *, cl_int *);
 handle CreateCommandQueue(handle, handle, cl_flags, cl_int *);
 handle CreateBuffer(handle, cl_flags, size_t, void *, cl_int *);
 handle CreateContext(const intptr_t *, cl_uint, const handle *, void *, void *, cl_int *);
-handle CreateContextFromType(const intptr_t *, cl_flags, void *, void *, cl_int *);

@@ -2,7 +2,7 @@
 #include "recorder.h"
 
 static handle made(handle program, uint64_t binary) {
-    if (program) lock(), remember(program, PROGRAM, NULL)->program.binary = binary, unlock();
+    if (program) LOCKED(remember(program, PROGRAM, NULL)->program.binary = binary);
     return program;
 }
 
@@ -29,13 +29,7 @@ HOOK(handle, CreateProgramWithBuiltInKernels, handle context, cl_uint length, co
 }
 
 RETAIN_HOOK(RetainProgram)
-
-HOOK(cl_int, ReleaseProgram, handle program) {
-    lock();
-    drop_for_good(find(program, PROGRAM), NULL);
-    unlock();
-    return DRIVER(program, ReleaseProgram)(program);
-}
+RELEASE_HOOK(ReleaseProgram, PROGRAM)
 
 /* Comes before the driver's build, whose callback may make kernels. Gives the earlier build. */
 static Build *building(handle program, const char *options, cl_uint header_count,

@@ -5,7 +5,7 @@ static atomic_bool ever_forced;
 
 /* Every object of a context that is made from now on will be known. */
 static handle made_context(handle context) {
-    if (context) lock(), remember(context, CONTEXT, NULL), unlock();
+    if (context) LOCKED(remember(context, CONTEXT, NULL));
     return context;
 }
 
@@ -18,7 +18,7 @@ HOOK(handle, CreateContext, const intptr_t *properties, cl_uint length, const ha
 HOOK(handle, CreateContextFromType, const intptr_t *properties, cl_flags type, void *notify,
      void *data, cl_int *error) {
     __auto_type create = REPLACED(NULL, CreateContextFromType);
-    return made_context((shows_target() ? context_on_target : create)(properties, type, notify, data, error));
+    return made_context((shows_chosen(type) ? context_on_shown : create)(properties, type, notify, data, error));
 }
 
 /* Gives up the programs and the finished events that would keep a context alive. */
@@ -138,12 +138,8 @@ HOOK(cl_int, GetCommandQueueInfo, handle queue, QUERY) {
     bool tells = name == CL_QUEUE_PROPERTIES || name == CL_QUEUE_PROPERTIES_ARRAY;
     const Object *forced = tells ? forced_queue(queue) : NULL;
     size_t ignored;
-    if (forced && name == CL_QUEUE_PROPERTIES_ARRAY && !query(queue, name, 0, NULL, &ignored)) {
-        if (value && size < forced->owned.size) return CL_INVALID_VALUE;
-        if (value && forced->owned.size) memcpy(value, forced->owned.data, forced->owned.size);
-        if (size_out) *size_out = forced->owned.size;
-        return CL_SUCCESS;
-    }
+    if (forced && name == CL_QUEUE_PROPERTIES_ARRAY && !query(queue, name, 0, NULL, &ignored))
+        return give(forced->owned, size, value, size_out);
     cl_int status = query(queue, name, size, value, size_out);
     if (forced && value && !status) *(cl_flags *)value &= ~(cl_flags)CL_QUEUE_PROFILING_ENABLE;
     return status;

@@ -1,185 +1,7 @@
 /* What the recorder's files share. No files use each other in a circle, and the files of hooks
-   come last. Call, Record and Launched are also declared in Python. */
+   come last. Call, Record and SlotFacts are also declared in Python. */
 #pragma once
-#define _GNU_SOURCE
-#include <pthread.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include "opencl.h"
-
-#define EXPORT __attribute__((visibility("default")))
-#define LENGTH(array) (sizeof(array) / sizeof *(array))
-
-/* bytes.c: memory, digests, and notes. A field is a 64-bit length and that many bytes. A note is a
-   field that holds fields, of which the first names it. */
-
-typedef struct {
-    char *data;
-    size_t size;
-} Bytes;
-
-void *resized(void *memory, size_t size), *zeroed(size_t size);
-/* Adds an element to an array from the heap, and gives its address. */
-#define APPEND(array, count) ((array) = grown(array, count, sizeof *(array)), &(array)[(count)++])
-void *grown(void *array, size_t count, size_t element_size);
-uint64_t mix(uint64_t digest, uint64_t word), digest_of(const void *data, size_t size);
-void append(Bytes *to, const void *data, size_t size), clear(Bytes *bytes);
-void put(Bytes *to, const void *data, size_t size), put_text(Bytes *to, const char *text);
-#define PUT_WORDS(to, ...) put(to, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}))
-void put_and_free(Bytes *to, Bytes field);
-Bytes new_note(const char *kind), copy_of(Bytes bytes); /* a copy has a 0 after it */
-Bytes take_field(Bytes *rest);                          /* empty after the last */
-uint64_t word_in(Bytes field, size_t index);            /* 0 after the last */
-
-/* objects.c: what is known of each OpenCL object. All of it needs the lock. */
-
-typedef enum {
-    NOTHING, CONTEXT, QUEUE, BUFFER, IMAGE, UNKNOWN_MEMORY, POINTER, SAMPLER, PROGRAM, KERNEL, EVENT,
-    USER_EVENT, COMMAND_BUFFER, GROUP, TARGET_PROGRAM, TARGET_KERNEL
-} Kind;
-
-/* One build of a program. It outlives the program for as long as something describes it. */
-typedef struct {
-    long references;
-    uint64_t serial, digest; /* the digest is the recipe's */
-    Bytes recipe;            /* a note for each thing that the compiler was given */
-    uint64_t kept_in;        /* the last call whose kept launches hold the recipe */
-    /* While it has launched kernels: */
-    long slots;
-    handle held, context; /* `held` is the program, if the recorder has a reference to it */
-    size_t device_index;
-    bool binary_is_slow;
-    int64_t variables; /* bytes of program scope, or -1 where the driver does not say */
-    Bytes binary;
-} Build;
-
-typedef struct {
-    enum { UNSET, VALUE, LOCAL, OBJECT, ADDRESS } kind;
-    uint64_t word; /* a digest of the value, the local size, the handle or the address */
-    Bytes value;
-} Argument;
-
-typedef struct Object {
-    handle key;
-    Kind kind;
-    uint64_t serial; /* differs between objects that had one address */
-    long holds;      /* its maker's references and its children, or UNCOUNTED */
-    handle parent;
-    uint64_t parent_serial;
-    uint64_t call;   /* the last call that used it */
-    uint32_t number; /* within that call: a queue's or buffer's number, or a kernel's slot */
-    Build *build;
-    Bytes owned; /* a kernel's name, or the properties that a queue was asked for */
-    Argument *arguments;
-    size_t argument_count;
-    union {
-        struct {
-            long user_events; /* made, and not yet set */
-            bool has_device_queue;
-        } context;
-        struct {
-            handle device, context;
-            cl_flags properties;
-            bool forced;
-        } queue;
-        struct {
-            size_t offset, size; /* `offset` is a sub-buffer's */
-            cl_flags flags;
-            bool opaque, on_host;
-            cl_uint carried[2];  /* an image's format, where the device has it in another */
-            long mappings;       /* open ones, its sub-buffers' included */
-            uint64_t counted_in; /* the call whose unreleased bytes it is among */
-            uint64_t blank_in;   /* the call that made it, until a command names it */
-            uint64_t digested;   /* the last call whose digest determines the contents */
-            uint64_t copied_in, copy; /* the last call that kept its contents, and their digest */
-        } memory;
-        struct {
-            uint64_t binary; /* a digest of the binary that it was made from, or 0 */
-        } program;
-        struct {
-            uint64_t local_arguments, launches;
-            bool opaque, has_sample, is_whole; /* the last: all its arguments are known, or cannot be */
-        } kernel;
-        struct {
-            cl_uint type;
-            bool waited_for;
-        } transfer;
-        struct {
-            uint64_t launches, variants;
-            uint32_t sample;
-        } group;
-        struct {
-            uint64_t build;         /* the server's number for it */
-            struct Object *program; /* a kernel's */
-            handle runner;          /* the program or kernel that the device has made of it */
-            handle variables;
-            long kernels;
-            bool runner_was_tried, has_handles;
-        } target;
-    };
-} Object;
-enum { UNCOUNTED = -1 }; /* it was made before the hooks were there */
-
-void lock(void), unlock(void); /* a thread may take it again */
-void release_after_unlock(cl_int (*release)(handle), handle object);
-Object *find_any(handle key), *find(handle key, Kind kind);
-Object *remember(handle key, Kind kind, Object *parent); /* with one hold */
-Object *find_or_adopt(handle key, Kind kind);
-Object *parent_of(const Object *object);
-Object *whole_buffer(handle key); /* the buffer, or a sub-buffer's parent */
-bool is_memory(const Object *object); /* a cl_mem */
-void hold(Object *object), forget(Object *object);
-bool drop(Object *object); /* true if that was the last hold */
-void drop_for_good(Object *object, void (*gone)(const Object *));
-Build *new_build(Bytes recipe), *share_build(Build *build);
-void drop_build(Build *build);
-
-/* dispatch.c: the drivers' dispatch tables. */
-
-extern void *hooks[ENTRIES_3_0], *stand_ins[ENTRIES_3_0];
-void *const *driver_of(handle object), *const *real_driver_of(handle object);
-EXPORT int clperf_install(handle platform, handle object);
-bool overwrite(void **place, void *value);
-void *wrapped(void *hook, void *function); /* needs the lock */
-void *take_wrapped(void);
-Bytes answer(Query *query, handle object, cl_uint name);
-
-/* The driver's own function, or its stand-in. To the hooks, a stand-in is part of the driver. */
-#define DRIVER(object, function) ((__typeof__(&function))driver_of(object)[at_##function])
-#define REAL(object, function) ((__typeof__(&function))real_driver_of(object)[at_##function])
-/* As DRIVER, for a hook that also stands in for an extension's function. It must come first. */
-#define REPLACED(object, function) ((__typeof__(&function))take_wrapped() ?: DRIVER(object, function))
-#define ASK(function, object, name, value) \
-    (DRIVER(object, function)(object, name, sizeof(value), &(value), NULL) == CL_SUCCESS)
-#define ANSWER(function, object, name) answer(DRIVER(object, function), object, name)
-/* Defines the function that replaces the driver's. */
-#define HOOK(type, function, ...)                                    \
-    type function(__VA_ARGS__);                                      \
-    __attribute__((constructor)) static void list_##function(void) { \
-        hooks[at_##function] = (void *)function;                     \
-    }                                                                \
-    type function(__VA_ARGS__)
-/* Defines what the driver does with a target. It passes on to the REAL function without one. */
-#define STAND_IN(type, function, ...)                                           \
-    type function(__VA_ARGS__);                                                 \
-    static type stand_in_##function(__VA_ARGS__);                               \
-    __attribute__((constructor)) static void list_stand_in_##function(void) {   \
-        stand_ins[at_##function] = (void *)stand_in_##function;                 \
-    }                                                                           \
-    static type stand_in_##function(__VA_ARGS__)
-/* Defines the hook of a function that retains an object. */
-#define RETAIN_HOOK(function)                                  \
-    HOOK(cl_int, function, handle key) {                       \
-        cl_int status = DRIVER(key, function)(key);            \
-        if (!status) lock(), hold(find_any(key)), unlock();    \
-        return status;                                         \
-    }
-/* Every parameter of an OpenCL function is an integer or a pointer, and a callee ignores extra ones. */
-#define ANY_WORDS(T) T a, T b, T c, T d, T e, T f, T g, T h, T i, T j, T k, T l, T m, T n
-typedef intptr_t AnyFunction(ANY_WORDS(intptr_t));
+#include "dispatch.h"
 
 /* loaders.c: the ways past a dispatch table. */
 
@@ -238,10 +60,9 @@ void call_start(Call *fresh);
 bool enter(uint64_t number); /* takes the lock, unless the call with this number has ended */
 bool is_open(void);          /* whether there is a call; needs the lock */
 void count(int which, uint64_t amount), flag(uint64_t flags);
-void save_notes(Bytes notes); /* of a recorded program; needs the lock */
+void save_note(Bytes note); /* of a recorded program; needs the lock */
 void begin_own_time(void), end_own_time(void);
-void launch_began(void), launch_ended(handle event, cl_int status, void *unused);
-void follow_launch(handle event);
+void follow_launch(handle event); /* of a target's kernel */
 extern atomic_bool has_fault;   /* a simulated kernel has failed, and no wait has told of it yet */
 cl_int with_fault(cl_int status); /* what a wait returns */
 
@@ -263,13 +84,14 @@ cl_int ask_anew(Bytes request, Bytes *answer), ask(Bytes request, Bytes *answer)
 cl_int ask_query(Bytes request, QUERY), give(Bytes answer, size_t size, void *value, size_t *size_out);
 handle refused(cl_int status, cl_int *error);
 
-/* identity.c: the target's platform and device. */
+/* identity.c: the devices that are shown, and the target's answers. */
 
+extern bool answers_for_another_type;
 EXPORT void clperf_show(const handle *devices, size_t length);
-bool shows_target(void);
+bool shows_target(void), shows_chosen(cl_flags type);
 cl_uint list_shown_platforms(cl_uint room, handle *found);
-handle context_on_target(const intptr_t *properties, cl_flags type, void *notify, void *data, cl_int *error);
-cl_int target_info(QUERY), check_allocation(size_t size);
+handle context_on_shown(const intptr_t *properties, cl_flags type, void *notify, void *data, cl_int *error);
+cl_int target_info(QUERY), check_allocation(size_t size), check_origin(size_t origin);
 handle explain_allocation(handle made, size_t size, const cl_int *error);
 
 /* target_images.c: the target's images. It may point `format` at `carrier`. */
@@ -279,7 +101,6 @@ cl_int check_image(handle context, cl_flags flags, const cl_uint **format, const
 /* target_programs.c: the target's programs and kernels. */
 
 Object *target_record(handle key, Kind kind); /* NULL for one of the real device's */
-handle handle_of(const Object *record);
 Bytes request_about(const char *kind, const Object *record);
 bool is_targets_binary(const void *binary, size_t size);
 
@@ -345,7 +166,8 @@ EXPORT void clperf_keep_sources(const char *folder); /* takes the lock itself */
 void remember_source(const Build *build, const void *binary, size_t size);
 void build_launched(Build *build, handle kernel, handle device, handle context);
 void build_read_binary(Build *build, bool even_if_slow), build_let_go(Build *build);
-void build_unlaunched(Build *build), put_build(Bytes *to, const Build *build);
+void build_unlaunched(Build *build);
+Bytes build_note(const Build *build);
 
 /* A command on its way through a hook. */
 
@@ -386,7 +208,7 @@ typedef struct {
     uint64_t arguments;                   /* a digest of the plain ones, or 0 */
     uint64_t code;                        /* a digest of the target's code for it, or 0 */
     uint64_t build, device, compute_units, call, slot;
-} Launched;
+} SlotFacts;
 
 uint32_t slot_of(const Command *command, const Object *queue, uint64_t *identity);
 void use_device(handle root), kernels_let_go(handle context);

@@ -22,9 +22,9 @@ static bool is_watched;
 
 static void end_stretch(handle closing) {
     if (closing && enter(recording)) {
-        for (Record *each = stretch; each < stretch + stretch_count; each++) {
-            each->opening = opening, each->event = closing;
-            if (!log_append(*each)) break;
+        for (Record *record = stretch; record < stretch + stretch_count; record++) {
+            record->opening = opening, record->event = closing;
+            if (!log_append(*record)) break;
             DRIVER(opening, RetainEvent)(opening), DRIVER(closing, RetainEvent)(closing);
         }
         unlock();
@@ -64,7 +64,10 @@ static void *watch_for_pauses(void *unused) {
 Role sampling_choose(handle its_queue, bool has_sample) {
     pthread_mutex_lock(&turn);
     if (its_queue != queue) sampling_interrupt(), queue = its_queue;
-    if (++in_a_row < TIMED_IN_A_ROW) return pthread_mutex_unlock(&turn), TIMED;
+    if (++in_a_row < TIMED_IN_A_ROW) {
+        pthread_mutex_unlock(&turn);
+        return TIMED;
+    }
     if (!has_sample) return DRAWN;
     if (!opening || monotonic_ns() - opened_at > LONGEST_NS || !(is_watched = is_watched || start_thread(watch_for_pauses)))
         return BOUND;
@@ -73,10 +76,10 @@ Role sampling_choose(handle its_queue, bool has_sample) {
 
 /* Needs the lock. */
 void sampling_count(Record launch) {
-    Record *each = stretch;
-    for (size_t i = 0; i < stretch_count && each->what != launch.what; i++) each++;
-    if (!stretch_count || each == stretch + stretch_count) *(each = APPEND(stretch, stretch_count)) = launch;
-    each->untimed++;
+    size_t i = 0;
+    while (i < stretch_count && stretch[i].what != launch.what) i++;
+    if (i == stretch_count) *APPEND(stretch, stretch_count) = launch;
+    stretch[i].untimed++;
     call->untimed++;
 }
 

@@ -2,11 +2,9 @@
 #include "recorder.h"
 
 static void *made(void *address, size_t size, bool on_host) {
-    if (address) lock(), new_pointer(address, size)->memory.on_host = on_host, unlock();
+    if (address) LOCKED(new_pointer(address, size)->memory.on_host = on_host);
     return address;
 }
-
-static void freed(void *address) { lock(), free_pointer(address), unlock(); }
 
 HOOK(void *, SVMAlloc, handle context, cl_flags flags, size_t size, cl_uint alignment) {
     return made(REPLACED(context, SVMAlloc)(context, flags, size, alignment), size, false);
@@ -26,13 +24,13 @@ void *DeviceMemAllocINTEL(handle context, handle device, const cl_flags *propert
 
 HOOK(void, SVMFree, handle context, void *address) {
     __auto_type release = REPLACED(context, SVMFree);
-    freed(address);
+    LOCKED(free_pointer(address));
     release(context, address);
 }
 
 cl_int MemFreeINTEL(handle context, void *address) {
     __typeof__(&MemFreeINTEL) release = take_wrapped();
-    freed(address);
+    LOCKED(free_pointer(address));
     cl_int status = release(context, address);
     host_waited(); /* its blocking form waits for the commands that use the memory */
     return status;
@@ -43,7 +41,7 @@ HOOK(cl_int, EnqueueSVMFree, handle queue, cl_uint length, void **addresses, voi
      void *data, EVENTS) {
     __auto_type release = REPLACED(queue, EnqueueSVMFree);
     before_unlogged();
-    for (cl_uint i = 0; !callback && addresses && i < length; i++) freed(addresses[i]);
+    for (cl_uint i = 0; !callback && addresses && i < length; i++) LOCKED(free_pointer(addresses[i]));
     return release(queue, length, addresses, callback, data, wait_count, wait_list, event);
 }
 

@@ -187,10 +187,10 @@ static cl_int run_simulated(Command *c, const Object *kernel, const size_t *loca
 
 /* The server answers with the local size, and with the ways to try. */
 cl_int launch_on_target(Command *c, Object *kernel, handle *event) {
+    if (!c->dimensions) return CL_INVALID_WORK_DIMENSION;
     Bytes request = request_about("launch", kernel), sizes = {0}, answer;
     cl_flags abilities = 0;
     bool has_carried_image = false;
-    if (!c->dimensions) return free(request.data), CL_INVALID_WORK_DIMENSION;
     lock();
     const Object *arguments = kernel_object(c->kernel);
     (void)ASK(GetDeviceInfo, queue_object(c->queue)->queue.device, CL_DEVICE_EXECUTION_CAPABILITIES, abilities);

@@ -8,7 +8,7 @@
 static const char MAGIC[] = "CLPERF TARGET BINARY\n"; /* as in capture/standin/binaries.py */
 
 static handle beside(handle key) { return (handle)((uintptr_t)key | 1); }
-handle handle_of(const Object *record) { return (handle)((uintptr_t)record->key & ~(uintptr_t)1); }
+static handle handle_of(const Object *record) { return (handle)((uintptr_t)record->key & ~(uintptr_t)1); }
 
 /* A record lives for as long as its handle is valid. */
 Object *target_record(handle key, Kind kind) {
@@ -37,22 +37,28 @@ static void drop_launched(const Object *program) {
 
 static void gone(const Object *record) {
     handle key = handle_of(record), runner = record->target.runner;
-    if (record->kind == TARGET_PROGRAM) return drop_launched(record), release_after_unlock(REAL(key, ReleaseProgram), key);
-    record->target.program->target.kernels--;
-    if (runner) release_after_unlock(REAL(runner, ReleaseKernel), runner);
-    release_after_unlock(REAL(key, ReleaseKernel), key);
+    if (record->kind == TARGET_PROGRAM) {
+        drop_launched(record);
+        release_after_unlock(REAL(key, ReleaseProgram), key);
+    } else {
+        record->target.program->target.kernels--;
+        if (runner) release_after_unlock(REAL(runner, ReleaseKernel), runner);
+        release_after_unlock(REAL(key, ReleaseKernel), key);
+    }
 }
 
 #define COUNTED(Type, kind)                                        \
     STAND_IN(cl_int, Retain##Type, handle key) {                   \
         Object *record = target_record(key, kind);                 \
         if (!record) return REAL(key, Retain##Type)(key);          \
-        return lock(), hold(record), unlock(), CL_SUCCESS;         \
+        LOCKED(hold(record));                                      \
+        return CL_SUCCESS;                                         \
     }                                                              \
     STAND_IN(cl_int, Release##Type, handle key) {                  \
         Object *record = target_record(key, kind);                 \
         if (!record) return REAL(key, Release##Type)(key);         \
-        return lock(), drop_for_good(record, gone), unlock(), CL_SUCCESS; \
+        LOCKED(drop_for_good(record, gone));                       \
+        return CL_SUCCESS;                                         \
     }
 COUNTED(Program, TARGET_PROGRAM)
 COUNTED(Kernel, TARGET_KERNEL)
@@ -75,11 +81,12 @@ static handle new_program(handle context, Bytes source, uint64_t build, cl_int *
 STAND_IN(handle, CreateProgramWithSource, handle context, cl_uint length, const char **texts,
          const size_t *sizes, cl_int *error) {
     if (!meets_target()) return REAL(context, CreateProgramWithSource)(context, length, texts, sizes, error);
+    if (!length || !texts) return refused(CL_INVALID_VALUE, error);
+    for (cl_uint i = 0; i < length; i++)
+        if (!texts[i]) return refused(CL_INVALID_VALUE, error);
     Bytes source = {0};
-    for (cl_uint i = 0; i < length || !i; i++) {
-        if (!length || !texts || !texts[i]) return free(source.data), refused(CL_INVALID_VALUE, error);
+    for (cl_uint i = 0; i < length; i++)
         append(&source, texts[i], strnlen(texts[i], sizes && sizes[i] ? sizes[i] : PTRDIFF_MAX));
-    }
     return new_program(context, source, 0, error);
 }
 
@@ -105,15 +112,17 @@ static handle new_variables(handle program, Bytes contents) {
     handle context, buffer = NULL;
     if (contents.size && ASK(GetProgramInfo, program, CL_PROGRAM_CONTEXT, context))
         buffer = REAL(context, CreateBuffer)(context, CL_MEM_COPY_HOST_PTR, contents.size, contents.data, NULL);
-    if (buffer) lock(), remember(buffer, BUFFER, NULL)->memory.size = contents.size, unlock();
+    if (buffer) LOCKED(remember(buffer, BUFFER, NULL)->memory.size = contents.size);
     return buffer;
 }
 
 typedef void Notify(handle program, void *data);
 
 static cl_int build(Object *program, Bytes request, Notify *notify, void *data) {
-    if (program->target.kernels || (data && !notify))
-        return free(request.data), program->target.kernels ? CL_INVALID_OPERATION : CL_INVALID_VALUE;
+    if (program->target.kernels || (data && !notify)) {
+        free(request.data);
+        return program->target.kernels ? CL_INVALID_OPERATION : CL_INVALID_VALUE;
+    }
     handle key = handle_of(program);
     Bytes answer;
     cl_int status = ask_anew(request, &answer);
