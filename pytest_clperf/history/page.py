@@ -80,13 +80,14 @@ def _plot(row: TrackRow, places: dict[SavedRun, int]) -> Plot:
 
 def _label(step: PlacedStep, x: int, is_late: bool, rank: int) -> plots.Spec:
     source = step.new.commit.id[:10] if step.source == "commit" else step.source
+    is_on_top = (step.step.after > step.step.before) == is_late  # clear of the level beside it
     return {
         "text": plots.plain(f"{describe_change(step.step)} {source}"),
         "x": x,
         "xanchor": "right" if is_late else "left",
-        "y": 1,
+        "y": int(is_on_top),
         "yref": "paper",
-        "yanchor": "top",
-        "yshift": -16 * rank,
+        "yanchor": "top" if is_on_top else "bottom",
+        "yshift": (-16 if is_on_top else 16) * rank,
         "showarrow": False,
     }

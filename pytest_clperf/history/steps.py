@@ -9,8 +9,9 @@ from typing import Literal, NamedTuple, get_args
 from pytest_clperf.config.ids import split_id
 from pytest_clperf.history.changepoints import LevelStep
 from pytest_clperf.history.tracks import SavedRun, Track
-from pytest_clperf.model.metrics import is_device_work
+from pytest_clperf.model.metrics import ESTIMATES, is_device_work
 from pytest_clperf.model.units import format_change, format_metric, format_tally
+from pytest_clperf.simulate.targets import bundled
 
 Source = Literal["commit", "same code", "machine"]
 """What a step can have come from, the likeliest first."""
@@ -101,13 +102,15 @@ def _between(old: SavedRun, new: SavedRun) -> str:
 def _bisect_command(track: Track, old: SavedRun, new: SavedRun) -> str:
     words = ["clperf", "bisect", old.commit.id[:10], new.commit.id[:10]]
     record = track.record
-    device = f"--cl-device={record.device.slug}"
+    flags = [f"--cl-device={record.device.slug}"]
+    if track.metric in ESTIMATES and record.target in bundled():  # a file's path is not saved
+        flags.append(f"--cl-target={record.target}")
     if split_id(record.test)[0]:  # pytest's id has the device among the parameters
-        words += "--", record.test.partition("[")[0], device
+        words += "--", record.test.partition("[")[0], *flags
     elif record.source:  # only a test of CTest's has one
-        words += device, "--ctest", "--", "-R", f"^{re.escape(record.test)}$"
+        words += *flags, "--ctest", "--", "-R", f"^{re.escape(record.test)}$"
     elif "/" in record.test:  # it is named by its command line
-        return f"{shlex.join([*words, device])} --run -- {record.test}"
+        return f"{shlex.join(words + flags)} --run -- {record.test}"
     else:
-        words += device, "--run", f"--name={record.test}"
+        words += *flags, "--run", f"--name={record.test}"
     return shlex.join(words)

@@ -76,6 +76,11 @@ def test_any_step_is_found_in_few_comparisons(narrow, at):
     assert commits.asked[-1][:2] == (str(at - 1), str(at))
 
 
+def test_a_failed_builds_output_is_no_command_to_a_runner(narrow):
+    _, out = narrow(Scripted(test_k=[1, "it failed\n::error::a ##[error]b", 2]))
+    assert "  : :error::a ## [error]b" in out
+
+
 def test_it_ends_with_the_figures_against_the_parent(narrow):
     _, out = narrow(Scripted(test_k=[1, 1, 1.05, 2.1, 2.1]))
     assert out[out.index("") + 1 :][:3] == [

@@ -93,6 +93,7 @@ def test_the_history_follows_the_estimate(tmp_path):
     (row,) = track_rows(load_history(tmp_path, tmp_path))
     assert (row.status, row.before, row.now) == ("slower", "≈ 115 µs", "≈ 415 µs")
     assert row.metric == "simulated:cost, estimate for h100"
+    assert row.remarks[0].command.endswith(" --cl-target=h100")
 
 
 @pytest.fixture
