@@ -1,9 +1,8 @@
-"""What --cl-against costs, over a plain run of the same 30 measurements. One has 20% more work."""
+"""What --cl-against costs, over a plain run of the same measurements. One has 20% more work."""
 
 from __future__ import annotations
 
 import statistics
-import subprocess
 import tempfile
 import time
 from collections import Counter
@@ -14,7 +13,7 @@ from typing import Any
 import common
 from against_rates import SIZE
 
-COUNT, CHANGED, WORK = 30, 15, 1.2
+CHANGED, WORK = 15, 1.2
 WAYS = {
     "a plain run": (),
     "`--cl-against`": (),
@@ -25,13 +24,11 @@ WAYS = {
 PLAIN, *GATED = WAYS
 
 
-def run(device: str, size: float, way: str) -> dict[str, Any]:
-    knobs = {"count": COUNT, "size": size, "changed": [CHANGED], "unseeded": "unseeded" in way}
+def run(device: str, size: float, count: int, way: str) -> dict[str, Any]:
+    knobs = {"count": count, "size": size, "changed": [CHANGED], "unseeded": "unseeded" in way}
     with tempfile.TemporaryDirectory() as scratch:
         folder = common.project(Path(scratch), "workloads", work=1, **knobs)
-        git = "git", "-c", "user.name=A", "-c", "user.email=a@example.com"
-        for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Base"]):
-            subprocess.run([*git, *words], cwd=folder, check=True)
+        common.commit(folder)
         common.project(folder, "workloads", work=WORK, **knobs)
         gate = () if way == PLAIN else ("--cl-against=HEAD", "--cl-max-regression=5%")
         flags = f"--cl-device={device}", "--junitxml=junit.xml", *gate, *WAYS[way]
@@ -51,16 +48,22 @@ def main() -> None:
     parser = common.arguments(__doc__)
     parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--size", type=float, help="of the workloads")
+    parser.add_argument("--count", type=int, default=30, help="of the workloads; at least 16")
+    parser.add_argument("--ways", type=int, default=len(GATED), help="only the table's first rows")
     args = parser.parse_args()
-    suite = args.device, args.size or SIZE[args.device]
+    gated = GATED[: args.ways]
+    suite = args.device, args.size or SIZE[args.device], args.count
     log = common.Log(args.results / "against-cost.jsonl")
     log.once(f"{suite} filling the caches", partial(run, *suite, PLAIN))
     turns = [
-        {way: log.once(f"{suite} {way} {number}", partial(run, *suite, way)) for way in WAYS}
+        {
+            way: log.once(f"{suite} {way} {number}", partial(run, *suite, way))
+            for way in (PLAIN, *gated)
+        }
         for number in range(args.turns)
     ]
     rows = []
-    for way in GATED:
+    for way in gated:
         ratios = [turn[way]["seconds"] / turn[PLAIN]["seconds"] for turn in turns]
         tests = [test for turn in turns for test in turn[way]["tests"]]
         changed = [t["verdict"] for t in tests if t["test"].endswith(f"-{CHANGED}]")]

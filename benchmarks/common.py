@@ -48,6 +48,13 @@ def project(folder: Path, suite: str, **knobs: object) -> Path:
     return folder
 
 
+def commit(folder: Path) -> None:
+    """Make the folder a repository, with all of its files in one commit."""
+    git = "git", "-c", "user.name=A", "-c", "user.email=a@example.com"
+    for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Base"]):
+        subprocess.run([*git, *words], cwd=folder, check=True)
+
+
 def run_pytest(
     folder: Path, *flags: str, check: bool = True, first: Path | None = None, **variables: str
 ) -> str:

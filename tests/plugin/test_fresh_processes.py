@@ -93,12 +93,12 @@ def test_a_skipped_subtest_is_no_outcome_and_a_failed_one_is(project):
 def test_numpy_is_imported_ahead_only_if_the_project_sets_nothing_up_for_it(project, setting):
     (project.path / ".vendored").mkdir()
     (project.path / ".vendored/numpy").symlink_to(Path(np.__file__).parent)
-    for library in Path(np.__file__).parents[1].glob("numpy.libs"):
-        (project.path / ".vendored/numpy.libs").symlink_to(library)
     conftest = project.path / "conftest.py"
-    early = f"import os, sys\nWAS_LOADED = 'numpy' in sys.modules\n{setting}\n"
+    early = "import sys\nWAS_LOADED = 'numpy' in sys.modules\n"
     conftest.write_text(early + conftest.read_text())
-    project.tests("""
+    project.tests(f"""
+        import sys
+        {setting}
         import numpy as np
         from conftest import WAS_LOADED
         DRAW = np.random.rand()
