@@ -21,6 +21,8 @@ def advice_for(record: Record, untyped_scalars: int) -> Iterator[str]:
     repeated = [n for n in _IN_EVERY_CALL if (record.count_range(n) or (0,))[0] > 0]
     if repeated:
         yield _IN_EVERY_CALL[repeated[0]]
+    elif record.target:
+        pass  # the times are the runner's
     elif record.floor and record.launches and "launch_overhead" in record.metrics:
         device, overhead = (record.metrics[n].median for n in ("device_time", "launch_overhead"))
         launch = record.floor["host_time"]

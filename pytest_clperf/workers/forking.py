@@ -7,7 +7,6 @@ conftest.py, and has started no driver: OpenCL runtimes hang after a fork.
 from __future__ import annotations
 
 import contextlib
-import gc
 import importlib
 import os
 import signal
@@ -42,7 +41,6 @@ class Template:
         for name in self.suite.preloaded:
             importlib.import_module(name)
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that none is left as a zombie
-        gc.freeze()  # a collection would copy every page
         while scratch := parent.receive():
             handle, leash = (reduction.recv_handle(parent.connection) for _ in range(2))
             if not os.fork():
