@@ -112,8 +112,8 @@ from ctypes import c_void_p as word
 ((device,),) = (each.get_devices() for each in cl.get_platforms())
 (look_up := ctypes.CDLL(sys.argv[1]).look_up).restype = word
 fill = ctypes.CFUNCTYPE(ctypes.c_int, *[word] * 8)(look_up(word(device.platform.int_ptr)))
-queue = cl.CommandQueue(cl.Context([device]))
-memory = cl.SVMAllocation(queue.context, 256, 0, cl.svm_mem_flags.READ_WRITE)
+queue = cl.CommandQueue(context := cl.Context([device]))  # on Intel, a queue does not keep it alive
+memory = cl.SVMAllocation(context, 256, 0, cl.svm_mem_flags.READ_WRITE)
 assert fill(queue.int_ptr, memory.svm_ptr, b"four", 4, 256, 0, None, None) == 0
 queue.finish()
 """
