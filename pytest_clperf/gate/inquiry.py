@@ -109,7 +109,9 @@ class Inquiry:
         simulates = job.with_simulation and (need == "draw" or not is_unread)
         job = replace(job, with_proof=with_proof, with_facts=first_run, with_simulation=simulates)
         if need == "pair":
-            return replace(job, effort=0, turns=True)
+            # Callables that take turns are alive at once, and one may have drawn a port or a name.
+            draw = Randomness.drawn() if own[0].subject == "test" else None
+            return replace(job, effort=0, turns=True, randomness=draw)
         if need != "process":  # processes differ by more than a longer look at one would gain
             return replace(job, effort=_COPY_EFFORT)
         # Outlast a burst of noise: late processes, which only doubt calls for, look longer.

@@ -19,11 +19,10 @@ def advice_for(record: Record, untyped_scalars: int) -> Iterator[str]:
     if record.subject != "callable":
         return
     repeated = [n for n in _IN_EVERY_CALL if (record.count_range(n) or (0,))[0] > 0]
+    is_timed = record.floor and "launch_overhead" in record.metrics
     if repeated:
         yield _IN_EVERY_CALL[repeated[0]]
-    elif record.target:
-        pass  # the times are the runner's
-    elif record.floor and record.launches and "launch_overhead" in record.metrics:
+    elif is_timed and record.launches and not record.target:
         device, overhead = (record.metrics[n].median for n in ("device_time", "launch_overhead"))
         launch = record.floor["host_time"]
         floor = record.floor.get("device_time", launch)

@@ -22,7 +22,7 @@ _NO_SIGN = 0.125
 """Half of the least limit on the host's time. A digest may miss something, but a reading of
 identical work that adds less than this share to the whole call is no sign of that."""
 _PAUSE = 2e-3
-"""One run of a test can lose this much to the garbage collector or the scheduler."""
+"""One run of a test can lose this much to the scheduler."""
 _CLEAR_FALL = 0.1
 """Single readings of the host's time often differ by less."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -33,7 +34,16 @@ class BodyRun:
             self.recorder.keep_launches(self.kept.folder)
         self.recorder.__enter__()
         self.recorder.begin(inspect)
+        self._paused = self._pause_began = 0
+        gc.callbacks.append(self._time_collection)
         self._cpu, self._begin = cpu_ns(), now_ns()
+
+    def _time_collection(self, phase: str, info: object) -> None:
+        """A collection costs by all that the process holds, and falls in whichever test runs."""
+        if phase == "start":
+            self._pause_began = now_ns()
+        elif self._pause_began:
+            self._paused += now_ns() - self._pause_began
 
     def finish(self, timeout: float) -> None:
         """A test may end with commands that wait for ever, so this never blocks on them."""
@@ -43,8 +53,9 @@ class BodyRun:
                 raise MeasurementError(f"its commands still ran after --cl-timeout={timeout:g}s")
             time.sleep(min((now_ns() - returned) / 5e10, 0.01))
         self.recorder.wait()
-        done, cpu = now_ns(), cpu_ns() - self._cpu
+        done, cpu, paused = now_ns(), cpu_ns() - self._cpu, self._paused
         (activity,) = self.recorder.read()
+        activity = activity._replace(own_time=activity.own_time + paused)
         if any(activity.commands) or activity.untimed:
             self.call = Call(self._begin, returned, done, cpu, activity)
             if self.kept:
@@ -52,6 +63,7 @@ class BodyRun:
             self.devices = self.recorder.devices()
 
     def close(self) -> None:
+        gc.callbacks.remove(self._time_collection)
         self.recorder.__exit__()
 
 

@@ -66,6 +66,7 @@ class Job:
     first_run: bool = False
     """A whole test is run just once, as the parent ran it."""
     randomness: Randomness | None = None
+    """For every run of the test."""
     turns: bool = False
     is_warm: bool = False
     """The program has run before, and all that its warm-up fills is on disk."""

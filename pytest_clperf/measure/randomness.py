@@ -28,6 +28,13 @@ class Randomness(NamedTuple):
 
         return cls(random.getstate(), np.random.get_state(legacy=False), secrets.randbits(64))
 
+    @classmethod
+    def drawn(cls) -> Randomness:
+        import numpy as np
+
+        state = np.random.RandomState().get_state(legacy=False)
+        return cls(random.Random().getstate(), state, secrets.randbits(64))
+
     @contextlib.contextmanager
     def applied(self) -> Iterator[None]:
         import numpy as np

@@ -53,7 +53,7 @@ class Activity(NamedTuple):
     unattributed: Collection[str] = ()
     """Kernels whose own time is unknown, though the time of their untimed launches together is."""
     own_time: int = 0
-    """What the recorder took to inspect the call, or to keep its launches."""
+    """What is not the call's: inspecting it, keeping its launches, or collecting garbage."""
     created_bytes: int = 0
     """Of the bytes to the device, those of `COPY_HOST_PTR`, which is no command."""
     filled_bytes: int = 0

@@ -171,7 +171,7 @@ class WorkerPlugin:
         def again(inspects: bool) -> BodyRun | None:
             assignment.inspects = inspects
             if not self._worst():
-                self._run_once(item)
+                self._run_once(item, job)
             return assignment.state.body_run if assignment.state and not self._worst() else None
 
         hooks = item.config.stash[ENTRY].hooks
@@ -179,8 +179,7 @@ class WorkerPlugin:
         # The next test is not known when one ends, so its module's fixtures stay until now.
         _tear_down(item.session, keeping=item)
         try:
-            with job.randomness.applied() if job.randomness else contextlib.nullcontext():
-                self._run_once(item)
+            self._run_once(item, job)
             if (first := assignment.state) and first.body_run and not self._worst():
                 hooks.measuring.measure_body(first, None if job.first_run else again)
         except ClperfError as error:
@@ -191,14 +190,15 @@ class WorkerPlugin:
         outcome, message = (worst.outcome, _gist(worst)) if worst else ("passed", "")
         return first.done(outcome, message) if first else Done(outcome, message)
 
-    def _run_once(self, item: pytest.Item) -> None:
+    def _run_once(self, item: pytest.Item, job: Job) -> None:
         item.user_properties.clear()
         item._report_sections.clear()
         if isinstance(item, pytest.Function) and item.cls:  # each run gets a new instance
             vars(item).pop("_instance", None)
             item.obj = None
         names = dict(item.dtest.globs) if isinstance(item, pytest.DoctestItem) else {}
-        item.config.hook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+        with job.randomness.applied() if job.randomness else contextlib.nullcontext():
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=item.parent)
         if isinstance(item, pytest.DoctestItem):  # which empties them
             item.dtest.globs.update(names)
 

@@ -225,6 +225,7 @@ EMPTY = {"device_time": 5e-6, "host_time": 20e-6}
         (call(7e-6), "at the device's floor"),
         (call({"k": kernel(70e-6, 10)}), "at the device's floor"),
         (call(8e-6), "launch-bound"),
+        (call(8e-6, target="h100"), None),
         (call({"k": kernel(150e-6, 10)}, host=1.9e-3), "launch-bound"),
         (call(15e-6, host=10e-6), None),
         (call(15e-6, host=210e-6), None),
