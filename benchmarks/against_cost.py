@@ -5,7 +5,6 @@ from __future__ import annotations
 import statistics
 import tempfile
 import time
-from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -40,10 +39,6 @@ def run(device: str, size: float, count: int, way: str) -> dict[str, Any]:
         return {"seconds": seconds, "tests": common.verdicts(folder / "junit.xml")}
 
 
-def tally(words: list[str]) -> str:
-    return ", ".join(f"{count} {word}" for word, count in Counter(words).most_common())
-
-
 def main() -> None:
     parser = common.arguments(__doc__)
     parser.add_argument("--turns", type=int, default=3)
@@ -69,7 +64,7 @@ def main() -> None:
         changed = [t["verdict"] for t in tests if t["test"].endswith(f"-{CHANGED}]")]
         others = [t["verdict"] for t in tests if not t["test"].endswith(f"-{CHANGED}]")]
         ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-        rows.append([way, ratio, tally(changed), tally(others)])
+        rows.append([way, ratio, common.tally(changed), common.tally(others)])
     plain = statistics.median(turn[PLAIN]["seconds"] for turn in turns)
     print(f"{args.device}; a plain run takes {plain:.1f} s")
     common.print_table(["", "over a plain run", "the changed one", "the others"], rows)

@@ -10,11 +10,13 @@ import shutil
 import subprocess
 import sys
 import xml.etree.ElementTree as ET
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 SUITES = Path(__file__).with_name("suites")
+QUIET = "-q", "-p", "no:randomly", "-p", "no:hypothesispytest", "-p", "no:cacheprovider"
 
 _BURSTS = """
 import os, random, time
@@ -61,8 +63,7 @@ def run_pytest(
     """Packages in the folder `first` take the place of the installed ones."""
     path = os.pathsep.join(str(each) for each in (first, os.getenv("PYTHONPATH")) if each)
     env = os.environ | {"PYTHONPATH": path} | variables
-    quiet = ("-q", "-p", "no:randomly", "-p", "no:hypothesispytest", "-p", "no:cacheprovider")
-    command = [sys.executable, "-m", "pytest", *quiet, *flags]
+    command = [sys.executable, "-m", "pytest", *QUIET, *flags]
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, check=False)
     if done.returncode not in ((0,) if check else (0, 1)):
         sys.exit(f"{' '.join(command)} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
@@ -114,6 +115,10 @@ def neighbour(count: int) -> Iterator[None]:
         for process in processes:
             process.kill()
             process.wait()
+
+
+def tally(words: list[str]) -> str:
+    return ", ".join(f"{count} {word}" for word, count in Counter(words).most_common())
 
 
 def shares(words: Sequence[str]) -> list[str]:

@@ -19,13 +19,11 @@ from pytest_clperf.judge.evidence import Evidence, judge
 from pytest_clperf.judge.reasons import reason
 from pytest_clperf.model.errors import ClperfError, SettingError
 from pytest_clperf.model.records import DeviceInfo, Name, Record
-from pytest_clperf.opencl import lock
 from pytest_clperf.session.options import Options
 from pytest_clperf.sides import checkout
 from pytest_clperf.sides.other import OtherSide, open_side
 from pytest_clperf.workers.messages import Done
 from pytest_clperf.workers.suites import PytestSuite, Suite
-from pytest_clperf.workers.worker import WorkerSpec
 
 _TEST_FILES = ("test_*.py", "*_test.py", "conftest.py")
 _PYTEST_FILES = ("pytest.ini", "pytest.toml", "pyproject.toml")
@@ -197,11 +195,11 @@ class CheckedOutCommits:
             copy_tests(project.top, tree)
         other = checkout.Checkout(commit[:10], project.top, tree)
         other.counterpart(project.folder).mkdir(parents=True, exist_ok=True)
-        environment = {**os.environ, lock.HELD: "all"}
-        suite = project.suite.for_target(self._conductor.target or "none")
-        spec = WorkerSpec(suite, project.folder, environment)
+        spec = self._conductor.worker_spec(project.suite, project.folder, os.environ)
         side = open_side(other, spec, project.root, project.options, self._say, other.name)
-        return stack.enter_context(side)
+        opened = stack.enter_context(side)
+        opened.pool.timeout = project.timeout
+        return opened
 
 
 def _blind_to_inline_kernels(side: OtherSide, record: Record) -> Record:

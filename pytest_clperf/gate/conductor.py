@@ -10,13 +10,15 @@ import contextlib
 import math
 import shutil
 import signal
+import sys
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import get_args
 
+from pytest_clperf.capture.standin import starting
 from pytest_clperf.config.ids import short_name
 from pytest_clperf.gate import policy
 from pytest_clperf.gate.budget import Budget, Progress
@@ -28,10 +30,14 @@ from pytest_clperf.judge.evidence import judge
 from pytest_clperf.judge.reasons import reason
 from pytest_clperf.measure.job import Job
 from pytest_clperf.measure.simulation import with_results
+from pytest_clperf.opencl import lock
 from pytest_clperf.opencl.children import scratch_folder
 from pytest_clperf.replay.keeping import Keeper, is_worth_keeping
 from pytest_clperf.session.options import Options
+from pytest_clperf.workers.suites import Suite
+from pytest_clperf.workers.worker import WorkerSpec
 
+_NOT_INHERITED = ("PYTEST_XDIST_", "PYTEST_CURRENT_TEST", "COV_CORE_", "COVERAGE_PROCESS_")
 MOST_ROUNDS = 60
 """For one test. It is more than any policy asks for, and ends the loop whatever a policy says."""
 
@@ -59,6 +65,16 @@ class Conductor:
         return (
             str(shutil.copy(given, self._folder)) if given and Path(given).is_absolute() else given
         )
+
+    def worker_spec(self, suite: Suite, folder: Path, environment: Mapping[str, str]) -> WorkerSpec:
+        """How this side's fresh processes start. The other side's are described after them."""
+        inherited = {k: v for k, v in environment.items() if not k.startswith(_NOT_INHERITED)}
+        inherited[lock.HELD] = "all"
+        if self.target and sys.platform == "linux":
+            from pytest_clperf.simulate.targets import find_target
+
+            inherited[starting.SHARED] = str(starting.server_for(find_target(self.target)))
+        return WorkerSpec(suite.for_target(self.target or "none"), folder, inherited)
 
     def job(self, is_saved: bool = False) -> Job:
         """What a test's first run measures."""

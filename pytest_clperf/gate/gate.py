@@ -28,7 +28,6 @@ from pytest_clperf.measure.job import Job
 from pytest_clperf.measure.randomness import Randomness
 from pytest_clperf.model.errors import ClperfError
 from pytest_clperf.model.records import Record
-from pytest_clperf.opencl import lock
 from pytest_clperf.opencl.view import real_device
 from pytest_clperf.replay.keeping import Keeper
 from pytest_clperf.session.options import Options
@@ -38,9 +37,8 @@ from pytest_clperf.store.find import find_baseline
 from pytest_clperf.workers.messages import Test
 from pytest_clperf.workers.pool import Pool, Side
 from pytest_clperf.workers.suites import Suite
-from pytest_clperf.workers.worker import WorkerError, WorkerSpec
+from pytest_clperf.workers.worker import WorkerError
 
-_NOT_INHERITED = ("PYTEST_XDIST_", "PYTEST_CURRENT_TEST", "COV_CORE_", "COVERAGE_PROCESS_")
 _OUTPUT = (
     "--cl-keep=",
     "--cl-report=",
@@ -103,18 +101,14 @@ class Gate:
             return replace(job, once=True, defers_simulation=False)
         return replace(job, with_trace=self.options.trace is not None)
 
-    def _spec(self, suite: Suite, environment: Mapping[str, str]) -> WorkerSpec:
-        inherited = {k: v for k, v in environment.items() if not k.startswith(_NOT_INHERITED)}
-        suite = suite.for_target(self._conductor.target or "none")
-        return WorkerSpec(suite, self.folder, inherited | {lock.HELD: "all"})
-
     def start_other_side(
         self, suite: Suite, environment: Mapping[str, str], checkout: Checkout | None = None
     ) -> None:
         """Check it out and build it. It then finds its tests while this process does."""
         if self._side or self.options.against is None or self.archive.disabled:
             return
-        enter, spec = self._stack.enter_context, self._spec(suite, environment)
+        enter = self._stack.enter_context
+        spec = self._conductor.worker_spec(suite, self.folder, environment)
         found = checkout or enter(sides.find_checkout(self.options, self.root, self.folder))
         with terminate_as_interrupt():
             self._side = enter(sides.open_side(found, spec, self.root, self.options, self.say))
@@ -136,7 +130,7 @@ class Gate:
         timeout = options.timeout + 30 + 10 * (time.monotonic() - self._began)
         self._budget.tests = max(sum(len(test.slugs) for test in tests.values()), 1)
         self.start_other_side(suite, environment, checkout)
-        spec, side = self._spec(suite, environment), self._side
+        spec, side = self._conductor.worker_spec(suite, self.folder, environment), self._side
         self._pools = [Pool(spec, sides.IDLE_MEMORY * (1 if side else 2))]
         self._pools += [side.pool] if side else []
         for pool in self._pools:

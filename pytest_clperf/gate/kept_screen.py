@@ -18,6 +18,7 @@ from pathlib import Path
 
 import msgspec
 
+from pytest_clperf.capture.standin import starting
 from pytest_clperf.judge import comparable
 from pytest_clperf.judge.evidence import Evidence, judge
 from pytest_clperf.model.metrics import HOST_WORK
@@ -27,6 +28,7 @@ from pytest_clperf.simulate import cache
 
 _OF_ONE_JOB = re.compile(
     r"(GITHUB|RUNNER|ACTIONS|CI|SSH)_.*|BUILD_(ID|NUMBER|TAG|URL)|_|OLDPWD|SHLVL"
+    f"|{starting.SHARED}"
 )
 """Variables that differ in every job or shell."""
 _QUIET = 1.1

@@ -9,6 +9,7 @@ import functools
 import re
 import struct
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -141,14 +142,16 @@ class Program:
         except CompileError as error:
             return Kernel(digest=self.key, refusal=str(error))
         refusal, local, constant = None, 0, 0
-        try:
-            module = parser.parse(ptx)
-            layout = lay_out(module, self.variable_names)
-            local, constant = layout.local_bytes, layout.constant_bytes
-            assemble(module, name, layout, self.target.hardware.warp)
-        except NotSimulatedError as error:
-            refusal = str(error)
-        registers, private, spills = self._registers(name, ptx)
+        with ThreadPoolExecutor(1) as beside:
+            assigned = beside.submit(self._registers, name, ptx)
+            try:
+                module = parser.parse(ptx)
+                layout = lay_out(module, self.variable_names)
+                local, constant = layout.local_bytes, layout.constant_bytes
+                assemble(module, name, layout, self.target.hardware.warp)
+            except NotSimulatedError as error:
+                refusal = str(error)
+        registers, private, spills = assigned.result()
         has_assembly = _ASSEMBLY.search(self.expanded.text)
         return Kernel(
             ptx=ptx,

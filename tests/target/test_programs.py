@@ -237,6 +237,13 @@ def test_amd_has_rules_of_its_own(meet, capfd, head, local_size, outcome):
     assert refusal == (-54, True) if isinstance(outcome, str) else gpu.read(x)[0] == outcome
 
 
+def test_a_new_buffer_holds_zeros_whatever_the_heap_held(gpu):
+    for size in (4, 1000, 4096):
+        for _ in range(3):
+            gpu.read(gpu.buffer([-1] * size))
+            assert not any(gpu.read(cl.Buffer(gpu.context, cl.mem_flags.READ_WRITE, 4 * size)))
+
+
 def test_the_servers_work_is_left_out_of_timeouts(gpu):
     worked, excuse = target.stopwatch(), target._Excuse()
     gpu.kernel(PLAIN, "-DVALUE=8")

@@ -2,32 +2,20 @@
 
 from __future__ import annotations
 
-import atexit
-import contextlib
 import ctypes
-import functools
-import json
 import os
-import socket
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import pyopencl as cl
 
 from pytest_clperf.capture.native import library
+from pytest_clperf.capture.standin import starting
 from pytest_clperf.capture.standin.workload import seconds_of_work
 from pytest_clperf.opencl import errors, view, watchdog
-from pytest_clperf.opencl.children import child, scratch_folder
 
-_START = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
-    "from pytest_clperf.capture.standin.server import serve; serve(int(sys.argv[2]))"
-)
 _LONGEST, _PAUSE = 1800.0, 5.0
 """The most seconds that a timeout leaves out, and a pause after which they count afresh."""
 _folder: Path | None = None
@@ -37,7 +25,7 @@ _folder: Path | None = None
 def stand_in(target: object, devices: Sequence[cl.Device]) -> None:
     """From now on, code sees only `devices`, and they answer as `target`. The hooks must be in."""
     global _folder
-    _folder, loaded = _server(msgspec.json.encode(target)), library.load()
+    _folder, loaded = starting.server_for(target), library.load()
     if not view.switches:
         view.switches.append(loaded.clperf_see_real_device)
         errors.refusals.append(loaded.clperf_refusal)
@@ -94,25 +82,6 @@ def last_fault() -> str:
         return Path(_folder or os.devnull, "fault").read_text("utf-8")
     except OSError:
         return "the simulator's process ended while it ran a kernel. Check the machine's memory"
-
-
-@functools.cache
-def _server(target: bytes) -> Path:
-    """It lives as long as this process, since a library may keep its programs."""
-    stack, pid = contextlib.ExitStack(), os.getpid()
-    atexit.register(lambda: stack.close() if os.getpid() == pid else None)
-    folder = stack.enter_context(scratch_folder())
-    (folder / "target.json").write_bytes(target)
-    home = os.open(folder, os.O_RDONLY)  # the socket's own path may be too long for an address
-    stack.callback(os.close, home)
-    with socket.socket(socket.AF_UNIX) as listener:  # type: ignore[attr-defined, unused-ignore]
-        listener.bind(f"/proc/self/fd/{home}/socket")
-        listener.listen(socket.SOMAXCONN)
-        paths = json.dumps([os.path.abspath(path) for path in sys.path])  # noqa: PTH100
-        command = [sys.executable, "-c", _START, paths, str(listener.fileno())]
-        silent = dict.fromkeys(("stdin", "stdout"), subprocess.DEVNULL)
-        stack.enter_context(child(command, cwd=folder, pass_fds=[listener.fileno()], **silent))
-    return folder
 
 
 def _let_variables_choose() -> None:

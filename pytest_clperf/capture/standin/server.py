@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from pytest_clperf.capture import wire
 from pytest_clperf.capture.standin import device, images, launches, programs
 from pytest_clperf.capture.standin.refusals import RefusalError, Status
+from pytest_clperf.capture.standin.repeats import LaunchResult, Repeats
 from pytest_clperf.capture.standin.workload import Workload
 from pytest_clperf.model.errors import ClperfError
 from pytest_clperf.model.launches import Memory
@@ -34,6 +35,7 @@ _ANSWERS: dict[str, Callable[..., bytes]] = {
     }.items()
     for name in names.split()
 }
+_repeats = Repeats()
 
 
 def serve(descriptor: int) -> None:
@@ -79,6 +81,11 @@ def _run(
 
     source = programs.program_of(target, number).expanded
     launch = wire.launch_in(described, wire.text(name), source, lambda size, *_: Memory(size=size))
+
+    def run() -> LaunchResult:
+        outcome = engine.run(launch, target, memories)
+        return LaunchResult(outcome.printed, {at: memories[at] for at in sorted(outcome.written)})
+
     try:
         memories = [np.empty(memory.size, np.uint8) for memory in launch.memories]
         for memory in memories:
@@ -86,10 +93,11 @@ def _run(
                 raise ClperfError(f"the data of {launch.kernel} could not be read")
         if 0 in launch.global_size:
             return b"", []
-        outcome = engine.run(launch, target, memories)
+        code = source.text, source.options, name
+        shape = launch.global_size, launch.local_size, launch.offset, launch.memories
+        result = _repeats.result(code, (shape, launch.arguments, launch.variables), memories, run)
     except Exception as error:
         Path("fault").write_text(why := _explained(error), "utf-8", "replace")
         raise RefusalError(Status.OUT_OF_RESOURCES, why) from None
-    written = sorted(outcome.written)
-    printed = outcome.printed.encode(errors="replace")
-    return wire.as_fields(printed, wire.as_words(*written)), [memories[at] for at in written]
+    printed = result.printed.encode(errors="replace")
+    return wire.as_fields(printed, wire.as_words(*result.written)), [*result.written.values()]

@@ -6,6 +6,7 @@ parameters. A function lies before its callers, so the lanes in it run before an
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -42,14 +43,18 @@ class Linked:
     frame: int = 0
     """The bytes of a work-item's private memory."""
 
-    def registers_of(self, instruction: Instruction) -> tuple[list[str], list[str]]:
+    def __post_init__(self) -> None:
+        self.registers_of = functools.cache(self._registers_of)
+
+    def _registers_of(self, instruction: Instruction) -> tuple[list[str], list[str]]:
         """Those that it writes, and those that it reads."""
         count = instruction.opcode[0] not in _WITHOUT_RESULT
         written = names_in(Instruction((), instruction.operands[:count]))
-        read = names_in(instruction._replace(operands=instruction.operands[count:]))
+        read = names_in(Instruction((), instruction.operands[count:], instruction.guard))
         return [n for n in written if n in self.registers], [n for n in read if n in self.registers]
 
 
+@functools.lru_cache(1 << 14)
 def names_in(instruction: Instruction) -> list[str]:
     words = (word if isinstance(word, str) else " ".join(word) for word in instruction.operands)
     return _NAME.findall(" ".join([instruction.guard, *words]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -85,6 +86,7 @@ class Module:
     """The bits of each."""
 
 
+@functools.cache
 def bits_of(kind: str) -> int:
     """Of a type such as `u32`, `f16x2` or `pred`. 0 for any other word."""
     if found := re.fullmatch(r"[bsuf](\d+)(?:x(\d))?", kind):

@@ -5,8 +5,30 @@
 EXPORT handle _Atomic clperf_test_queue;
 EXPORT atomic_int clperf_test_writes;
 
-static handle made(handle buffer, cl_flags flags, size_t size, bool is_plain) {
+/* The C library takes a larger block from the system, which has cleared it. */
+enum { LARGEST_REUSED = 32 << 20 };
+
+/* With a target, what the heap held before would make the two sides' data differ. */
+static void fill_with_zeros(handle context, handle buffer, size_t size) {
+    handle devices[64];
+    if (!ASK(GetContextInfo, context, CL_CONTEXT_DEVICES, devices)) return;
+    begin_own_time();
+    handle queue = DRIVER(context, CreateCommandQueue)(context, *devices, 0, NULL);
+    if (queue) {
+        static const char zeros[128]; /* a long pattern is filled faster */
+        size_t length = size % sizeof zeros ? size & -size : sizeof zeros;
+        DRIVER(queue, EnqueueFillBuffer)(queue, buffer, zeros, length, 0, size, 0, NULL, NULL);
+        DRIVER(queue, Finish)(queue);
+        DRIVER(queue, ReleaseCommandQueue)(queue);
+    }
+    end_own_time();
+}
+
+static handle made(handle context, handle buffer, cl_flags flags, size_t size, bool is_plain) {
     if (!buffer) return NULL;
+    bool has_data = flags & (CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR);
+    if (meets_target() && is_plain && !has_data && size <= LARGEST_REUSED)
+        fill_with_zeros(context, buffer, size);
     lock();
     new_memory(buffer, BUFFER, NULL, flags, size)->memory.opaque |= !is_plain;
     unlock();
@@ -17,7 +39,7 @@ HOOK(handle, CreateBuffer, handle context, cl_flags flags, size_t size, void *ho
     cl_int status = check_allocation(size);
     if (status) return refused(status, error);
     handle buffer = DRIVER(context, CreateBuffer)(context, flags, size, host, error);
-    return made(explain_allocation(buffer, size, error), flags, size, true);
+    return made(context, explain_allocation(buffer, size, error), flags, size, true);
 }
 
 HOOK(handle, CreateBufferWithProperties, handle context, const cl_flags *properties, cl_flags flags,
@@ -26,14 +48,14 @@ HOOK(handle, CreateBufferWithProperties, handle context, const cl_flags *propert
     cl_int status = check_allocation(size);
     if (status) return refused(status, error);
     handle buffer = explain_allocation(create(context, properties, flags, size, host, error), size, error);
-    return made(buffer, flags, size, !properties || !*properties);
+    return made(context, buffer, flags, size, !properties || !*properties);
 }
 
 handle CreateBufferNV(handle context, cl_flags flags, cl_flags more, size_t size, void *host,
                       cl_int *error) {
     __typeof__(&CreateBufferNV) create = take_wrapped();
     if (!create) return CreateBuffer(context, flags, size, host, error); /* the target's own */
-    return made(create(context, flags, more, size, host, error), flags, size, !more);
+    return made(context, create(context, flags, more, size, host, error), flags, size, !more);
 }
 
 HOOK(handle, CreateSubBuffer, handle parent, cl_flags flags, cl_uint type, const size_t *region,

@@ -61,6 +61,7 @@ enum {
     CL_DEVICE_REFERENCE_COUNT = 0x1047,
     CL_DEVICE_MAX_ON_DEVICE_QUEUES = 0x1051,
     CL_CONTEXT_REFERENCE_COUNT = 0x1080,
+    CL_CONTEXT_DEVICES = 0x1081,
     CL_CONTEXT_PLATFORM = 0x1084,
     CL_QUEUE_CONTEXT = 0x1090,
     CL_QUEUE_DEVICE = 0x1091,
@@ -164,8 +165,8 @@ enum {
 
 /* The functions that the recorder calls outside their own hooks. */
 typedef cl_int Query(handle, QUERY);
-Query GetPlatformInfo, GetDeviceInfo, GetCommandQueueInfo, GetMemObjectInfo, GetImageInfo,
-    GetSamplerInfo, GetProgramInfo, GetKernelInfo, GetEventInfo, GetEventProfilingInfo;
+Query GetPlatformInfo, GetDeviceInfo, GetContextInfo, GetCommandQueueInfo, GetMemObjectInfo,
+    GetImageInfo, GetSamplerInfo, GetProgramInfo, GetKernelInfo, GetEventInfo, GetEventProfilingInfo;
 cl_int GetProgramBuildInfo(handle, handle device, QUERY);
 cl_int GetKernelWorkGroupInfo(handle, handle device, QUERY);
 cl_int RetainProgram(handle), ReleaseProgram(handle), RetainEvent(handle), ReleaseEvent(handle);
@@ -175,6 +176,7 @@ cl_int Flush(handle), Finish(handle), WaitForEvents(cl_uint, const handle *);
 cl_int RetainCommandQueue(handle), ReleaseCommandQueue(handle), ReleaseMemObject(handle);
 cl_int EnqueueReadBuffer(handle, handle, cl_uint, size_t, size_t, void *, EVENTS);
 cl_int EnqueueCopyBuffer(handle, handle, handle, size_t, size_t, size_t, EVENTS);
+cl_int EnqueueFillBuffer(handle, handle, const void *, size_t, size_t, size_t, EVENTS);
 cl_int EnqueueCopyImageToBuffer(handle, handle, handle, const size_t *, const size_t *, size_t, EVENTS);
 cl_int EnqueueSVMMemcpy(handle, cl_uint, void *, const void *, size_t, EVENTS);
 cl_int EnqueueMarkerWithWaitList(handle, EVENTS);
