@@ -13,7 +13,8 @@ import cases
 import numpy as np
 import sets
 
-from pytest_clperf.judge.simulated import compare, find_causes
+from pytest_clperf.judge.blame import find_causes
+from pytest_clperf.judge.simulated import compare
 from pytest_clperf.simulate.kernels import simulate
 from pytest_clperf.simulate.targets import find_target
 

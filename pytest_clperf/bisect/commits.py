@@ -13,7 +13,7 @@ from pathlib import Path, PurePath
 
 from pytest_clperf.bisect.search import Address, Judged
 from pytest_clperf.gate.conductor import Conductor
-from pytest_clperf.gate.inquiry import Inquiry
+from pytest_clperf.gate.rerun import Rerun
 from pytest_clperf.git import find_commit, git
 from pytest_clperf.judge.evidence import Evidence, judge
 from pytest_clperf.judge.reasons import reason
@@ -157,11 +157,11 @@ class CheckedOutCommits:
         )
         if done.outcome == "passed" and records:
             cases = [Evidence([record], old[:10], in_turns=True, suite=suite) for record in records]
-            inquiry = Inquiry(cases, job, project.timeout, our_side, theirs.side([*done.binaries]))
-            inquiry.add_launches(done.kept)
+            rerun = Rerun(cases, job, project.timeout, our_side, theirs.side([*done.binaries]))
+            rerun.add_launches(done.kept)
             conductor.budget.tests, conductor.budget.spent = suite, 0
             with self._hold(records[0].device):
-                conductor.confirm([inquiry])
+                conductor.confirm([rerun])
             records = [*map(judge, cases)]
             is_absent |= any(record.verdict == "new" for record in records)
         if is_absent and not newer and self._can_copy_tests:

@@ -14,6 +14,7 @@ from pytest_clperf.model.metrics import COUNTS
 from pytest_clperf.opencl import probes
 
 IN_BRACKET = "a bracket sees no single command, only the time from before the call to after it"
+_UNSEEN = dict.fromkeys(COUNTS, IN_BRACKET)
 _NEW_QUEUE = "the call used a queue that no earlier call had, so the bracket was not around it"
 _ZERO = np.zeros(1, np.int32)
 
@@ -25,7 +26,6 @@ class BracketRecorder:
 
     name: RecorderName = "pyopencl"
     capture: Capture = "bracket"
-    unseen: Mapping[str, str] = dict.fromkeys(COUNTS, IN_BRACKET)
 
     def __init__(self, inner: PyopenclRecorder) -> None:
         self._inner = inner
@@ -65,7 +65,7 @@ class BracketRecorder:
         finished, self._finished = self._finished, []
         return finished
 
-    def kernels(self, quick: bool = False) -> Mapping[str, KernelFacts]:
+    def kernels(self) -> Mapping[str, KernelFacts]:
         return {}
 
     def _close(self) -> None:
@@ -84,7 +84,7 @@ class BracketRecorder:
                 Command("bracket", "bracket", number, 0, 0, first.profile.end, last.profile.start)
                 for number, (first, last) in enumerate(() if untimed else self._stamps.values())
             ]
-            self._finished.append(Activity(brackets, {}, untimed, seen.error, unseen=self.unseen))
+            self._finished.append(Activity(brackets, {}, untimed, seen.error, unseen=_UNSEEN))
 
 
 def _stamp(queue: cl.CommandQueue, opening: bool) -> cl.Event:

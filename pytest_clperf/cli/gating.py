@@ -88,8 +88,8 @@ def gate(args: argparse.Namespace, suite: Programs, is_whole: bool) -> int:
     terminal.show(gated.outcome, bool(args.verbose))
     say(*gated.written)
     if args.junitxml:
-        tests = {a.filing.nodeid: [m.record for m in a.measurements] for a in gated.accounts}
-        skipped = [a.filing.nodeid for a in gated.accounts if a.outcome == "skipped"]
+        tests = {a.filing.nodeid: [m.record for m in a.measurements] for a in gated.test_results}
+        skipped = [a.filing.nodeid for a in gated.test_results if a.outcome == "skipped"]
         write_whole(Path(args.junitxml), junit_xml(tests, gated.failures, skipped, options.strict))
     if gated.outcome.run.ending == "interrupted":
         return _INTERRUPTED

@@ -12,7 +12,7 @@ from typing import Any
 
 from pytest_clperf.config import parsers, settings
 from pytest_clperf.config.flags import FLAGS, LIMITS, Flag
-from pytest_clperf.measure.program import Program, ProgramRuns
+from pytest_clperf.measure.program import Invocation, ProgramRuns
 from pytest_clperf.model import text
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.programs.suite import ProgramTest
@@ -64,7 +64,7 @@ class Project:
         for table in keys.get("program", ()):
             own = {k: v for k, v in table.items() if not (k in LIMITS and flags[k])}
             command, own["cwd"] = own.pop("command"), str(self.root / own.get("cwd", "."))
-            if (name := own.pop("name", str(Program(command)))) in self.programs:
+            if (name := own.pop("name", str(Invocation(command)))) in self.programs:
                 raise SettingError(f"{FILE}: two programs are called {name!r}: rename one")
             self.programs[name] = ProgramTest(name, command, shared | own | told)
         self.build_dir: Path | None = keys.get("build_dir") and self.root / keys["build_dir"]

@@ -14,7 +14,7 @@ from pathlib import Path
 from pytest_clperf.cli import gating
 from pytest_clperf.cli.project import FILE, Project
 from pytest_clperf.config.parsers import nearest
-from pytest_clperf.measure.program import Program
+from pytest_clperf.measure.program import Invocation
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.opencl.children import scratch_folder
 from pytest_clperf.programs.suite import Programs, ProgramTest
@@ -61,7 +61,7 @@ def programs_of(args: argparse.Namespace) -> Iterator[Programs]:
         yield Programs(project.given, str(project.root), chosen)
         return
     with _redirected_input() as source:
-        name = args.name or str(Program(command))
+        name = args.name or str(Invocation(command))
         program = ProgramTest(name, command, project.keywords | source)
         yield Programs(project.given, str(project.root), [program])
 

@@ -16,7 +16,7 @@ import pytest_benchmark
 from pytest_benchmark import utils
 from pytest_benchmark.stats import Metadata
 
-from pytest_clperf.gate.trial import Filing
+from pytest_clperf.gate.one_run import Filing
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.model.records import Measurement
 from pytest_clperf.model.text import printable

@@ -22,9 +22,9 @@ from pytest_clperf.capture.standin import starting
 from pytest_clperf.config.ids import short_name
 from pytest_clperf.gate import policy
 from pytest_clperf.gate.budget import Budget, Progress
-from pytest_clperf.gate.inquiry import Inquiry
 from pytest_clperf.gate.launches import simulate_all
 from pytest_clperf.gate.policy import MissingEvidence, Need, Saving
+from pytest_clperf.gate.rerun import Rerun
 from pytest_clperf.judge import target
 from pytest_clperf.judge.evidence import judge
 from pytest_clperf.judge.reasons import reason
@@ -91,68 +91,68 @@ class Conductor:
             is_screen=options.against is not None and not is_saved,
         )
 
-    def screen(self, inquiry: Inquiry) -> None:
+    def screen(self, rerun: Rerun) -> None:
         """Run the other side once, and simulate what differs."""
-        self._gather([inquiry], ["look"])
+        self._gather([rerun], ["look"])
 
-    def confirm(self, inquiries: Sequence[Inquiry]) -> None:
-        self._gather(inquiries, get_args(Need))
-        self.budget.settled += len(inquiries)
+    def confirm(self, reruns: Sequence[Rerun]) -> None:
+        self._gather(reruns, get_args(Need))
+        self.budget.settled += len(reruns)
 
-    def _gather(self, inquiries: Sequence[Inquiry], needs: Sequence[Need]) -> None:
+    def _gather(self, reruns: Sequence[Rerun], needs: Sequence[Need]) -> None:
         spent: dict[int, float] = defaultdict(float)
         rounds = Counter[int]()
 
         def missing(at: int) -> list[MissingEvidence]:
-            inquiries[at].calls.simulate(self._simulating(inquiries[at]))
-            found = (policy.missing(case, self._saving) for case in inquiries[at].cases)
+            reruns[at].calls.simulate(self._simulating(reruns[at]))
+            found = (policy.missing(case, self._saving) for case in reruns[at].cases)
             return [m for m in found if m and m.need in needs and rounds[at] < MOST_ROUNDS]
 
         with terminate_as_interrupt():
-            suspects = {at: missing(at) for at in range(len(inquiries))}
+            suspects = {at: missing(at) for at in range(len(reruns))}
             while suspects := {at: lacks for at, lacks in suspects.items() if lacks}:
                 at = min(suspects, key=lambda at: min(lack.rank for lack in suspects[at]))
                 need = min((lack.need for lack in suspects[at]), key=needs.index)
                 granted = []
                 for lack in (lack for lack in suspects[at] if lack.need == need):
-                    if flag := self.budget.refusal(lack, spent[id(lack.case)], len(inquiries)):
+                    if flag := self.budget.refusal(lack, spent[id(lack.case)], len(reruns)):
                         lack.case.close(reason("out-of-budget", budget=flag))
                     else:
                         granted.append(lack)
                 if granted:
-                    decided = self.budget.settled + len(inquiries) - len(suspects)
-                    took, rounds[at] = self._round(inquiries[at], granted, decided), rounds[at] + 1
+                    decided = self.budget.settled + len(reruns) - len(suspects)
+                    took, rounds[at] = self._round(reruns[at], granted, decided), rounds[at] + 1
                     for lack in granted if need == "pair" else ():
                         spent[id(lack.case)] += took / len(granted)
                 suspects[at] = missing(at)
 
-    def _round(self, inquiry: Inquiry, granted: Sequence[MissingEvidence], decided: int) -> float:
-        self._progress(inquiry.job.test, decided)
-        inquiry.time_left = self.budget.left
+    def _round(self, rerun: Rerun, granted: Sequence[MissingEvidence], decided: int) -> float:
+        self._progress(rerun.job.test, decided)
+        rerun.time_left = self.budget.left
         cases, sure = [lack.case for lack in granted], max(lack.sure for lack in granted)
         before = self.budget.spent
         with self.budget.spending():
-            inquiry.gather(granted[0].need, sure, cases)
+            rerun.gather(granted[0].need, sure, cases)
         return self.budget.spent - before
 
-    def _simulating(self, inquiry: Inquiry) -> Callable[[str], None]:
-        return lambda text: self._say(f"simulating {short_name(inquiry.job.test)}: {text}")
+    def _simulating(self, rerun: Rerun) -> Callable[[str], None]:
+        return lambda text: self._say(f"simulating {short_name(rerun.job.test)}: {text}")
 
-    def keep(self, inquiry: Inquiry, keeper: Keeper) -> Iterator[str]:
+    def keep(self, rerun: Rerun, keeper: Keeper) -> Iterator[str]:
         """For `--cl-keep`. Yields the notes to show."""
-        cases = [case for case in inquiry.cases if is_worth_keeping(judge(case))]
-        inquiry.time_left = lambda: math.inf  # a spent budget leaves most for a GPU to decide
-        for case, sides in zip(cases, inquiry.launches(cases, self._folder), strict=True):
+        cases = [case for case in rerun.cases if is_worth_keeping(judge(case))]
+        rerun.time_left = lambda: math.inf  # a spent budget leaves most for a GPU to decide
+        for case, sides in zip(cases, rerun.launches(cases, self._folder), strict=True):
             yield from keeper.add(judge(case), case.counterpart, sides)
 
-    def explain(self, inquiry: Inquiry) -> None:
+    def explain(self, rerun: Rerun) -> None:
         """Name the lines of a kernel that is slower on a real GPU, if the simulator is there."""
-        on_gpu = (case for case in inquiry.cases if case.ours[0].device.kind == "gpu")
+        on_gpu = (case for case in rerun.cases if case.ours[0].device.kind == "gpu")
         slower = [case for case in on_gpu if target.lacks_explanation(judge(case))]
         if not slower or self.budget.left() <= 0 or not _has_simulator():
             return
-        kept = inquiry.launches(slower, self._folder)
-        simulate_all([side for both in kept for side in both if side], self._simulating(inquiry))
+        kept = rerun.launches(slower, self._folder)
+        simulate_all([side for both in kept for side in both if side], self._simulating(rerun))
         for case, both in zip(slower, kept, strict=True):
             for records, side in zip((case.theirs, case.ours), both, strict=True):
                 if side and records:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from pytest_clperf.gate.inventory import Inventory
-from pytest_clperf.gate.trial import Trial
+from pytest_clperf.gate.one_run import TestRun
 from pytest_clperf.judge import renames
 from pytest_clperf.judge.causes import changed_versions
 from pytest_clperf.judge.evidence import Evidence
@@ -60,24 +60,24 @@ class Counterparts:
             done = done or self.run_once(Job(test=test, slug=theirs.slugs[0]), timeout)
             self.gone += [self._former_ids.get(test, test)] if done and done.records else []
 
-    def side_for(self, trial: Trial, cases: Sequence[Evidence]) -> Side:
-        side, test = self._other.side(trial.binaries), trial.identity.test
+    def side_for(self, test_run: TestRun, cases: Sequence[Evidence]) -> Side:
+        side, test = self._other.side(test_run.binaries), test_run.identity.test
         file, _, name = test.partition("::")
         old_file = self._other.old_files.get(file, file)
-        theirs = self._theirs.get(test)
-        if self._other.is_upgrade and theirs and trial.slug not in theirs.slugs:
-            why = f"the other side has no device {trial.slug}: try `clperf devices` as it is set up"
+        theirs, slug = self._theirs.get(test), test_run.slug
+        if self._other.is_upgrade and theirs and slug not in theirs.slugs:
+            why = f"the other side has no device {slug}: try `clperf devices` as it is set up"
             for case in cases:
                 case.close(reason("unlike", why=why))
         elif former := self._former_ids.get(test):
             side.translate = lambda job: replace(job, test=former)
             for case in cases:
                 case.ours[0] = case.ours[0].replace(former_id=former)
-        elif trial.file and test not in self._theirs:
+        elif test_run.file and test not in self._theirs:
             # It has a new parameter, or may have taken the place of a test that has gone.
             function = f"{old_file}::{name.partition('[')[0]}"
             if self.gone or any(known.partition("[")[0] == function for known in self._theirs):
-                today = old_file, trial.file.read_bytes()
+                today = old_file, test_run.file.read_bytes()
                 side.translate = lambda job: replace(job, today=today)
         return side
 

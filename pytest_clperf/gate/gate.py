@@ -14,11 +14,11 @@ from pytest_clperf.config.ids import Renamer
 from pytest_clperf.gate.archive import Archive
 from pytest_clperf.gate.conductor import Conductor, terminate_as_interrupt
 from pytest_clperf.gate.counterparts import Counterparts
-from pytest_clperf.gate.inquiry import Inquiry
 from pytest_clperf.gate.inventory import Inventory
 from pytest_clperf.gate.kept_screen import KeptScreen
+from pytest_clperf.gate.one_run import Start, TestRun
 from pytest_clperf.gate.policy import Saving
-from pytest_clperf.gate.trial import Start, Trial
+from pytest_clperf.gate.rerun import Rerun
 from pytest_clperf.git import accept_trailers
 from pytest_clperf.judge import paired, renames
 from pytest_clperf.judge.accepting import TRAILER, Acceptance
@@ -51,8 +51,8 @@ _DISABLED = "no limit was checked: under --benchmark-disable each callable runs 
 
 
 class Screened(NamedTuple):
-    trial: Trial
-    inquiry: Inquiry | None
+    test_run: TestRun
+    rerun: Rerun | None
 
 
 class Gate:
@@ -174,43 +174,43 @@ class Gate:
             done = self.other.run_once(look, timeout)
         return Start(job, start.randomness, done) if done and done.outcome == "passed" else start
 
-    def screen(self, trial: Trial, may_rerun: bool = True) -> Screened:
-        """After its first run. `may_rerun` is for a trial that passed."""
+    def screen(self, test_run: TestRun, may_rerun: bool = True) -> Screened:
+        """After its first run. `may_rerun` is for one that passed."""
         if self.archive.disabled:
-            trial.account.notes += [_DISABLED] if trial.finished else []
-            return Screened(trial, None)
+            test_run.result.notes += [_DISABLED] if test_run.finished else []
+            return Screened(test_run, None)
         if not self._pools:  # a plugin has added the test since the collection
-            trial.account.notes.append("not compared, since it was not among the collected tests")
-            return Screened(trial, None)
-        cases = [*map(self._evidence, trial.records)]
-        inquiry = self._inquiry(trial, cases, may_rerun)
+            test_run.result.notes.append("not compared, since it was not among the collected tests")
+            return Screened(test_run, None)
+        cases = [*map(self._evidence, test_run.records)]
+        rerun = self._rerun(test_run, cases, may_rerun)
         for case in () if may_rerun else cases:
             case.baseline, case.is_final = None if case.in_turns else case.baseline, True
         kept = self._kept if may_rerun else None
         if kept and not any(case.theirs or case.is_final for case in cases):
-            kept.clear(trial.identity.test, trial.slug, cases)
-        self._conductor.screen(inquiry)
+            kept.clear(test_run.identity.test, test_run.slug, cases)
+        self._conductor.screen(rerun)
         if kept:
-            kept.keep(trial.identity.test, trial.slug, cases)
-        if inquiry.ours.pool.is_reusable and all(judge(case).verdict == "ok" for case in cases):
-            inquiry.calls.discard()  # every program is screened before any is judged
-        return Screened(trial, inquiry)
+            kept.keep(test_run.identity.test, test_run.slug, cases)
+        if rerun.ours.pool.is_reusable and all(judge(case).verdict == "ok" for case in cases):
+            rerun.calls.discard()  # every program is screened before any is judged
+        return Screened(test_run, rerun)
 
     def judge(self, screened: Sequence[Screened]) -> None:
-        """Give the trials' records their confirmed limits, their verdicts, and the processes to
+        """Give the tests' records their confirmed limits, their verdicts, and the processes to
         save."""
-        tests = [(trial, inquiry) for trial, inquiry in screened if inquiry]
-        self._conductor.confirm([inquiry for _, inquiry in tests])
-        for trial, inquiry in tests:
+        tests = [(test_run, rerun) for test_run, rerun in screened if rerun]
+        self._conductor.confirm([rerun for _, rerun in tests])
+        for test_run, rerun in tests:
             with terminate_as_interrupt():
                 if self._explains:
-                    self._conductor.explain(inquiry)
+                    self._conductor.explain(rerun)
                 if self.keeper:
-                    trial.account.notes += self._conductor.keep(inquiry, self.keeper)
-            trial.account.notes += self.other.name_versions(inquiry.cases) if self.other else ()
-            for finished, case in zip(trial.finished, inquiry.cases, strict=True):
-                finished.record = self._accepted(judge(case), trial)
-            trial.account.notes += trial.notes(self.options)
+                    test_run.result.notes += self._conductor.keep(rerun, self.keeper)
+            test_run.result.notes += self.other.name_versions(rerun.cases) if self.other else ()
+            for finished, case in zip(test_run.finished, rerun.cases, strict=True):
+                finished.record = self._accepted(judge(case), test_run)
+            test_run.result.notes += test_run.notes(self.options)
 
     def _evidence(self, record: Record) -> Evidence:
         if former := self._former_ids.get(record.test):
@@ -222,35 +222,37 @@ class Gate:
         found.may_end_early = self.options.proof
         return found
 
-    def _inquiry(self, trial: Trial, cases: list[Evidence], may_rerun: bool) -> Inquiry:
+    def _rerun(self, test_run: TestRun, cases: list[Evidence], may_rerun: bool) -> Rerun:
         peaks = {}
-        if calibration := trial.calibration:
+        if calibration := test_run.calibration:
             # On a GPU, each idle worker also holds some hundreds of megabytes of the device's.
             with real_device():
                 gigabytes, peaks = calibration.queue.device.global_mem_size >> 30, calibration.peaks
             most_idle = 64 if calibration.info.kind == "cpu" else min(max(gigabytes // 2, 2), 16)
             for pool in self._pools:
                 pool.most_idle = most_idle // len(self._pools)
-        job = replace(self._job_for(trial.start.job, trial.identity.test, trial.slug), peaks=peaks)
-        timeout = self.options.timeout + 10 + 10 * trial.took
-        theirs = self.other.side_for(trial, cases) if self.other and may_rerun else None
-        inquiry = Inquiry(cases, job, timeout, Side(self._pools[0]), theirs)
-        inquiry.randomness = trial.start.randomness
-        inquiry.add_launches(trial.kept)
-        if trial.start.theirs and not any(case.is_final for case in cases):
-            inquiry.add_look(trial.start.theirs)
-        return inquiry
+        job = replace(
+            self._job_for(test_run.start.job, test_run.identity.test, test_run.slug), peaks=peaks
+        )
+        timeout = self.options.timeout + 10 + 10 * test_run.took
+        theirs = self.other.side_for(test_run, cases) if self.other and may_rerun else None
+        rerun = Rerun(cases, job, timeout, Side(self._pools[0]), theirs)
+        rerun.randomness = test_run.start.randomness
+        rerun.add_launches(test_run.kept)
+        if test_run.start.theirs and not any(case.is_final for case in cases):
+            rerun.add_look(test_run.start.theirs)
+        return rerun
 
     def _job_for(self, job: Job, test: str, slug: str | None) -> Job:
         """For a fresh process."""
         return replace(job, with_trace=False, defers_simulation=True, test=test, slug=slug)
 
-    def note_unmeasured(self, trial: Trial) -> None:
+    def note_unmeasured(self, test_run: TestRun) -> None:
         """A test that passed and enqueued nothing may have done so on the other side."""
         if self.other and self._budget.left() > 0:
-            timeout = min(self.options.timeout + 10 + 10 * trial.took, self._budget.left())
+            timeout = min(self.options.timeout + 10 + 10 * test_run.took, self._budget.left())
             with terminate_as_interrupt(), self._budget.spending():
-                self.other.check_is_gone(trial.identity.test, timeout, trial.start.theirs)
+                self.other.check_is_gone(test_run.identity.test, timeout, test_run.start.theirs)
             self._budget.settled += 1
 
     def acceptances(self, base: str | None) -> list[Acceptance] | str:
@@ -259,16 +261,16 @@ class Gate:
         trailers = self._trailers_since(base) if base else []
         return trailers if isinstance(trailers, str) else [*trailers, *self.options.acceptances]
 
-    def _accepted(self, record: Record, trial: Trial) -> Record:
-        entry, account = self.baseline and self.baseline.counterpart(record), trial.account
+    def _accepted(self, record: Record, test_run: TestRun) -> Record:
+        entry, test_result = self.baseline and self.baseline.counterpart(record), test_run.result
         if isinstance(acceptances := self.acceptances(entry.commit if entry else None), str):
-            account.notes += [acceptances] if record.verdict == "slower" else []
+            test_result.notes += [acceptances] if record.verdict == "slower" else []
             acceptances = self.options.acceptances
-        ids = record.label, account.filing.nodeid + record.suffix
+        ids = record.label, test_result.filing.nodeid + record.suffix
         matching = [acceptance for acceptance in acceptances if acceptance.matches(*ids)]
         for acceptance in acceptances:
-            has_matched = account.matched.get(acceptance.unmatched, False)
-            account.matched[acceptance.unmatched] = has_matched or acceptance in matching
+            has_matched = test_result.matched.get(acceptance.unmatched, False)
+            test_result.matched[acceptance.unmatched] = has_matched or acceptance in matching
         return record.replace(accepted=True, accepted_by=matching[0].source) if matching else record
 
     def release_fixtures(self) -> None:

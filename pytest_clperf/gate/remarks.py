@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pytest_clperf.config.flags import flag_of
 from pytest_clperf.config.ids import short_name
 from pytest_clperf.gate.gate import Gate
-from pytest_clperf.gate.trial import Account
+from pytest_clperf.gate.one_run import TestResult
 from pytest_clperf.judge.outcome import may_be_last
 from pytest_clperf.model.runs import Run
 from pytest_clperf.model.units import format_tally, some_of
@@ -24,7 +24,7 @@ class Missing(NamedTuple):
     """`Record.place`, for one of a saved run."""
 
 
-def missing(gate: Gate, run: Run, accounts: Sequence[Account]) -> list[Missing]:
+def missing(gate: Gate, run: Run, test_results: Sequence[TestResult]) -> list[Missing]:
     """What the other side measures and this run should have, as far as its selection tells."""
     baseline, inventory = gate.baseline, gate.inventory
     if run.ending != "finished" or gate.archive.disabled:
@@ -37,10 +37,10 @@ def missing(gate: Gate, run: Run, accounts: Sequence[Account]) -> list[Missing]:
 
     removed = gate.other.gone if gate.other else ()
     gone = [Missing(test, True, is_accepted(test)) for test in removed]
-    outcomes = {account.test: account.outcome for account in accounts}
+    outcomes = {test_result.test: test_result.outcome for test_result in test_results}
     for entry in baseline.missing(run.records) if baseline else ():
         record = entry.record
-        # A selected test that gives no account no longer uses OpenCL, or lacks --cl-auto.
+        # A selected test that gives no result no longer uses OpenCL, or lacks --cl-auto.
         has_run = record.test in inventory.tests and record.subject != "test"
         outcome = outcomes.get(record.test, "passed" if has_run else None)
         for_good = outcome == "passed" or inventory.is_removed(record.test)
@@ -61,15 +61,17 @@ def retired(run: Run, gone: Sequence[Missing]) -> tuple[str, ...]:
     return (*(m.place for m in gone if m.place and m.for_good and m.is_accepted), *renamed)
 
 
-def notes(gate: Gate, run: Run, accounts: Sequence[Account], gone: Sequence[Missing]) -> list[str]:
+def notes(
+    gate: Gate, run: Run, test_results: Sequence[TestResult], gone: Sequence[Missing]
+) -> list[str]:
     options = gate.options
     tests_by_note: dict[str, list[str]] = {}
-    for account in accounts:
-        for note in account.notes:
-            tests_by_note.setdefault(note, []).append(short_name(account.test))
+    for test_result in test_results:
+        for note in test_result.notes:
+            tests_by_note.setdefault(note, []).append(short_name(test_result.test))
     found = [*(gate.baseline.warnings if gate.baseline else ())]
     found += (f"{note} ({some_of(tests, 3)})" for note, tests in tests_by_note.items())
-    found += _unmatched(gate, accounts, gone)
+    found += _unmatched(gate, test_results, gone)
     if options.acceptances and not (gate.archive.is_saving or options.against):
         found.append(
             f"{options.acceptances[0].source} left the baseline as it was: add --benchmark-autosave"
@@ -79,16 +81,22 @@ def notes(gate: Gate, run: Run, accounts: Sequence[Account], gone: Sequence[Miss
         found.append(f"{', '.join(flags)} was not checked: no measurement was made")
     if options.auto and not run.records and not found and not gone:
         found.append("--cl-auto measured nothing: no test that passed enqueued OpenCL work")
-    overrides = Counter(keyword for account in accounts for keyword in account.overrides)
+    overrides = Counter(
+        keyword for test_result in test_results for keyword in test_result.overrides
+    )
     found += (f"{format_tally(n, 'test')} overrode {flag_of(k)}" for k, n in overrides.items())
     return found
 
 
-def _unmatched(gate: Gate, accounts: Sequence[Account], gone: Sequence[Missing]) -> list[str]:
+def _unmatched(
+    gate: Gate, test_results: Sequence[TestResult], gone: Sequence[Missing]
+) -> list[str]:
     """A note for each acceptance that fits no measurement, and none that has gone."""
     notes = [given.unmatched for given in gate.options.acceptances if given.pattern]
-    notes += (note for account in accounts for note in account.matched)
-    used = {note for account in accounts for note, fits in account.matched.items() if fits}
+    notes += (note for test_result in test_results for note in test_result.matched)
+    used = {
+        note for test_result in test_results for note, fits in test_result.matched.items() if fits
+    }
     if not isinstance(known := gate.acceptances(None), str):
         used |= {given.unmatched for given in known if any(given.matches(m.label) for m in gone)}
     return [note for note in dict.fromkeys(notes) if note not in used]

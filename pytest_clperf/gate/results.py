@@ -11,8 +11,8 @@ from typing import Any
 
 from pytest_clperf.gate import remarks
 from pytest_clperf.gate.gate import Gate
+from pytest_clperf.gate.one_run import Filing, TestResult
 from pytest_clperf.gate.saving import Saver
-from pytest_clperf.gate.trial import Account, Filing
 from pytest_clperf.judge.outcome import Outcome, compared_nothing, is_set_up_broken, outcome_of
 from pytest_clperf.model.errors import ClperfError
 from pytest_clperf.model.records import Measurement
@@ -28,7 +28,7 @@ class Results:
     def __init__(self, gate: Gate) -> None:
         self._gate, self._options, self._archive = gate, gate.options, gate.archive
         self.saver = Saver(gate.archive)
-        self.accounts: dict[str, Account] = {}
+        self.test_results: dict[str, TestResult] = {}
         """By node id: of a test that a plugin runs again, the last attempt counts."""
         self._entries: dict[str, list[Any]] = {}
         self.written: list[str] = []
@@ -59,30 +59,39 @@ class Results:
         if self._archive.is_saving:
             self.saver.add([self._archive.entry(measurement, filing)], is_draft=True)
 
-    def add(self, account: Account) -> None:
-        self.accounts[account.filing.nodeid] = account
-        entries = [self._archive.entry(taken, account.filing) for taken in account.measurements]
-        self._entries[account.filing.nodeid] = entries
-        if entries or account.uses_timer:
+    def add(self, test_result: TestResult) -> None:
+        self.test_results[test_result.filing.nodeid] = test_result
+        entries = [
+            self._archive.entry(taken, test_result.filing) for taken in test_result.measurements
+        ]
+        self._entries[test_result.filing.nodeid] = entries
+        if entries or test_result.uses_timer:
             self.saver.add(entries)
 
     @property
     def _measurements(self) -> list[Measurement]:
-        return [taken for account in self.accounts.values() for taken in account.measurements]
+        return [
+            taken
+            for test_result in self.test_results.values()
+            for taken in test_result.measurements
+        ]
 
     @property
     def entries(self) -> list[Any]:
         return [entry for entries in self._entries.values() for entry in entries]
 
     def finish(self, ending: Ending, will_save: bool, more_notes: Sequence[str] = ()) -> Outcome:
-        gate, options, accounts = self._gate, self._options, list(self.accounts.values())
+        gate, options, test_results = self._gate, self._options, list(self.test_results.values())
         run = self._run(ending)
-        gone = remarks.missing(gate, run, accounts)
+        gone = remarks.missing(gate, run, test_results)
         # Programs have no source by which every rename could be followed.
         has_lost_some = bool(gone) and not gate.inventory.has_every_program
         problems = self._nothing_compared(run, has_lost_some)
         run = replace(run, retired=remarks.retired(run, gone), compared_nothing=bool(problems))
-        notes, warnings = [*remarks.notes(gate, run, accounts, gone), *more_notes], [*gate.warnings]
+        notes, warnings = (
+            [*remarks.notes(gate, run, test_results, gone), *more_notes],
+            [*gate.warnings],
+        )
         other_side = options.against or "the baseline"
         if lost := [m.label for m in gone if m.for_good and not m.is_accepted]:
             warnings.append(missing_note(lost, other_side))
@@ -111,9 +120,12 @@ class Results:
         return outcome
 
     def _run(self, ending: Ending) -> Run:
-        accounts, failed = self.accounts.values(), dict.fromkeys(self._gate.inventory.failed)
-        ours = {a.filing.nodeid for a in accounts if a.measurements or a.uses_timer}
-        unmeasured = (a for a in accounts if a.uses_timer and not a.measurements)
+        test_results, failed = (
+            self.test_results.values(),
+            dict.fromkeys(self._gate.inventory.failed),
+        )
+        ours = {a.filing.nodeid for a in test_results if a.measurements or a.uses_timer}
+        unmeasured = (a for a in test_results if a.uses_timer and not a.measurements)
         has_commit = self._options.reports or self._archive.is_saving
         return Run(
             "this run",

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from pytest_clperf.judge import causes, exact, target, watched
+from pytest_clperf.judge.blame import Kernels
 from pytest_clperf.judge.instrument import Gain, WholeCall, growth
 from pytest_clperf.judge.measured import Measured
 from pytest_clperf.judge.reasons import reason
-from pytest_clperf.judge.target import Kernels
 from pytest_clperf.model.metrics import (
     COMMANDS,
     COST,

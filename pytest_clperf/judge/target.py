@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
-from pytest_clperf.judge import exact, simulated, watched
+from pytest_clperf.judge import blame, exact, simulated, watched
+from pytest_clperf.judge.blame import Kernels
 from pytest_clperf.judge.reasons import reason
 from pytest_clperf.model.metrics import COST, SIMULATED_PREFIX, TOTAL, TRANSFERS, is_device_work
 from pytest_clperf.model.records import BlamedLine, Judgement, LaunchDigests, Record
-from pytest_clperf.model.simulated import HIGHER_IS_BETTER, Simulated
-from pytest_clperf.model.units import format_change, format_percent
+from pytest_clperf.model.simulated import HIGHER_IS_BETTER
 
-Kernels = Mapping[str, Simulated]
 _OF_EACH_KERNEL = (*HIGHER_IS_BETTER, "registers", "spilled_bytes")
 """These do not add up over kernels."""
 _ROUGH = 2.0
@@ -97,17 +96,9 @@ def judge_sum(
     )
     found = Judgement("ok", "", metric, change, low, high, old, old * (1 + change), limit)
     what = " with launches and waits" if metric == TOTAL else " with transfers"
-    size = {"change": format_change(change) + what, "limit": format_percent(limit)}
-    if low > limit:
-        why = reason("simulated-slower", **size)
-    elif cost.verdict == "inconclusive" and cost.code != "needs-gpu":
+    if low <= limit and cost.verdict == "inconclusive" and cost.code != "needs-gpu":
         return cost  # the kernels are in doubt for a reason that no sum takes away
-    elif high > limit:
-        doubt = f"the model can't tell {format_change(low)} from {format_change(high)}"
-        why = reason("needs-gpu", why="cost {change}, limit {limit}; ".format(**size) + doubt)
-    else:
-        why = reason("simulated-faster" if (1 + high) * (1 + limit) < 1 else "simulated-ok", **size)
-    return why.overrule(found)
+    return simulated.by_interval(found, what)
 
 
 def _roughly(growth: float) -> list[float]:
@@ -151,7 +142,7 @@ def with_lines(found: Judgement, old: Record, new: Record) -> Judgement:
     if not before:
         return replace(found, causes=(*found.causes, *_costliest(after)))
     is_full = new.fill or found.code == "small-launch"
-    findings = simulated.find_causes(
+    findings = blame.find_causes(
         *simulated.on_full_gpu(before, after) if is_full else (before, after)
     )
     lines = tuple(BlamedLine(finding.file, finding.line, finding.text) for finding in findings)
@@ -163,4 +154,4 @@ def with_lines(found: Judgement, old: Record, new: Record) -> Judgement:
 
 def _costliest(kernels: Kernels) -> Iterator[str]:
     name = max(kernels, key=lambda name: kernels[name].cost)
-    yield from simulated.explain(name, kernels[name], most=2)
+    yield from blame.explain(name, kernels[name], most=2)

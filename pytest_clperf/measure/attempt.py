@@ -9,7 +9,7 @@ from dataclasses import replace
 from pytest_clperf.config.settings import Settings
 from pytest_clperf.measure.calibration import Calibration
 from pytest_clperf.measure.job import Job, TakeTurns
-from pytest_clperf.measure.sampler import Sampler
+from pytest_clperf.measure.sampler import CallSampler
 from pytest_clperf.measure.simulation import Kept
 from pytest_clperf.measure.subject import Subject
 from pytest_clperf.model.records import Method, Name
@@ -32,7 +32,7 @@ class Attempt:
         plan = self.job.plan(subject.plan, settings)
         if subject.kind == "program" and job.with_simulation and plan.warmup:
             plan = replace(plan, warmup=plan.warmup - 1)
-        self.sampler = Sampler(subject, plan, settings.kernels)
+        self.sampler = CallSampler(subject, plan, settings.kernels)
         if subject.method.capture == "events":
             self.sampler.series.untimed = calibration.clock_fault
         self.references: dict[str, list[float]] = {}

@@ -8,9 +8,8 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
 from pytest_clperf.capture import choice
-from pytest_clperf.capture.host import HostRecorder
 from pytest_clperf.measure.caller import Caller
-from pytest_clperf.measure.sampler import Sampler
+from pytest_clperf.measure.sampler import CallSampler
 from pytest_clperf.measure.stopping import Plan
 from pytest_clperf.measure.timing import Timing
 from pytest_clperf.model.calls import RecorderName
@@ -72,7 +71,7 @@ class Calibration:
         """The step that the device's timestamps really take, whatever it reports."""
         if self.clock_fault or isinstance(self._idlest, str):
             return None
-        ticks = [round(each * 1e9) for each in self._idlest.series.column("device_time")]
+        ticks = [round(time * 1e9) for time in self._idlest.series.column("device_time")]
         return math.gcd(*ticks) / 1e9 or None
 
     @cached_property
@@ -82,7 +81,7 @@ class Calibration:
             return 50e-6
         return estimators.median(self._idlest.series.column("host_time"))
 
-    def floor(self, primed: bool = False) -> Sampler | str:
+    def floor(self, primed: bool = False) -> CallSampler | str:
         """Fresh timings of an empty kernel, or why there are none."""
         launch, primer = self._empty, self.primer(0) if primed else None
         if isinstance(launch, str):
@@ -164,7 +163,7 @@ class Calibration:
         return devices.has_profiling(self.queue) or self.recorder() == "native"
 
     @cached_property
-    def _idlest(self) -> Sampler | str:
+    def _idlest(self) -> CallSampler | str:
         """Timings of the smallest command that the device will run."""
         floor = self.floor()
         if isinstance(floor, str):
@@ -207,14 +206,12 @@ class Calibration:
     def _quickest(self, launch: Launch) -> float:
         return min(self._run(launch, Plan(warmup=2, rounds=6)).series.headline())
 
-    def _run(self, launch: Launch, plan: Plan, primer: Launch | None = None) -> Sampler:
+    def _run(self, launch: Launch, plan: Plan, primer: Launch | None = None) -> CallSampler:
         recorder = choice.make(self.recorder(), self.queue)
-        if not self._has_profiling:
-            recorder = HostRecorder(recorder, _NO_PROFILING)
-        device = self.queue.device
-        caller = Caller(launch, device, recorder, self.watchdog)
+        caller = Caller(launch, self.queue.device, recorder, self.watchdog)
+        caller.untimed = None if self._has_profiling else _NO_PROFILING
         caller.extra_timeout, caller.primer = _EXTRA_TIMEOUT, primer
-        sampler = Sampler(caller, plan)
+        sampler = CallSampler(caller, plan)
         sampler.warm_up()
         sampler.sample()
         return sampler

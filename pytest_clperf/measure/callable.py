@@ -10,14 +10,13 @@ import pyopencl as cl
 
 from pytest_clperf.capture import choice, intercept
 from pytest_clperf.capture.bracket import BracketRecorder
-from pytest_clperf.capture.host import ASKED_FOR, HostRecorder
 from pytest_clperf.capture.native import NativeRecorder, doubt
 from pytest_clperf.capture.pyopencl import PyopenclRecorder
 from pytest_clperf.config.settings import Settings
 from pytest_clperf.measure.calibration import Calibration
 from pytest_clperf.measure.caller import Caller, Step
 from pytest_clperf.measure.job import Job
-from pytest_clperf.measure.sampler import Sampler
+from pytest_clperf.measure.sampler import CallSampler
 from pytest_clperf.measure.simulation import Kept
 from pytest_clperf.measure.timing import Timing
 from pytest_clperf.model.errors import MeasurementError
@@ -28,6 +27,7 @@ __tracebackhide__ = True  # an exception in the timed callable is the user's to 
 
 _LONGEST_ENQUEUE, _LONGEST_PRIMED = 1e-3, 5e-3
 _NOT_THROUGH_PYOPENCL = "the call's work does not all go through pyopencl"
+_HOST_ONLY = 'capture="host" reads no device timestamps'
 _NOTHING = (
     "the callable enqueued nothing, so there is nothing to time. Pass the function itself, as in "
     "cl_timer(kernel, queue, size, None, *args), not the result of calling it."
@@ -57,9 +57,8 @@ class UsersCallable(Caller):
         super().__init__(fn, calibration.queue.device, inner, calibration.watchdog)
         with inner:
             self.drain()
-        if why_host := ASKED_FOR if capture == "host" else calibration.clock_fault:
-            self.recorder = HostRecorder(inner, why_host)
-        elif capture == "bracket" and isinstance(inner, PyopenclRecorder):
+        self.untimed = _HOST_ONLY if capture == "host" else calibration.clock_fault
+        if not self.untimed and capture == "bracket" and isinstance(inner, PyopenclRecorder):
             self.recorder = BracketRecorder(inner)
         evict = None
         if settings.cache == "cold" and not job.once:
@@ -82,7 +81,7 @@ class UsersCallable(Caller):
         kept.launches = self._inner.launches()
         return kept
 
-    def choose_method(self, sampler: Sampler) -> None:
+    def choose_method(self, sampler: CallSampler) -> None:
         if self._needs_bracket():
             assert isinstance(self._inner, PyopenclRecorder)
             self.recorder = BracketRecorder(self._inner)
@@ -103,7 +102,7 @@ class UsersCallable(Caller):
     def do_not_prime(self, reason: str) -> None:
         self.primer, self._not_primed = None, reason
 
-    def _why_not_primed(self, sampler: Sampler, enqueue_time: float) -> str | None:
+    def _why_not_primed(self, sampler: CallSampler, enqueue_time: float) -> str | None:
         unordered = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         if (last := sampler.last) is None:
             return "warmup=0 leaves no call to size the busy kernel by"
@@ -123,7 +122,7 @@ class UsersCallable(Caller):
             return "priming is skipped for calls over 5 ms"
         return None
 
-    def better_method(self, sampler: Sampler) -> Method | None:
+    def better_method(self, sampler: CallSampler) -> Method | None:
         if self.method.recorder == "native" and self._calibration.recorder() != "native":
             return None if self._once else replace(self.method, recorder="pyopencl")
         return Method("pyopencl", "bracket", primed=False) if self._needs_bracket() else None
@@ -135,13 +134,15 @@ class UsersCallable(Caller):
         """
         settings, inner = self._settings, self._inner
         is_free = settings.capture == "auto" and not settings.kernels and not self._once
-        if not (is_free and isinstance(inner, PyopenclRecorder) and self.recorder is inner):
+        if not (
+            is_free and isinstance(inner, PyopenclRecorder) and self.method.capture == "events"
+        ):
             return False
         limited = (METRICS.get(limit.metric) for limit in settings.limits)
         needs_events = any(row and row.is_exact for row in limited) or self._like is not None
         return bool(inner.native_queues or (inner.was_exposed and not needs_events))
 
-    def timing(self, sampler: Sampler) -> Timing:
+    def timing(self, sampler: CallSampler) -> Timing:
         series, asked, inner = sampler.series, self._settings.capture, self._inner
         missed = isinstance(inner, PyopenclRecorder) and bool(inner.native_queues)
         may_miss = missed or (isinstance(inner, PyopenclRecorder) and inner.was_exposed)
@@ -171,7 +172,7 @@ class UsersCallable(Caller):
                 timing.launches, timing.kernels = None, {}
         return timing
 
-    def _capture_warnings(self, sampler: Sampler, timing: Timing, may_miss: bool) -> list[str]:
+    def _capture_warnings(self, sampler: CallSampler, timing: Timing, may_miss: bool) -> list[str]:
         found = []
         if timing.capture == "bracket":
             found.append(

@@ -43,6 +43,8 @@ class Caller(Subject):
     """Run and waited for before each call."""
     counters: Mapping[str, Callable[[], Any]] = {}
     primer: Step | None = None
+    untimed: str | None = None
+    """Why the device's timestamps are not read. The recorder still counts, and waits."""
     digest_inputs = False
     """Digest the inputs of the second call."""
     never_ran: str | None = None
@@ -55,7 +57,8 @@ class Caller(Subject):
 
     @property
     def method(self) -> Method:
-        return Method(self.recorder.name, self.recorder.capture, self.primer is not None)
+        capture = "host" if self.untimed else self.recorder.capture
+        return Method(self.recorder.name, capture, self.primer is not None)
 
     def watching(self) -> Recorder:
         return self.recorder
@@ -107,7 +110,8 @@ class Caller(Subject):
                     raise MeasurementError(activity.error)
                 if activity.inputs:
                     self.inspected = activity
-                calls.append(Call(*times[:4], activity, *times[4:]))
+                seen = activity._replace(untimed=self.untimed) if self.untimed else activity
+                calls.append(Call(*times[:4], seen, *times[4:]))
         return calls
 
     def _counting_scalars(self) -> object:

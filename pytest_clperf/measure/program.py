@@ -17,7 +17,7 @@ from pytest_clperf.capture.native.program import record_program
 from pytest_clperf.capture.native.running import ProgramRun
 from pytest_clperf.config.settings import Settings
 from pytest_clperf.measure.calibration import Calibration
-from pytest_clperf.measure.sampler import Sampler
+from pytest_clperf.measure.sampler import CallSampler
 from pytest_clperf.measure.simulation import Kept
 from pytest_clperf.measure.stopping import Plan
 from pytest_clperf.measure.subject import Subject, read_counters
@@ -31,7 +31,7 @@ _PROGRESS_FROM = 2.0
 
 
 @dataclass(frozen=True)
-class Program:
+class Invocation:
     command: Sequence[str]
     cwd: str | os.PathLike[str] | None = None
     env: Mapping[str, str] | None = None
@@ -45,7 +45,7 @@ class Program:
         secrets.remember(self.command, os.environ if self.env is None else self.env)
 
     @classmethod
-    def parse(cls, command: Any, cwd: Any, env: Any, input: Any) -> Program:
+    def parse(cls, command: Any, cwd: Any, env: Any, input: Any) -> Invocation:
         is_list = isinstance(command, (list, tuple))
         if not (is_list and command and all(isinstance(w, (str, os.PathLike)) for w in command)):
             raise SettingError(
@@ -82,7 +82,7 @@ class ProgramRuns(Subject):
 
     def __init__(
         self,
-        program: Program,
+        program: Invocation,
         calibration: Calibration,
         settings: Settings,
         progress: Callable[[str], None],
@@ -150,7 +150,7 @@ class ProgramRuns(Subject):
     def kernels(self) -> Mapping[str, KernelFacts]:
         return self._kernels
 
-    def timing(self, sampler: Sampler) -> Timing:
+    def timing(self, sampler: CallSampler) -> Timing:
         timing = sampler.timing()
         timing.warnings += self._warnings
         return timing

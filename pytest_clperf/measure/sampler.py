@@ -7,7 +7,7 @@ import gc
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any, ClassVar
@@ -75,7 +75,7 @@ class Repeatable(ABC):
         return contextlib.nullcontext()
 
 
-class Sampler:
+class CallSampler:
     """Measures one subject. It takes the time from the calls, and reads no clock itself."""
 
     def __init__(
@@ -97,8 +97,8 @@ class Sampler:
         whole = "" if subject.kind == "callable" else subject.kind
         self.series = Series(subject.method.capture, self._kernels, whole)
 
-    def timing(self, unseen: Mapping[str, str] = {}) -> Timing:
-        """The samples so far. `unseen` says why a count may be missing."""
+    def timing(self) -> Timing:
+        """The samples so far."""
         series = self.series
         if unmatched := series.unmatched_patterns:
             seen = some_of(list(series.seen_kernels), 30) or "no kernel that could be seen"
@@ -106,7 +106,7 @@ class Sampler:
                 f"kernels={unmatched[0]!r} matches no kernel. The {self.subject.kind} launches "
                 f"{seen}."
             )
-        timing, method = series.finish(unseen, self.first_call), self.subject.method
+        timing, method = series.finish(self.first_call), self.subject.method
         timing.recorder, timing.primed = method.recorder, method.primed
         timing.result = self.subject.result
         return timing

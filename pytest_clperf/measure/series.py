@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Any
@@ -143,15 +143,14 @@ class Series:
             return f"{commonest} (in {self._faults.total()} of {self.count} calls)"
         return None
 
-    def finish(self, unseen: Mapping[str, str] = {}, first_call: float = 0.0) -> Timing:
-        """Drop rare bad samples. `unseen` says why a count may be missing."""
+    def finish(self, first_call: float = 0.0) -> Timing:
+        """Drop rare bad samples."""
         import numpy as np
 
         table = np.frombuffer(self._rows).reshape(-1, len(_ROW)) / 1e9
         columns = dict(zip(_ROW, table.T, strict=True))
         keep, warnings = np.ones(self.count, dtype=bool), []
-        unseen = {**unseen, **self._unseen}
-        absent = self._never_measured(unseen)
+        absent = self._never_measured()
         for metric in (name for name in ("device_time", *_DELAYS) if name not in absent):
             invalid = np.isnan(columns[metric])
             if metric in _DELAYS and (invalid.mean() > RARE or (self._whole and invalid.any())):
@@ -187,7 +186,7 @@ class Series:
         }
         counts, ranges = self._counts()
         absent |= {
-            name: unseen.get(name, "it was not seen") for name in COUNTS if name not in counts
+            name: self._unseen.get(name, "it was not seen") for name in COUNTS if name not in counts
         }
         overlap = None
         if "device_time" in absent or self.capture == "bracket":
@@ -223,7 +222,7 @@ class Series:
                 "launches took far longer than the sample, and it is not known whose they were"
             )
 
-    def _never_measured(self, unseen: Mapping[str, str]) -> dict[str, str]:
+    def _never_measured(self) -> dict[str, str]:
         of_device = [name for name in TIME_METRICS if METRICS[name].source == "device"]
         absent = {}
         if self._whole:
@@ -232,7 +231,8 @@ class Series:
         if reason := self.why_untimed:
             return dict.fromkeys(of_device, reason) | absent
         if self.capture == "bracket":
-            return {n: unseen["launches"] for n in of_device if n not in ("device_time", "span")}
+            why = self._unseen["launches"]
+            return {n: why for n in of_device if n not in ("device_time", "span")}
         left_out = _OF_ALL_COMMANDS if self._patterns else ()
         return dict.fromkeys(left_out, "kernels= times only some of the call's commands") | absent
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pytest_clperf.config.settings import Settings
-from pytest_clperf.measure.sampler import Repeatable, Sampler
+from pytest_clperf.measure.sampler import CallSampler, Repeatable
 from pytest_clperf.measure.simulation import Kept
 from pytest_clperf.measure.stopping import Plan
 from pytest_clperf.measure.timing import Timing
@@ -54,14 +54,14 @@ class Subject(Repeatable):
         """The versions of the libraries that it runs on."""
         return {"pyopencl": PYOPENCL_VERSION, "python": platform.python_version()}
 
-    def choose_method(self, sampler: Sampler) -> None:
+    def choose_method(self, sampler: CallSampler) -> None:
         """After warm-up, which may have shown that it is better timed in another way."""
 
-    def better_method(self, sampler: Sampler) -> Method | None:
+    def better_method(self, sampler: CallSampler) -> Method | None:
         """How to measure again, if this way has missed some of the work."""
         return None
 
-    def timing(self, sampler: Sampler) -> Timing:
+    def timing(self, sampler: CallSampler) -> Timing:
         """Raises `MeasurementError` if the calls did no work."""
         return sampler.timing()
 

@@ -33,7 +33,7 @@ from pytest_clperf.opencl.clock import now
 if TYPE_CHECKING:
     import pyopencl as cl
 
-    from pytest_clperf.measure.program import Program
+    from pytest_clperf.measure.program import Invocation
 
 __tracebackhide__ = True  # an exception in the timed callable is the user's to read
 
@@ -109,11 +109,11 @@ class Timer:
         **keywords: Any,
     ) -> Timing:
         """Time the OpenCL work of a program and its children. One run is one sample."""
-        from pytest_clperf.measure.program import Program
+        from pytest_clperf.measure.program import Invocation
 
-        return self.measure_program(Program.parse(command, cwd, env, input), keywords)
+        return self.measure_program(Invocation.parse(command, cwd, env, input), keywords)
 
-    def measure_program(self, program: Program, keywords: Mapping[str, Any]) -> Timing:
+    def measure_program(self, program: Invocation, keywords: Mapping[str, Any]) -> Timing:
         """For the plugin's own use."""
         from pytest_clperf.measure.program import ProgramRuns
 

@@ -4,6 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+Whole = Annotated[int, Meta(ge=0, le=2**62)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,49 +48,44 @@ class Memory:
     """The same for one allocation in all launches of a call. 0 if it is not known."""
 
 
-@dataclass(frozen=True)
-class Value:
+class Value(Struct, frozen=True, tag_field="kind", tag="value"):
     """A scalar, a vector or a structure, as `clSetKernelArg` got it."""
 
     data: bytes
 
 
-@dataclass(frozen=True)
-class Local:
-    size: int
+class Local(Struct, frozen=True, tag_field="kind", tag="local"):
+    size: Whole
 
 
-@dataclass(frozen=True)
-class Buffer:
+class Buffer(Struct, frozen=True, tag_field="kind", tag="buffer"):
     """A global or constant pointer. Arguments that alias have the same `memory`."""
 
-    memory: int | None
+    memory: Whole | None
     """An index into `Launch.memories`. None for a null pointer."""
-    origin: int = 0
+    origin: Whole = 0
     """Where a sub-buffer, or an SVM pointer, starts in its allocation."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Image:
+class Image(Struct, frozen=True, tag_field="kind", tag="image"):
     """Its pixels lie in `memory` with no padding between rows. Constants are OpenCL's own."""
 
-    memory: int
-    type: int
-    channel_order: int
-    channel_type: int
-    width: int
-    height: int = 1
-    depth: int = 1
-    array_size: int = 1
+    memory: Whole
+    type: Whole
+    channel_order: Whole
+    channel_type: Whole
+    width: Whole
+    height: Whole = 1
+    depth: Whole = 1
+    array_size: Whole = 1
 
 
-@dataclass(frozen=True, kw_only=True)
-class Sampler:
+class Sampler(Struct, frozen=True, tag_field="kind", tag="sampler"):
     """The values of `CL_SAMPLER_NORMALIZED_COORDS`, `_ADDRESSING_MODE` and `_FILTER_MODE`."""
 
     normalized: bool
-    addressing: int
-    filter: int
+    addressing: Whole
+    filter: Whole
 
 
 Argument = Value | Local | Buffer | Image | Sampler

@@ -73,7 +73,7 @@ class Burden:
 
     def scaled(self, factor: float) -> Burden:
         counts = self.cost, self.total, self.needed, self.requests
-        return Burden(self.cause, self.detail, *(factor * each for each in counts))
+        return Burden(self.cause, self.detail, *(factor * count for count in counts))
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,7 +137,7 @@ class Simulated:
 
     @property
     def launches(self) -> float:
-        return sum(each.total for each in self.burdens if each.cause == "launches") or 1
+        return sum(burden.total for burden in self.burdens if burden.cause == "launches") or 1
 
     @property
     def overhead(self) -> float:
@@ -154,9 +154,9 @@ class Simulated:
             items=round(factor * self.items),
             filled=self.filled and self.filled.scaled(factor),
             resources={name: (factor * a, factor * b) for name, (a, b) in self.resources.items()},
-            burdens=tuple(each.scaled(factor) for each in self.burdens),
+            burdens=tuple(burden.scaled(factor) for burden in self.burdens),
             lines=tuple(
-                replace(line, burdens=tuple(each.scaled(factor) for each in line.burdens))
+                replace(line, burdens=tuple(burden.scaled(factor) for burden in line.burdens))
                 for line in self.lines
             ),
         )

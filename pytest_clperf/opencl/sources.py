@@ -170,7 +170,7 @@ def _macro_names(macros: str, folders: Sequence[Path]) -> Iterator[str]:
 
 def _store(files: dict[Path, str], links: dict[Path, Path], folders: list[Path]) -> Path:
     contents = ascii((files, links, sorted(folders)))
-    home = _cache() / hashlib.sha256(contents.encode()).hexdigest()[:24]
+    home = cache_folder() / hashlib.sha256(contents.encode()).hexdigest()[:24]
     if not home.is_dir():
         home.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=home.parent) as scratch:
@@ -188,7 +188,7 @@ def _store(files: dict[Path, str], links: dict[Path, Path], folders: list[Path])
 
 
 @functools.cache
-def _cache() -> Path:
+def cache_folder() -> Path:
     """The same in every process if possible, since its path is in the drivers' cache keys."""
     folder = platformdirs.user_cache_path("pytest-clperf") / "sources"
     with contextlib.suppress(OSError):
@@ -198,7 +198,7 @@ def _cache() -> Path:
             for entry in folder.iterdir():
                 with contextlib.suppress(OSError):
                     if entry.stat().st_mtime < time.time() - _KEPT_FOR:
-                        shutil.rmtree(entry)
+                        (shutil.rmtree if entry.is_dir() else os.unlink)(entry)
             return folder
     stack = contextlib.ExitStack()
     atexit.register(stack.close)

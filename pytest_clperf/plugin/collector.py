@@ -1,4 +1,4 @@
-"""Where tests are reported: hand their accounts to the session, and show its outcome."""
+"""Where tests are reported: combine their results, and show the outcome."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Any
 
 import pytest
 
+from pytest_clperf.gate.one_run import TestResult
 from pytest_clperf.gate.results import Results
-from pytest_clperf.gate.trial import Account
 from pytest_clperf.judge.outcome import Outcome
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.model.runs import Ending
@@ -49,10 +49,10 @@ class ResultCollector:
             self.results.start(will_save=self.is_asked)
         return (yield)
 
-    def add(self, sent: Account | bytes) -> None:
-        account: Account = pickle.loads(sent) if isinstance(sent, bytes) else sent
-        self.is_asked |= account.uses_timer or bool(account.measurements)
-        self.results.add(account)
+    def add(self, sent: TestResult | bytes) -> None:
+        test_result: TestResult = pickle.loads(sent) if isinstance(sent, bytes) else sent
+        self.is_asked |= test_result.uses_timer or bool(test_result.measurements)
+        self.results.add(test_result)
 
     # Outermost, so that pytest-benchmark finds the entries when it finishes.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -65,7 +65,7 @@ class ResultCollector:
             # A run that failed to collect cannot tell whether it had anything to time.
             is_ours = self.is_asked or (ending != "finished" and results.saver.has_earlier_runs())
             kinds = (
-                m.record.device.kind for a in results.accounts.values() for m in a.measurements
+                m.record.device.kind for a in results.test_results.values() for m in a.measurements
             )
             notes = [_SHARED_CPU] if process.is_xdist_controller and "cpu" in kinds else []
             self._outcome = results.finish(ending, is_ours, notes)

@@ -20,8 +20,8 @@ _TIME_FOR_SETUP = 120.0
 
 
 class Hangs:
-    def __init__(self, process: Process, account: Callable[[pytest.Item], object]) -> None:
-        self._process, self._config, self._account = process, process.config, account
+    def __init__(self, process: Process, test_result: Callable[[pytest.Item], object]) -> None:
+        self._process, self._config, self._result_of = process, process.config, test_result
         self._item: pytest.Item | None = None
         self._phase: Literal["setup", "call", "teardown"] | None = None
         self.watchdog = Watchdog(
@@ -95,14 +95,14 @@ class Hangs:
         if capture := manager.get_plugin("capturemanager"):
             capture.suspend_global_capture(in_=True)
         if STATE in item.stash:
-            item.stash[STATE].account.outcome = "failed"
+            item.stash[STATE].result.outcome = "failed"
         reports = [pytest.TestReport(item.nodeid, item.location, {}, "failed", problem, phase)]
         if phase != "teardown":
             reports.append(
                 pytest.TestReport(item.nodeid, item.location, {}, "passed", None, "teardown")
             )
-        if account := self._account(item):
-            vars(reports[-1])["clperf"] = account
+        if test_result := self._result_of(item):
+            vars(reports[-1])["clperf"] = test_result
         for report in reports:
             item.ihook.pytest_runtest_logreport(report=report)
         item.session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_clperf.gate.trial import Account, Start
+from pytest_clperf.gate.one_run import Start, TestResult
 from pytest_clperf.judge.outcome import status_of
 from pytest_clperf.model.errors import ClperfError, SettingError
 from pytest_clperf.opencl.memory import release_free_memory
@@ -41,7 +41,7 @@ class TestHooks:
         self._collector = collector
         self._above_measured: set[object] = set()
         self.current_slug: str | None = None
-        self._hangs = Hangs(process, self._last_account)
+        self._hangs = Hangs(process, self._last_result)
         self.watchdog = self._hangs.watchdog
         self._config.pluginmanager.register(self._hangs, "clperf-hangs")
 
@@ -164,14 +164,14 @@ class TestHooks:
         if slug is None and not is_auto and marked <= self._above_measured:
             return  # a module may mix kinds of test
         items.identify([item], self._process.rename)
-        account = Account(
+        test_result = TestResult(
             filing=items.filing_of(item),
             test=item.stash[items.ID],
             uses_timer=items.uses_timer(item),
         )
         state = item.stash[STATE] = TestState(
             identity=items.identity_of(item, self._process.rename),
-            account=account,
+            result=test_result,
             slug=items.parametrized_slug(item),
             file=item.path,
             item=item,
@@ -186,15 +186,15 @@ class TestHooks:
         if slug is None:
             return
         if slug not in self.devices.devices:
-            state.account.notes.append(f"skipped: {self.devices.why_none}")
+            state.result.notes.append(f"skipped: {self.devices.why_none}")
             if self._options.strict:
                 pytest.fail(f"{self.devices.why_none} (--cl-strict)", pytrace=False)
             pytest.skip(self.devices.why_none)
         if is_stuck(self.devices.devices[slug]):
-            state.account.notes.append(f"not run: an earlier test's call still occupies {slug}")
-            pytest.skip(account.notes[-1])
+            state.result.notes.append(f"not run: an earlier test's call still occupies {slug}")
+            pytest.skip(test_result.notes[-1])
         if not items.parametrized_slug(item) and len(self.devices.slugs) > 1:
-            state.account.notes.append(f"a unittest.TestCase runs on the first device only, {slug}")
+            state.result.notes.append(f"a unittest.TestCase runs on the first device only, {slug}")
         if items.uses_timer(item):
             release_free_memory()
 
@@ -213,7 +213,7 @@ class TestHooks:
         finally:
             state.in_body = False
         # A subtest's failure is not raised, and neither is a `unittest.TestCase`'s.
-        passed = state.account.outcome != "failed" and not getattr(item, "_excinfo", None)
+        passed = state.result.outcome != "failed" and not getattr(item, "_excinfo", None)
         if failures := self._conclude(state, passed):
             state.failed_by_limit = passed
             if not getattr(item, "_excinfo", None):
@@ -272,12 +272,12 @@ class TestHooks:
             self._report_limit(state, report)
         # An expected failure is reported as skipped, and is no baseline either.
         settles = not state.in_body and (report.skipped or call.when == "call")
-        if report.failed or (settles and state.account.outcome == "unfinished"):
-            state.account.outcome = report.outcome
+        if report.failed or (settles and state.result.outcome == "unfinished"):
+            state.result.outcome = report.outcome
         if call.when == "teardown":
             state.failed_by_limit &= not report.failed
-            if account := self._last_account(item):
-                vars(report)["clperf"] = account
+            if test_result := self._last_result(item):
+                vars(report)["clperf"] = test_result
         return report
 
     def _report_limit(self, state: TestState, report: Any) -> None:
@@ -288,16 +288,16 @@ class TestHooks:
             gists = (messages.gist(record, self._options.strict) for record in state.records)
             crash.message = next(filter(None, gists), crash.message)
 
-    def _last_account(self, item: pytest.Item) -> object:
-        """The test's account. Its timings, and the buffers that they hold, can then go."""
+    def _last_result(self, item: pytest.Item) -> object:
+        """The test's result. Its timings, and the buffers that they hold, can then go."""
         if (state := item.stash.get(STATE, None)) is None:
             return None
         del item.stash[STATE]
         state.stop_measuring()
         if self._process.is_fresh:
             return None
-        if not state.finished and state.has_limits and state.account.outcome != "failed":
-            why = "was skipped" if state.account.outcome == "skipped" else "made no measurement"
-            state.account.notes.append(f"limits were not checked: the test {why}")
-        account = state.close(bool(state.finished) and not self._process.archive.disabled)
-        return pickle.dumps(account) if self._process.is_xdist_worker else account
+        if not state.finished and state.has_limits and state.result.outcome != "failed":
+            why = "was skipped" if state.result.outcome == "skipped" else "made no measurement"
+            state.result.notes.append(f"limits were not checked: the test {why}")
+        test_result = state.close(bool(state.finished) and not self._process.archive.disabled)
+        return pickle.dumps(test_result) if self._process.is_xdist_worker else test_result

@@ -18,7 +18,7 @@ import pytest
 from pytest_clperf.config import settings
 from pytest_clperf.config.ids import Renamer
 from pytest_clperf.config.settings import Layer
-from pytest_clperf.gate.trial import Filing
+from pytest_clperf.gate.one_run import Filing
 from pytest_clperf.measure.job import Identity
 from pytest_clperf.model.errors import SettingError
 from pytest_clperf.workers.messages import Test

@@ -60,7 +60,7 @@ class Measuring:
         assignment = state.item.stash.get(ASSIGNMENT, None)
         state.calibration = self._devices.calibration(device, queue)
         state.calibration.peaks.update(job.peaks)
-        filing = state.account.filing  # a cycle through `state` would keep the test's buffers
+        filing = state.result.filing  # a cycle through `state` would keep the test's buffers
 
         def on_measurement(finished: Finished) -> None:
             finished.timing.describe = functools.partial(terminal.describe, finished.record)
@@ -122,7 +122,7 @@ class Measuring:
 
     def measure_body(self, state: TestState, again: RunAgain | None) -> None:
         """The run that has just passed is the first of a fresh process, or the only one here."""
-        run, devices, notes = state.body_run, self._devices, state.account.notes
+        run, devices, notes = state.body_run, self._devices, state.result.notes
         assert run is not None
         # Where only a child process did the work, its device is not known.
         if len(used := run.devices or [*devices.devices.values()][:1]) != 1:
@@ -146,4 +146,4 @@ def _noting_errors(state: TestState) -> Iterator[None]:
     try:
         yield
     except MeasurementError as error:
-        state.account.notes.append(f"not measured: {error}")
+        state.result.notes.append(f"not measured: {error}")

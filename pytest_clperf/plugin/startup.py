@@ -94,7 +94,7 @@ class Startup:
 def scopes(config: pytest.Config, arguments: Sequence[str]) -> list[Path]:
     """The folders and files that pytest's arguments name."""
     found: list[Path] = []
-    for name in (str(each).partition("::")[0] for each in arguments):
+    for name in (str(word).partition("::")[0] for word in arguments):
         paths = [config.invocation_params.dir / name]
         if config.known_args_namespace.pyargs:
             with contextlib.suppress(ImportError, ValueError, AttributeError):

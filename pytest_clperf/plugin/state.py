@@ -10,7 +10,7 @@ import pytest
 
 from pytest_clperf.config import settings
 from pytest_clperf.config.settings import Layer
-from pytest_clperf.gate.trial import Start, Trial
+from pytest_clperf.gate.one_run import Start, TestRun
 from pytest_clperf.measure.job import Job, TakeTurns
 from pytest_clperf.plugin import items
 
@@ -22,7 +22,7 @@ _UNMATCHED = "matched no device in this run, so its limits were not checked"
 
 
 @dataclass(kw_only=True)
-class TestState(Trial):
+class TestState(TestRun):
     item: pytest.Item
     is_auto: bool
     markers: list[Layer]
@@ -44,7 +44,7 @@ class TestState(Trial):
             if applies := not selector or is_its_device(selector):
                 self.layers.append(layer)
             if selector:
-                self.account.matched[f"device={selector!r} {_UNMATCHED}"] = applies
+                self.result.matched[f"device={selector!r} {_UNMATCHED}"] = applies
         if self.is_auto or items.uses_timer(self.item):
             self.layers += [options.flags, options.ini]
 

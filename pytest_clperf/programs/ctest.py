@@ -14,7 +14,7 @@ from typing import Any
 
 from pytest_clperf.capture.native.running import ProgramRun
 from pytest_clperf.config.ids import Renamer
-from pytest_clperf.measure.program import Program
+from pytest_clperf.measure.program import Invocation
 from pytest_clperf.measure.timer import Timer
 from pytest_clperf.model import secrets
 from pytest_clperf.model.errors import MeasurementError
@@ -74,10 +74,10 @@ class _SelectedTests:
         if suite.configuration:
             self._environment["CMAKE_CONFIG_TYPE"] = suite.configuration
 
-    def program(self, test: ListedTest) -> _CTestProgram:
+    def program(self, test: ListedTest) -> _CTestInvocation:
         timeout = test.timeout(self._timeout)
         environment = test.environment(self._environment)
-        return _CTestProgram(
+        return _CTestInvocation(
             test.command, test.folder, env=environment, timeout=timeout, test=test, tests=self
         )
 
@@ -143,7 +143,7 @@ class _SelectedTests:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _CTestProgram(Program):
+class _CTestInvocation(Invocation):
     env: dict[str, str]
     has_one_stream: bool = True
     test: ListedTest

@@ -12,8 +12,8 @@ from pathlib import Path
 from pytest_clperf.gate.archive import Archive
 from pytest_clperf.gate.gate import Gate, Screened
 from pytest_clperf.gate.inventory import Inventory
+from pytest_clperf.gate.one_run import Filing, TestResult, TestRun
 from pytest_clperf.gate.results import Results
-from pytest_clperf.gate.trial import Account, Filing, Trial
 from pytest_clperf.judge.outcome import Outcome, fails
 from pytest_clperf.measure.assemble import Finished
 from pytest_clperf.model.errors import ClperfError, SettingError
@@ -26,7 +26,7 @@ from pytest_clperf.sides import other as sides
 @dataclass(frozen=True)
 class Gated:
     outcome: Outcome
-    accounts: list[Account]
+    test_results: list[TestResult]
     failures: dict[str, str]
     """Why each program failed that did, by its id with the device."""
     written: list[str]
@@ -39,7 +39,7 @@ def gate_programs(
     root, environment = Path(suite.root), dict(os.environ)
     inventory = Inventory(root, has_every_program=is_whole)
     gate = Gate(options, archive, inventory, Path.cwd(), say)
-    results, trials, failures = Results(gate), list[Trial](), dict[str, str]()
+    results, test_runs, failures = Results(gate), list[TestRun](), dict[str, str]()
     results.check_before_running()
     if options.against_setup:
         sides.build_this_side(options.against_setup, root, say)
@@ -71,31 +71,31 @@ def gate_programs(
                     if len(cases) > 1:
                         say(f"{place}/{len(cases)} {name}")
                     draft = partial(add_draft, filing_of(name, slug))
-                    trial, result = runner.measure(
+                    test_run, ran = runner.measure(
                         name, slug, gate.job, on_measurement=draft, progress=say
                     )
-                    trials.append(trial)
-                    if result.outcome == "failed":
-                        failures[trial.account.filing.nodeid] = result.message
-                    elif result.message:
-                        trial.account.notes.append(result.message)
-                    if result.outcome == "skipped":
-                        trial.account.outcome = "skipped"
-                    if result.outcome != "failed" and trial.finished:
-                        screened.append(gate.screen(trial))
-                    elif result.outcome != "failed":
-                        gate.note_unmeasured(trial)
+                    test_runs.append(test_run)
+                    if ran.outcome == "failed":
+                        failures[test_run.result.filing.nodeid] = ran.message
+                    elif ran.message:
+                        test_run.result.notes.append(ran.message)
+                    if ran.outcome == "skipped":
+                        test_run.result.outcome = "skipped"
+                    if ran.outcome != "failed" and test_run.finished:
+                        screened.append(gate.screen(test_run))
+                    elif ran.outcome != "failed":
+                        gate.note_unmeasured(test_run)
                 gate.judge(screened)
         except KeyboardInterrupt:
             ending = "interrupted"
         except ClperfError:
             results.saver.discard()
             raise
-    for trial in trials:
-        trial.failed_by_limit = any(fails(record, options.strict) for record in trial.records)
-        has_failed = trial.failed_by_limit or trial.account.filing.nodeid in failures
-        if has_failed or (ending == "finished" and trial.account.outcome != "skipped"):
-            trial.account.outcome = "failed" if has_failed else "passed"
-        results.add(trial.close(keep_measurements=not archive.disabled))
+    for test_run in test_runs:
+        test_run.failed_by_limit = any(fails(record, options.strict) for record in test_run.records)
+        has_failed = test_run.failed_by_limit or test_run.result.filing.nodeid in failures
+        if has_failed or (ending == "finished" and test_run.result.outcome != "skipped"):
+            test_run.result.outcome = "failed" if has_failed else "passed"
+        results.add(test_run.close(keep_measurements=not archive.disabled))
     outcome = results.finish(ending, will_save=True)
-    return Gated(outcome, [*results.accounts.values()], failures, results.written)
+    return Gated(outcome, [*results.test_results.values()], failures, results.written)

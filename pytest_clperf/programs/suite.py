@@ -15,7 +15,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from pytest_clperf import git
 from pytest_clperf.config.ids import Renamer
-from pytest_clperf.gate.trial import Account, Filing, Start, Trial
+from pytest_clperf.gate.one_run import Filing, Start, TestResult, TestRun
 from pytest_clperf.measure.job import Identity, Job
 from pytest_clperf.measure.timer import Owner, Timer
 from pytest_clperf.model import secrets
@@ -132,11 +132,11 @@ class Programs:
                 return Done("absent", "it has no such program, or no such device")
             take_turns = partial(parent.take_turns, runner.watchdog) if job.turns else None
             key = job.test, job.slug
-            trial, result = runner.measure(
+            test_run, result = runner.measure(
                 *key, replace(job, is_warm=self.is_reusable and key in warm), take_turns=take_turns
             )
             warm.add(key)
-            return trial.done(*result)
+            return test_run.done(*result)
 
         warm: set[tuple[str, str]] = set()
 
@@ -158,25 +158,25 @@ class Runner:
         slugs = tuple(devices.devices)
         self.tests = {n: Test(p.source, slugs, p.is_timed) for n, p in self.programs.items()}
 
-    def measure(self, name: str, slug: str, job: Job, **hooks: Any) -> tuple[Trial, Result]:
-        """`hooks` are for the trial's `Owner`."""
+    def measure(self, name: str, slug: str, job: Job, **hooks: Any) -> tuple[TestRun, Result]:
+        """`hooks` are for the timer's `Owner`."""
         device, options = self.devices.devices[slug], self._options
         queue = self.devices.queue(self.devices.context(device), device)
-        account = Account(filing=filing_of(name, slug), test=name)
-        trial = Trial(
-            identity=Identity(name, source=self.tests[name].source), account=account, slug=slug
+        test_result = TestResult(filing=filing_of(name, slug), test=name)
+        test_run = TestRun(
+            identity=Identity(name, source=self.tests[name].source), result=test_result, slug=slug
         )
-        trial.start = Start(job)
-        trial.calibration = self.devices.calibration(device, queue)
+        test_run.start = Start(job)
+        test_run.calibration = self.devices.calibration(device, queue)
         layers = [options.flags, options.ini]
-        owner = Owner(identity=trial.identity, layers=layers, job=job, root=self._root, **hooks)
-        trial.timer = Timer(device, queue.context, trial.calibration, owner)
+        owner = Owner(identity=test_run.identity, layers=layers, job=job, root=self._root, **hooks)
+        test_run.timer = Timer(device, queue.context, test_run.calibration, owner)
         try:
-            return trial, self.programs[name].run(trial.timer)
+            return test_run, self.programs[name].run(test_run.timer)
         except ClperfError as error:
-            return trial, Result("failed", str(error))
+            return test_run, Result("failed", str(error))
         finally:
-            trial.stop_measuring()
+            test_run.stop_measuring()
 
 
 def filing_of(name: str, slug: str) -> Filing:

@@ -16,6 +16,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from pytest_clperf.model.errors import StoreError
+from pytest_clperf.model.launches import Argument, Whole
 from pytest_clperf.store.files import cannot_write, check_writable, write_whole
 
 INDEX = "clperf-kept.json"
@@ -25,44 +26,9 @@ _PIECE = 4 << 20
 
 T = TypeVar("T")
 Digest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
-Whole = Annotated[int, Meta(ge=0, le=2**62)]
 Sizes = Annotated[tuple[Whole, ...], Meta(min_length=1, max_length=3)]
 OPTION = r"(?s)\A(-[DU][^\n\0]+|-cl-[\w.=-]+)\Z"
 """The build options that are kept. No other reaches a compiler, since some load files."""
-
-
-class KeptValue(Struct, frozen=True, tag_field="kind", tag="value"):
-    data: bytes
-
-
-class KeptLocal(Struct, frozen=True, tag_field="kind", tag="local"):
-    size: Whole
-
-
-class KeptBuffer(Struct, frozen=True, tag_field="kind", tag="buffer"):
-    memory: Whole | None
-    origin: Whole
-
-
-class KeptImage(Struct, frozen=True, tag_field="kind", tag="image"):
-    memory: Whole
-    type: Whole
-    channel_order: Whole
-    channel_type: Whole
-    width: Whole
-    height: Whole
-    depth: Whole
-    array_size: Whole
-
-
-class KeptSampler(Struct, frozen=True, tag_field="kind", tag="sampler"):
-    normalized: bool
-    addressing: Whole
-    filter: Whole
-
-
-KeptArgument = KeptValue | KeptLocal | KeptBuffer | KeptImage | KeptSampler
-"""As model/launches.py has them, but `memory` is an index into `KeptCall.sizes`."""
 
 
 class KeptProgram(Struct, frozen=True):
@@ -76,7 +42,8 @@ class KeptLaunch(Struct, frozen=True, kw_only=True):
     global_size: Sizes
     local_size: Sizes | None
     offset: Sizes | None
-    arguments: tuple[KeptArgument, ...]
+    arguments: tuple[Argument, ...]
+    """Here, a `memory` is an index into `KeptCall.sizes`."""
     data: dict[Whole, Digest | None]
     """By memory, what it held just before the launch. None means zeros."""
     count: Annotated[int, Meta(ge=1, le=2**32)]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 import msgspec
@@ -21,7 +20,6 @@ from pytest_clperf.model.units import format_tally
 from pytest_clperf.replay.folder import (
     Folder,
     Index,
-    KeptArgument,
     KeptCall,
     KeptLaunch,
     KeptMeasurement,
@@ -124,12 +122,10 @@ def _launches(side: Kept | None, name: str) -> list[model.Launch]:
     return [launch for launch in side.launches if isinstance(launch, model.Launch)]
 
 
-def _argument(given: model.Argument, memories: Sequence[int]) -> KeptArgument:
-    fields = {"kind": type(given).__name__.lower(), **asdict(given)}
-    if fields.get("memory") is not None:
-        fields["memory"] = memories[fields["memory"]]
-    argument: KeptArgument = msgspec.convert(fields, KeptArgument)
-    return argument
+def _argument(given: model.Argument, memories: Sequence[int]) -> model.Argument:
+    if isinstance(given, (model.Buffer, model.Image)) and given.memory is not None:
+        return msgspec.structs.replace(given, memory=memories[given.memory])
+    return given
 
 
 def _limits(record: Record) -> dict[str, float]:

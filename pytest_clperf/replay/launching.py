@@ -9,20 +9,15 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from pytest_clperf.model import launches as model
 from pytest_clperf.model.errors import MeasurementError
 from pytest_clperf.opencl import programs
 from pytest_clperf.opencl.errors import explain
 from pytest_clperf.replay.folder import (
     Folder,
-    KeptArgument,
-    KeptBuffer,
     KeptCall,
-    KeptImage,
     KeptLaunch,
-    KeptLocal,
     KeptProgram,
-    KeptSampler,
-    KeptValue,
     digest_of,
 )
 
@@ -112,23 +107,23 @@ class Replay:
         options = [name for name in program.options if is_nvidia or not name.startswith("-cl-nv-")]
         return programs.build(self._context, device, self._folder.text(program), options)
 
-    def _bound(self, program: KeptProgram, name: str, given: tuple[KeptArgument, ...]) -> Any:
+    def _bound(self, program: KeptProgram, name: str, given: tuple[model.Argument, ...]) -> Any:
         kernel = cl.Kernel(self._build(program), name)
         for place, argument in enumerate(given):
             kernel.set_arg(place, self._value(argument))
         return kernel
 
-    def _made(self, argument: KeptArgument) -> Any:
+    def _made(self, argument: model.Argument) -> Any:
         match argument:
-            case KeptValue(data):
+            case model.Value(data):
                 return np.frombuffer(data, np.uint8)
-            case KeptLocal(size):
+            case model.Local(size):
                 return cl.LocalMemory(size)
-            case KeptSampler(normalized, addressing, mode):
+            case model.Sampler(normalized, addressing, mode):
                 return cl.Sampler(self._context, normalized, addressing, mode)
-            case KeptImage():
+            case model.Image():
                 return self._image(argument)
-            case KeptBuffer(int(memory), origin):
+            case model.Buffer(int(memory), origin):
                 return self._buffer(memory)[origin:] if origin else self._buffer(memory)
         return None
 
@@ -138,7 +133,7 @@ class Replay:
             self._buffers[memory] = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
         return self._buffers[memory]
 
-    def _image(self, image: KeptImage) -> Any:
+    def _image(self, image: model.Image) -> Any:
         shapes: dict[int, tuple[int, ...]] = {
             _KIND.IMAGE1D_ARRAY: (image.width, image.array_size),
             _KIND.IMAGE2D: (image.width, image.height),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from pytest_clperf.judge import simulated
+from pytest_clperf.judge.blame import describe, explain, pair_lines
 from pytest_clperf.model.metrics import SIMULATED_PREFIX
 from pytest_clperf.model.records import Record
 from pytest_clperf.model.simulated import HIGHER_IS_BETTER, Line, Simulated
@@ -43,7 +43,7 @@ def listings(record: Record) -> Iterator[KernelListing]:
             if isinstance(value, (int, float)) and number != "cost"
         }
         rows = [*_rows(before, kernel.lines, blamed, kernel.cost), *_rest(kernel)]
-        yield KernelListing(simulated.explain(name, kernel)[0], before is not None, rows, numbers)
+        yield KernelListing(explain(name, kernel)[0], before is not None, rows, numbers)
 
 
 def _number(name: str, value: float) -> str:
@@ -58,14 +58,14 @@ def _rows(
     blamed: Mapping[tuple[str, int], str],
     cost: float,
 ) -> Iterator[ListedLine]:
-    for old, new in simulated.pair_lines(after if before is None else before, after):
+    for old, new in pair_lines(after if before is None else before, after):
         if old and not (new and new.text.strip() == old.text.strip()):
             yield ListedLine(old.file, "", old.text, _cost(old), "", "", "removed")
             old = None
         if new:
             blame = blamed.get((new.file, new.number), "")
             is_costly = new.burdens and new.cost >= _COSTLY * cost
-            cause = blame or (simulated.describe(new.burdens[0]) if is_costly else "")
+            cause = blame or (describe(new.burdens[0]) if is_costly else "")
             kind = "blamed" if blame else ""
             yield ListedLine(new.file, new.number, new.text, _cost(old), _cost(new), cause, kind)
 

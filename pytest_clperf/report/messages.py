@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from pytest_clperf.judge import simulated
 from pytest_clperf.judge.accepting import TRAILER
+from pytest_clperf.judge.blame import explain
 from pytest_clperf.judge.outcome import failing_checks, status_of, verdict_fails
 from pytest_clperf.model.estimates import estimate
 from pytest_clperf.model.metrics import COST, ESTIMATES
@@ -85,7 +85,7 @@ def costliest_lines(record: Record) -> list[str]:
     kernels = sorted(record.simulations.items(), key=lambda item: -item[1].cost)
     lines = []
     for name, kernel in kernels:
-        lines += simulated.explain(name, kernel)
+        lines += explain(name, kernel)
         if (share := kernel.overhead * kernel.launches / kernel.cost) >= 0.01:
             lines.append(f"  launching it  {share:.0%}")
     return lines

@@ -80,7 +80,7 @@ class DeviceSet:
 
     def is_selected(self, device: cl.Device) -> bool:
         """A driver that is installed twice lists each device twice, and a test may use either."""
-        return self.info(device).key in {self.info(each).key for each in self.devices.values()}
+        return self.info(device).key in {self.info(chosen).key for chosen in self.devices.values()}
 
     def info(self, device: cl.Device) -> DeviceInfo:
         return self._listing(device).info

@@ -53,7 +53,7 @@ class FirstUse:
 
     def cancel(self) -> None:
         self._is_due = False
-        sys.meta_path[:] = [each for each in sys.meta_path if each is not self]
+        sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]
         if self._wrapped:
             (pyopencl, original), self._wrapped = self._wrapped, None
             pyopencl.get_platforms = original

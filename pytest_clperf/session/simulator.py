@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import platformdirs
-
 from pytest_clperf.capture import native
 from pytest_clperf.config import selection
 from pytest_clperf.model.errors import MeasurementError, SettingError
-from pytest_clperf.opencl import devices
+from pytest_clperf.opencl import devices, sources
 from pytest_clperf.session.options import Options
 
 if TYPE_CHECKING:
@@ -32,7 +30,7 @@ def prepare(options: Options, selected: Sequence[cl.Device] | None = None) -> No
         if options.target:
             native.stand_in(target, _selected(options) if selected is None else selected)
         else:
-            native.keep_sources(platformdirs.user_cache_path("pytest-clperf") / "sources")
+            native.keep_sources(sources.cache_folder())
     except (MeasurementError, OSError) as error:
         raise SettingError(f"{flag} cannot see the kernels' sources: {error}") from None
 

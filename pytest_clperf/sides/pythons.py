@@ -18,7 +18,7 @@ _ASK = """
 import sys
 sys.path[:] = filter(None, sys.path)
 import importlib.metadata, json, platform
-found = [(each.metadata["Name"], each.version) for each in importlib.metadata.distributions()]
+found = [(dist.metadata["Name"], dist.version) for dist in importlib.metadata.distributions()]
 print(json.dumps([sys.path, [*found, ("python", platform.python_version())]]))
 """
 

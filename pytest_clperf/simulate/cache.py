@@ -41,7 +41,7 @@ def _open(path: Path) -> Path:
         return Path(_temporary().name)
     size = 0
     with contextlib.suppress(OSError):  # another process is doing the same
-        for entry in sorted(os.scandir(path), key=lambda each: -each.stat().st_mtime):
+        for entry in sorted(os.scandir(path), key=lambda file: -file.stat().st_mtime):
             if (size := size + max(entry.stat().st_size, 4096)) > _MOST_BYTES:
                 Path(entry).unlink()
     return path

@@ -23,7 +23,7 @@ from pytest_clperf.simulate.ptx import layout, parser
 from pytest_clperf.simulate.ptx.parser import Place
 from pytest_clperf.simulate.targets import Target
 
-__all__ = ["KernelError", "NotSimulatedError", "Outcome", "run"]
+__all__ = ["Effects", "KernelError", "NotSimulatedError", "run"]
 
 MOST_STEPS = 2_000_000_000
 """The instructions that the warps of one work-group may run before it is taken for endless."""
@@ -33,7 +33,7 @@ _KEEPS_ITS_ORDER = re.compile(r"\b(?:atom|red)\.(?!\S*shared)|\.volatile\.(?!sha
 _SPACES = {layout.LOCAL: "local", layout.PRIVATE: "private", layout.CONSTANTS: "constant"}
 
 
-class Outcome(NamedTuple):
+class Effects(NamedTuple):
     written: frozenset[int]
     """The memories that the kernel wrote to."""
     printed: str
@@ -146,7 +146,7 @@ class Fault(KernelError):
         super().__init__(f"{ready.name}, at {file}:{place.line}: {what}")
 
 
-def run(launch: Launch, target: Target, memories: Sequence[Bytes]) -> Outcome:
+def run(launch: Launch, target: Target, memories: Sequence[Bytes]) -> Effects:
     """The `memories` are changed in place. Raises `KernelError` and `NotSimulatedError`."""
     ready = prepare(program_of(launch, target), launch.kernel)
     parts = [first := Running(ready, launch, memories)]
@@ -164,4 +164,4 @@ def run(launch: Launch, target: Target, memories: Sequence[Bytes]) -> Outcome:
     regions = {layout.FIRST_BUFFER + number: number for number in range(len(memories))}
     regions |= {} if launch.variables is None else {layout.VARIABLES: launch.variables}
     written = (n for at, n in regions.items() for p in parts if p.machine.regions[at].is_written)
-    return Outcome(frozenset(written), "".join(first.printed))
+    return Effects(frozenset(written), "".join(first.printed))

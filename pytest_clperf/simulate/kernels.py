@@ -21,14 +21,14 @@ from pytest_clperf.simulate.lines import Lines
 from pytest_clperf.simulate.machine import state
 from pytest_clperf.simulate.profile import Profile
 from pytest_clperf.simulate.ptx.parser import Place
-from pytest_clperf.simulate.series import Series, find_distances
+from pytest_clperf.simulate.series import KernelLaunches, find_distances
 from pytest_clperf.simulate.targets import Target
 
 _MOST_LINES, _LONGEST_LINE = 24, 160
 _OF_REGISTERS = ("occupancy", "registers", "spilled_bytes")
 
 
-class _Part(NamedTuple):
+class _Profiled(NamedTuple):
     """Launches that share a profile."""
 
     launches: int
@@ -46,7 +46,7 @@ def simulate(
     """For each kernel, its numbers or why it has none. Files are named from `root`."""
     lines_of = functools.cache(functools.partial(Lines, root=(root or Path.cwd()).resolve()))
     programs: dict[Source | Expanded, Program] = {}
-    series: dict[object, Series] = {}
+    series: dict[object, KernelLaunches] = {}
     results: dict[str, Simulated | str] = {}
     order = []
     for launch in launches:
@@ -61,7 +61,9 @@ def simulate(
         program = programs[launch.source]
         local = (argument for argument in launch.arguments if isinstance(argument, Local))
         sizes = launch.global_size, launch.local_size, len(launch.memories), *local
-        own = series.setdefault((program, launch.kernel, sizes), Series(program, launch.kernel))
+        own = series.setdefault(
+            (program, launch.kernel, sizes), KernelLaunches(program, launch.kernel)
+        )
         order.append((launch, own, own.add(launch)))
     by_kernel = defaultdict(list)
     for own in series.values():
@@ -91,19 +93,22 @@ def _short(number: float) -> float:
 
 
 def _add_up(
-    counted: Sequence[Series], target: Target, lines_of: Callable[[Expanded], Lines], fill: bool
+    counted: Sequence[KernelLaunches],
+    target: Target,
+    lines_of: Callable[[Expanded], Lines],
+    fill: bool,
 ) -> Simulated:
     hardware, times = target.hardware, target.times
     is_idle = any(launch.finds_idle_gpu for own in counted for launch in own.launches.values())
     overhead = 0 if fill else times.idle_launch if is_idle else times.launch
     parts = [
-        _Part(launches, lines_of(series.program.expanded), profile, found)
+        _Profiled(launches, lines_of(series.program.expanded), profile, found)
         for series in counted
         for launches, profile, distances in series.parts()
         for found in [estimate(profile, hardware, target.model, distances.tolist(), fill)]
     ]
 
-    def total(of: Callable[[_Part], float]) -> float:
+    def total(of: Callable[[_Profiled], float]) -> float:
         return math.fsum(part.launches * of(part) for part in parts)
 
     def of_lines(column: str) -> float:

@@ -19,7 +19,7 @@ from pytest_clperf.simulate.ptx.layout import FIRST_BUFFER
 
 
 @dataclass(eq=False)
-class Series:
+class KernelLaunches:
     """The launches of one kernel with one size. Those that are equal in all stand once."""
 
     program: Program
@@ -63,7 +63,7 @@ class Series:
         ]
 
 
-def find_distances(launches: Sequence[tuple[Launch, Series, tuple[str, str]]]) -> None:
+def find_distances(launches: Sequence[tuple[Launch, KernelLaunches, tuple[str, str]]]) -> None:
     """The call is taken to repeat, so its first launch follows its last."""
     choices = {
         series: dict(zip(series.launches, series.counted.choices, strict=True))

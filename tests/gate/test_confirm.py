@@ -7,8 +7,8 @@ import pytest
 
 from pytest_clperf.config.settings import Limit
 from pytest_clperf.gate.budget import Budget
-from pytest_clperf.gate.inquiry import Inquiry
 from pytest_clperf.gate.policy import Saving
+from pytest_clperf.gate.rerun import Rerun
 from pytest_clperf.judge import limits
 from pytest_clperf.judge.baseline import Baseline, Entry
 from pytest_clperf.judge.evidence import Evidence, judge
@@ -37,7 +37,7 @@ def settle(demand, first, *later, pool=None, budget=None):
     baseline, saving = (None, demand) if isinstance(demand, Saving) else (demand, None)
     case, pool = Evidence.against_saved(first, baseline), pool or FakePool.of(*later)
     job = Job(with_proof=True, with_references=True)
-    fake_workers.settle([Inquiry([case], job, 1, Side(pool))], saving, budget)
+    fake_workers.settle([Rerun([case], job, 1, Side(pool))], saving, budget)
     assert pool.asked == list(range(len(pool.asked)))
     return judge(case), len(pool.asked)
 

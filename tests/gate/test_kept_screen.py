@@ -42,5 +42,10 @@ def test_so_does_another_commit_or_environment_or_a_reading_under_load(is_cleare
     assert not is_cleared(case(), **change)
 
 
+def test_a_slow_reading_of_the_device_alone_hides_nothing_on_the_host(is_cleared):
+    slow = made_up.call(1.3e-3, host=1e-3, work_digest="a")
+    assert is_cleared(case(), then=case(theirs=[slow]))
+
+
 def test_a_reading_that_ours_did_not_bear_out_is_not_kept(is_cleared):
     assert not is_cleared(case(host=3e-3), then=case(theirs=case(host=3e-3).ours))

@@ -7,7 +7,7 @@ import made_up
 import pytest
 
 from pytest_clperf.gate import conductor
-from pytest_clperf.gate.inquiry import Inquiry
+from pytest_clperf.gate.rerun import Rerun
 from pytest_clperf.judge.evidence import Evidence, judge
 from pytest_clperf.judge.paired import pair_of
 from pytest_clperf.measure import simulation
@@ -51,9 +51,9 @@ def gate(old, new, **fields):
     theirs, ours = (FakePool(lambda *_, side=side: next(side)) for side in (runs(*old), runs(*new)))
     first = ours.run()
     case = Evidence([*first.records], "main", in_turns=True)
-    inquiry = Inquiry([case], Job(with_simulation=True), 1, Side(ours), Side(theirs, "main"))
-    inquiry.add_launches(first.kept)
-    settle([inquiry])
+    rerun = Rerun([case], Job(with_simulation=True), 1, Side(ours), Side(theirs, "main"))
+    rerun.add_launches(first.kept)
+    settle([rerun])
     return judge(case), sorted(log), len(ours.asked)
 
 
@@ -106,7 +106,7 @@ def test_simulation_names_the_line_of_a_kernel_that_is_slower_on_a_real_gpu(monk
     case.pairs = [{"device_time": pair_of([[1e-3]], [[8e-3]])}] * 3
     timed = judge(case).comparison
     explainer = conductor.Conductor(Options(Given(), tmp_path, None), print)
-    explainer.explain(Inquiry([case], Job(), 1, side(new, 8), side(old, 1, "main")))
+    explainer.explain(Rerun([case], Job(), 1, side(new, 8), side(old, 1, "main")))
     explainer.close()
     explained = judge(case).comparison
     assert timed.verdict == "slower"

@@ -7,8 +7,8 @@ import pytest
 
 from pytest_clperf.gate import budget, conductor, policy
 from pytest_clperf.gate.budget import Budget
-from pytest_clperf.gate.inquiry import Inquiry
 from pytest_clperf.gate.policy import Saving
+from pytest_clperf.gate.rerun import Rerun
 from pytest_clperf.judge import paired
 from pytest_clperf.judge.evidence import Evidence, judge
 from pytest_clperf.measure.job import Job
@@ -61,7 +61,7 @@ def test_identical_work_on_a_cpu_is_suspect_once_the_whole_call_shows_it(
 ):
     old, new = (taking(time, "a", device=made_up.CPU) for time in (1, ratio))
     case, ours = Evidence([new], "main", in_turns=True, is_upgrade=is_upgrade), FakePool.of(new)
-    settle([Inquiry([case], Job(), 1, Side(ours), Side(FakePool.of(old), "main"))])
+    settle([Rerun([case], Job(), 1, Side(ours), Side(FakePool.of(old), "main"))])
     assert (judge(case).verdict, len(ours.asked)) == (verdict, pairs)
 
 
@@ -142,20 +142,20 @@ def test_unused_time_goes_to_what_looks_slower(slow, ratios, tests, pairs):
     )
 
 
-def inquiry(slow, ratio):
+def rerun(slow, ratio):
     case = Evidence([taking(ratio)], "main", in_turns=True)
-    return Inquiry([case], Job(), 1, Side(slow(ratio)), Side(slow(1), "main"))
+    return Rerun([case], Job(), 1, Side(slow(ratio)), Side(slow(1), "main"))
 
 
 @pytest.mark.parametrize("together", [True, False])
 def test_a_short_budget_goes_to_the_worst_and_names_the_rest(slow, together):
-    inquiries, budget = (
-        [inquiry(slow, ratio) for ratio in (1, 1, 1, 1, 9)],
+    reruns, budget = (
+        [rerun(slow, ratio) for ratio in (1, 1, 1, 1, 9)],
         Budget(total=19, tests=5),
     )
-    for some in [inquiries] if together else ([each] for each in inquiries):
+    for some in [reruns] if together else ([each] for each in reruns):
         settle(some, None, budget)
-    *others, worst = (judge(each.cases[0]).comparison for each in inquiries)
+    *others, worst = (judge(each.cases[0]).comparison for each in reruns)
     assert (worst.verdict, budget.spent <= 20) == ("slower", True)
     assert "--cl-budget=19.0 s ran out: raise it" in {each.reason for each in others}
 

@@ -10,8 +10,8 @@ from pytest_clperf.bisect import commits
 from pytest_clperf.gate import conductor, gate
 from pytest_clperf.gate.archive import Archive
 from pytest_clperf.gate.inventory import Inventory
+from pytest_clperf.gate.one_run import Filing, TestResult, TestRun
 from pytest_clperf.gate.saved_runs import judge_saved
-from pytest_clperf.gate.trial import Account, Filing, Trial
 from pytest_clperf.judge.baseline import Baseline, Entry
 from pytest_clperf.judge.outcome import outcome_of
 from pytest_clperf.measure.job import Identity
@@ -90,10 +90,12 @@ def run(monkeypatch, tmp_path):
             finished = SimpleNamespace(
                 record=ours.record(first_run=True), settings=settings, kept=None
             )
-            account = Account(filing=Filing(TEST, TEST), test=TEST)
-            trial = Trial(identity=Identity(TEST), account=account, slug=None, finished=[finished])
-            trial.start = it.start(TEST, None, is_whole=ours.subject == "test")
-            it.judge([it.screen(trial)])
+            test_result = TestResult(filing=Filing(TEST, TEST), test=TEST)
+            test_run = TestRun(
+                identity=Identity(TEST), result=test_result, slug=None, finished=[finished]
+            )
+            test_run.start = it.start(TEST, None, is_whole=ours.subject == "test")
+            it.judge([it.screen(test_run)])
         assert len(ours.pool.asked) <= 8
         return finished.record
 

@@ -7,7 +7,7 @@ from pytest_clperf.gate import remarks
 from pytest_clperf.gate.archive import Archive
 from pytest_clperf.gate.gate import Gate
 from pytest_clperf.gate.inventory import Inventory
-from pytest_clperf.gate.trial import Account, Filing
+from pytest_clperf.gate.one_run import Filing, TestResult
 from pytest_clperf.judge.baseline import Baseline, Entry
 from pytest_clperf.session.options import Given, Options
 
@@ -39,11 +39,11 @@ def test_only_what_is_gone_for_good_is_retired(
         inventory.collectors["b.py"] = file
     if selected is not None:
         inventory.tests[OTHER.test] = selected
-    account = Account(filing=Filing(OTHER.test, "other"), test=OTHER.test, outcome=outcome)
+    test_result = TestResult(filing=Filing(OTHER.test, "other"), test=OTHER.test, outcome=outcome)
     options = Options(Given({"accept_only": [pattern]}), tmp_path, None)
     gate, run = Gate(options, Archive(storage=None), inventory, tmp_path, print), made_up.run(KEPT)
     gate.baseline = Baseline("last", [Entry(each, "run 1") for each in (KEPT, OTHER)])
-    found = remarks.missing(gate, run, [account] if outcome else [])
+    found = remarks.missing(gate, run, [test_result] if outcome else [])
     assert [each.label for each in found] == [OTHER.label] * bool(expected)
     assert remarks.retired(run, found) == (OTHER.place,) * (
         expected == "retired" and pattern != "kept"

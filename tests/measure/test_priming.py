@@ -12,7 +12,7 @@ from pytest_clperf import MeasurementError
 from pytest_clperf.measure import callable as users_callable
 from pytest_clperf.measure.calibration import Calibration
 from pytest_clperf.measure.job import Job
-from pytest_clperf.measure.sampler import Sampler
+from pytest_clperf.measure.sampler import CallSampler
 from pytest_clperf.measure.stopping import Plan
 from pytest_clperf.model.records import Method
 
@@ -34,7 +34,7 @@ class SlowFromIdle(Scripted):
 def primed_timing(device, rounds):
     primed = {"method": Method("native", "events", primed=True)}
     device.__class__ = type("Primed", (type(device),), primed)
-    sampler = Sampler(device, Plan(warmup=0, rounds=rounds))
+    sampler = CallSampler(device, Plan(warmup=0, rounds=rounds))
     sampler.sample()
     return sampler.series.finish()
 

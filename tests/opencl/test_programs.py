@@ -190,7 +190,7 @@ def test_only_files_that_a_macro_could_name_are_read(cl_timer, tmp_path):
 
 def test_a_cache_folder_with_a_space_is_not_used(cl_timer, build, tmp_path, monkeypatch):
     monkeypatch.setattr(sources.platformdirs, "user_cache_path", lambda _: tmp_path / "a b")
-    monkeypatch.setattr(sources, "_cache", sources._cache.__wrapped__)
+    monkeypatch.setattr(sources, "cache_folder", sources.cache_folder.__wrapped__)
     assert result_of(cl_timer, build("#include <v.h>", {"inc/v.h": RIGHT}, "-Iinc")) == 7
     assert not (tmp_path / "a b").exists()
 

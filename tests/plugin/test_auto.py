@@ -125,6 +125,40 @@ def test_an_unchanged_test_with_random_data_runs_once_on_each_side(suite):
     assert theirs == ours and suite.saved(suite.path / "run.json")["test_k"]["work_digest"]
 
 
+def test_a_pair_runs_a_whole_test_on_one_draw_and_each_pair_on_another(suite):
+    suite.tests(
+        f"""
+        from library import solve
+        def test_k():
+            with open({str(suite.path / "runs.log")!r}, "a") as file:
+                print(os.getpid(), np.random.rand() + np.random.default_rng().random(), file=file)
+            solve()
+        """
+    ).commit()
+    suite.work(SLOW).run("--cl-auto", "--cl-against=HEAD", WIDE).expect(1, "1 slower")
+    runs = [line.split() for line in (suite.path / "runs.log").read_text().splitlines()]
+    by_draw = [{pid for pid, its in runs if its == draw} for draw in {draw for _, draw in runs}]
+    assert len(by_draw) >= 4 and {len(processes) for processes in by_draw} == {2}
+
+
+def test_a_garbage_collection_is_no_part_of_a_tests_time(suite):
+    suite.tests(
+        """
+        import gc
+        from library import solve
+
+        class Slow:
+            def __init__(self): self.me = self
+            def __del__(self): time.sleep(2)
+
+        def test_k():
+            solve(), Slow(), gc.collect()
+        """
+    ).commit()
+    suite.run("--cl-auto", "--cl-against=HEAD", "--benchmark-json=run.json", WIDE).expect(0)
+    assert suite.saved(suite.path / "run.json")["test_k"]["metrics"]["host_time"]["min"] < 2
+
+
 def test_a_kernel_that_is_small_only_in_the_first_run_is_compared(suite):
     suite.tests(
         f"""

@@ -2,7 +2,8 @@
 
 import pytest
 
-from pytest_clperf.judge.simulated import compare, find_causes
+from pytest_clperf.judge.blame import find_causes
+from pytest_clperf.judge.simulated import compare
 from pytest_clperf.model.launches import Source
 
 SYNC = "barrier(CLK_LOCAL_MEM_FENCE);"

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pytest_clperf.gate.conductor import Conductor
-from pytest_clperf.gate.inquiry import Inquiry
+from pytest_clperf.gate.rerun import Rerun
 from pytest_clperf.judge.evidence import Evidence, judge
 from pytest_clperf.measure.job import Job
 from pytest_clperf.session.options import Given, Options
@@ -57,15 +57,15 @@ class FakePool:
         pass
 
 
-def settle(inquiries, saving=None, budget=None):
+def settle(reruns, saving=None, budget=None):
     conductor = Conductor(Options(Given(), Path(), None), print, saving)
     conductor.budget = budget or conductor.budget
-    conductor.confirm(inquiries)
+    conductor.confirm(reruns)
 
 
 def against(first, ours, theirs, budget=None, saving=None):
     """The judged record, after `--cl-against` has had its way with the two pools."""
     case = Evidence([first], "main", in_turns=True)
-    inquiry = Inquiry([case], Job(with_proof=True), 1, Side(ours), Side(theirs, "main"))
-    settle([inquiry], saving, budget)
+    rerun = Rerun([case], Job(with_proof=True), 1, Side(ours), Side(theirs, "main"))
+    settle([rerun], saving, budget)
     return judge(case)

@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import pyopencl as cl
 import pytest
@@ -38,7 +39,7 @@ def simulate(text, arguments, size, local, options="", target="h100", offset=Non
         arguments=tuple(
             Buffer(place)
             if isinstance(given, np.ndarray)
-            else Image(**vars(given.image) | {"memory": place})
+            else msgspec.structs.replace(given.image, memory=place)
             if isinstance(given, Picture)
             else given
             for place, given in enumerate(arguments)

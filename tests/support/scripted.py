@@ -1,6 +1,6 @@
 """A device with known timestamps."""
 
-from pytest_clperf.measure.sampler import Sampler
+from pytest_clperf.measure.sampler import CallSampler
 from pytest_clperf.measure.stopping import Plan
 from pytest_clperf.measure.subject import Subject
 from pytest_clperf.model.calls import Activity, Call, Command
@@ -36,7 +36,7 @@ class Scripted(Subject):
 
 
 def measure(device, **plan):
-    sampler = Sampler(device, Plan(**plan))
+    sampler = CallSampler(device, Plan(**plan))
     sampler.warm_up()
     sampler.sample()
     return sampler

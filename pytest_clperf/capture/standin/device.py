@@ -18,7 +18,7 @@ def device(target: Target, query: bytes) -> bytes:
 
 
 def _answer(
-    known: dict[str, tuple[int, queries.Form]], given: dict[str, Any], query: bytes
+    known: dict[str, tuple[int, queries.QueryForm]], given: dict[str, Any], query: bytes
 ) -> bytes:
     for name, (number, form) in known.items():
         if (number,) == words(query) and name in given:

@@ -148,7 +148,7 @@ class Session:
             if space == state.PRIVATE:
                 region.size = region.stride = frame
             elif space == state.GLOBAL and self.machine.is_counting:
-                _, region.lines = self._table(state.Line, len(data) // state.LINE + 1)
+                _, region.lines = self._table(state.CacheLine, len(data) // state.LINE + 1)
 
     def _set_warps(self, launch: Launch, arguments: bytes) -> None:
         code, width, (across, down, _) = self.kernel.code, self.kernel.warp, self.size

@@ -75,7 +75,7 @@ class Site(Structure):
     )
 
 
-class Line(Structure):
+class CacheLine(Structure):
     """What has happened to 128 bytes of global memory.
 
     group: the last to use it, from 1. first, last: its clock at its first and last use.
@@ -89,7 +89,7 @@ class Line(Structure):
 class Region(Structure):
     """stride: between the copies of neighbouring work-items. footprint: the lines used."""
 
-    _fields_ = _fields("start size stride space is_written footprint", lines=POINTER(Line))
+    _fields_ = _fields("start size stride space is_written footprint", lines=POINTER(CacheLine))
 
 
 class Pattern(Structure):

@@ -20,7 +20,7 @@ from pytest_clperf.simulate.machine.state import (
     PRIVATE,
     SECTOR,
     WARP,
-    Line,
+    CacheLine,
     Machine,
     Pattern,
     Region,
@@ -181,7 +181,13 @@ def count_lines(
 
 
 def count_sectors(
-    machine: Machine, site: Site, region: Region, line: Line, sectors: int, distance: int, use: int
+    machine: Machine,
+    site: Site,
+    region: Region,
+    line: CacheLine,
+    sectors: int,
+    distance: int,
+    use: int,
 ) -> None:
     own, seen, written = line.masks & 15, line.masks >> 4 & 15, line.masks >> 8
     before = seen if use == LOAD else written

@@ -7,26 +7,26 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 
-class Form(NamedTuple):
+class QueryForm(NamedTuple):
     wanted: str
     pack: Callable[[Any], bytes]
     unpack: Callable[[bytes], Any]
 
 
-def _number(size: int, wanted: str = "a whole number", kind: type[int] = int) -> Form:
+def _number(size: int, wanted: str = "a whole number", kind: type[int] = int) -> QueryForm:
     def pack(value: object) -> bytes:
         if type(value) is not kind:
             raise TypeError
         return value.to_bytes(size, "little")
 
-    return Form(wanted, pack, lambda data: kind(int.from_bytes(data, "little")))
+    return QueryForm(wanted, pack, lambda data: kind(int.from_bytes(data, "little")))
 
 
 def _text(data: bytes) -> str:
     return data.split(b"\0")[0].decode(errors="replace")
 
 
-def _list(item: Form, size: int, wanted: str) -> Form:
+def _list(item: QueryForm, size: int, wanted: str) -> QueryForm:
     def pack(values: object) -> bytes:
         if not isinstance(values, list):
             raise TypeError
@@ -35,7 +35,7 @@ def _list(item: Form, size: int, wanted: str) -> Form:
     def unpack(data: bytes) -> list[Any]:
         return [item.unpack(data[at : at + size]) for at in range(0, len(data), size)]
 
-    return Form(wanted, pack, unpack)
+    return QueryForm(wanted, pack, unpack)
 
 
 def _pack_version(version: str) -> bytes:
@@ -60,13 +60,13 @@ def _pack_words(words: list[str]) -> bytes:
 
 
 UINT, ULONG, BOOL = _number(4), _number(8), _number(4, "true or false", bool)
-TEXT = Form("a string", lambda text: str.encode(text) + b"\0", _text)
-WORDS = Form("a list of strings", _pack_words, lambda data: _text(data).split())
-HEX = Form("a string of hexadecimal digits", bytes.fromhex, bytes.hex)
-VERSION = Form('a version such as "3.0.0"', _pack_version, _unpack_version)
+TEXT = QueryForm("a string", lambda text: str.encode(text) + b"\0", _text)
+WORDS = QueryForm("a list of strings", _pack_words, lambda data: _text(data).split())
+HEX = QueryForm("a string of hexadecimal digits", bytes.fromhex, bytes.hex)
+VERSION = QueryForm('a version such as "3.0.0"', _pack_version, _unpack_version)
 SIZES = _list(ULONG, 8, "a list of whole numbers")
 VERSIONED = _list(
-    Form("", _pack_versioned, lambda data: f"{_text(data[4:])} {_unpack_version(data)}"),
+    QueryForm("", _pack_versioned, lambda data: f"{_text(data[4:])} {_unpack_version(data)}"),
     68,
     'a list of names with versions, such as "OpenCL C 1.2.0"',
 )
@@ -77,7 +77,7 @@ _FORMS = {
 }  # fmt: skip
 
 
-def _numbered(listing: str) -> dict[str, tuple[int, Form]]:
+def _numbered(listing: str) -> dict[str, tuple[int, QueryForm]]:
     """A word is `name:form`, or the number of the next name. The others count on from it."""
     queries, number = {}, 0
     for word in listing.split():

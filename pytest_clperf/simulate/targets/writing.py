@@ -44,7 +44,7 @@ def target_file(
     return "\n".join(_lines(tables, "", sources | dict(notes))) + "\n"
 
 
-def _answers(known: dict[str, tuple[int, queries.Form]], ask: Ask) -> dict[str, Any]:
+def _answers(known: dict[str, tuple[int, queries.QueryForm]], ask: Ask) -> dict[str, Any]:
     told = ((name, form, ask(number)) for name, (number, form) in known.items())
     found = {name: form.unpack(data) for name, form, data in told if data is not None}
     implied = queries.implied(found)

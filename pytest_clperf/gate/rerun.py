@@ -28,7 +28,9 @@ _USUAL_PROCESSES = 5
 
 
 @dataclass
-class Inquiry:
+class Rerun:
+    """One test's measurements, and the workers that can run it again."""
+
     cases: Sequence[Evidence]
     job: Job
     timeout: float

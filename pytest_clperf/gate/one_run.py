@@ -33,7 +33,7 @@ class Filing(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class Account:
+class TestResult:
     """What the process that ran a test tells the one that reports."""
 
     filing: Filing
@@ -58,9 +58,9 @@ class Start(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class Trial:
+class TestRun:
     identity: Identity
-    account: Account
+    result: TestResult
     slug: str | None
     """Its device, unless it picks one itself."""
     file: Path | None = None
@@ -113,14 +113,16 @@ class Trial:
         built = sorted(self.timer.built_files) if self.timer else ()
         return Done(outcome, message, self.records, self.binaries, built, self.kept)
 
-    def close(self, keep_measurements: bool = True) -> Account:
+    def close(self, keep_measurements: bool = True) -> TestResult:
         self.stop_measuring()
-        account = self.account
-        ending = {"outcome": account.outcome, "failed_by_limit": self.failed_by_limit}
+        test_result = self.result
+        ending = {"outcome": test_result.outcome, "failed_by_limit": self.failed_by_limit}
         for finished in self.finished:
             finished.record = finished.record.replace(**ending)
-            account.measurements += [finished.measurement] if keep_measurements else []
-            account.notes += finished.notes
-        account.notes = list(dict.fromkeys(account.notes))
-        account.overrides = sorted({k for e in self.finished for k in e.settings.overridden_flags})
-        return account
+            test_result.measurements += [finished.measurement] if keep_measurements else []
+            test_result.notes += finished.notes
+        test_result.notes = list(dict.fromkeys(test_result.notes))
+        test_result.overrides = sorted(
+            {k for e in self.finished for k in e.settings.overridden_flags}
+        )
+        return test_result
