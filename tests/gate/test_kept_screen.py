@@ -42,9 +42,9 @@ def test_so_does_another_commit_or_environment_or_a_reading_under_load(is_cleare
     assert not is_cleared(case(), **change)
 
 
-def test_a_slow_reading_of_the_device_alone_hides_nothing_on_the_host(is_cleared):
+def test_a_reading_is_kept_though_its_device_was_slow_for_the_same_work(is_cleared):
     slow = made_up.call(1.3e-3, host=1e-3, work_digest="a")
-    assert is_cleared(case(), then=case(theirs=[slow]))
+    assert is_cleared(Evidence([slow], "main", in_turns=True), then=case(theirs=[slow]))
 
 
 def test_a_reading_that_ours_did_not_bear_out_is_not_kept(is_cleared):

@@ -154,9 +154,8 @@ def test_a_garbage_collection_is_no_part_of_a_tests_time(suite):
         def test_k():
             solve(), Slow(), gc.collect()
         """
-    ).commit()
-    suite.run("--cl-auto", "--cl-against=HEAD", "--benchmark-json=run.json", WIDE).expect(0)
-    assert suite.saved(suite.path / "run.json")["test_k"]["metrics"]["host_time"]["min"] < 2
+    )
+    suite.run("--cl-auto", "--cl-max-host-time=2s").expect(0, "1 measured")
 
 
 def test_a_kernel_that_is_small_only_in_the_first_run_is_compared(suite):
