@@ -90,11 +90,11 @@ def test_a_skipped_subtest_is_no_outcome_and_a_failed_one_is(project):
 @pytest.mark.parametrize(
     "setting", ["", "os.environ['SEEN_BY_NUMPY'] = '1'", "sys.path.insert(0, '.vendored')"]
 )
-def test_numpy_is_imported_ahead_only_if_the_project_sets_nothing_up_for_it(project, setting):
+def test_libraries_are_imported_ahead_only_if_the_project_sets_nothing_up_for_them(project, setting):
     (project.path / ".vendored").mkdir()
     (project.path / ".vendored/numpy").symlink_to(Path(np.__file__).parent)
     conftest = project.path / "conftest.py"
-    early = "import sys\nWAS_LOADED = 'numpy' in sys.modules\n"
+    early = "import sys\nWAS_LOADED = 'pyopencl' in sys.modules\n"
     conftest.write_text(early + conftest.read_text())
     project.tests(f"""
         import sys
