@@ -47,7 +47,7 @@ class Conductor:
         self, options: Options, say: Callable[[str], None], saving: Saving | None = None
     ) -> None:
         """`saving` is for a run that is to serve as a baseline."""
-        self._options, self._say, self._saving = options, say, saving
+        self._options, self._say, self.saving = options, say, saving
         self.budget = Budget(options.against_budget, options.budget)
         self._progress, self._stack = Progress(self.budget, say), contextlib.ExitStack()
 
@@ -84,7 +84,7 @@ class Conductor:
             with_facts=is_saved or options.compares or bool(options.reports),
             with_proof=options.proof and (is_saved or options.compares) and not options.target,
             with_simulation=options.simulates,
-            defers_simulation=options.compares and not (self._saving or options.explain),
+            defers_simulation=options.compares and not (self.saving or options.explain),
             keep_in=self._folder if options.simulates else None,
             target=self.target,
             fill=options.fill,
@@ -105,7 +105,7 @@ class Conductor:
 
         def missing(at: int) -> list[MissingEvidence]:
             reruns[at].calls.simulate(self._simulating(reruns[at]))
-            found = (policy.missing(case, self._saving) for case in reruns[at].cases)
+            found = (policy.missing(case, self.saving) for case in reruns[at].cases)
             return [m for m in found if m and m.need in needs and rounds[at] < MOST_ROUNDS]
 
         with terminate_as_interrupt():

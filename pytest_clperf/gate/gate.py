@@ -39,14 +39,6 @@ from pytest_clperf.workers.pool import Pool, Side
 from pytest_clperf.workers.suites import Suite
 from pytest_clperf.workers.worker import WorkerError
 
-_OUTPUT = (
-    "--cl-keep=",
-    "--cl-report=",
-    "--cl-target=",
-    "--benchmark-json=",
-    "--junitxml=",
-    "--randomly-seed=",
-)
 _DISABLED = "no limit was checked: under --benchmark-disable each callable runs once, untimed"
 
 
@@ -131,7 +123,8 @@ class Gate:
         self._budget.tests = max(sum(len(test.slugs) for test in tests.values()), 1)
         self.start_other_side(suite, environment, checkout)
         spec, side = self._conductor.worker_spec(suite, self.folder, environment), self._side
-        self._pools = [Pool(spec, sides.IDLE_MEMORY * (1 if side else 2))]
+        may_fork = bool(side) and not self._conductor.saving
+        self._pools = [Pool(spec, sides.IDLE_MEMORY * (1 if side else 2), may_fork)]
         self._pools += [side.pool] if side else []
         for pool in self._pools:
             pool.timeout = timeout
@@ -141,8 +134,12 @@ class Gate:
                 with contextlib.suppress(WorkerError):  # the pool tells whoever needs a worker
                     self._pools[0].get(0)
                 self.other = Counterparts(side, tests, self.inventory)
-            if side.checkout.commit and options.proof and not side.is_upgrade:
-                what = self.other.commit, self.root, options.against_setup, _selection(suite, tests)
+            # A whole test's first run depends on the tests before it, so none may be left out.
+            has_first_runs = not suite.is_reusable and any(
+                test.slugs and not test.is_timed for test in tests.values()
+            )
+            if self.other.commit and options.proof and not (side.is_upgrade or has_first_runs):
+                what = self.other.commit, self.root, options.against_setup, suite.inputs()
                 self._kept = KeptScreen(what, spec.environment)
                 self._stack.callback(self._kept.save)
             self.warnings += sides.pin_warnings(side.checkout, options)
@@ -166,8 +163,6 @@ class Gate:
             return start
         is_same = test in self._tests and theirs.source == self._tests[test].source
         job = replace(start.job, digests_first_run=is_same and not self.other.is_upgrade)
-        if is_same and self._kept and self._kept.has(test, slug):
-            return start._replace(job=job)
         look = replace(self._job_for(job, test, slug), randomness=start.randomness)
         timeout = min(self.options.timeout + 10, self._budget.left())
         with terminate_as_interrupt(), self._budget.spending():
@@ -286,13 +281,6 @@ class Gate:
 
     def close(self) -> None:
         self._stack.close()
-
-
-def _selection(suite: Suite, tests: Mapping[str, Test]) -> list[str]:
-    """The arguments, but for those that name output, and the whole tests: a first run depends on
-    the tests before it."""
-    arguments = (word for word in getattr(suite, "arguments", ()) if not word.startswith(_OUTPUT))
-    return [*arguments, *(name for name, test in tests.items() if test.slugs and not test.is_timed)]
 
 
 def _trailers(root: Path, base: str) -> list[Acceptance] | str:

@@ -11,6 +11,7 @@ import math
 import platform
 import re
 import sys
+import timeit
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -36,7 +37,9 @@ _QUIET = 1.1
 slowdown."""
 _MARGIN = 0.125
 """The share of our call by which the other side's may be longer: half of the host's least limit."""
-_Screens = dict[str, list[Record]]
+_SLOWEST = 1.15
+"""How much slower than now the processor may have been, for the same reason."""
+_Screens = dict[str, tuple[float, list[Record]]]
 
 
 class KeptScreen:
@@ -51,13 +54,11 @@ class KeptScreen:
         with contextlib.suppress(OSError, zlib.error, msgspec.MsgspecError):
             self._old = msgspec.json.decode(zlib.decompress(self._path.read_bytes()), type=_Screens)
 
-    def has(self, test: str, slug: str | None) -> bool:
-        return f"{test} {slug}" in self._old
-
     def clear(self, test: str, slug: str | None, cases: Sequence[Evidence]) -> None:
         """Give the cases the other side's kept records, if those clear them all."""
-        kept = {record.key[1]: record for record in self._old.get(f"{test} {slug}", ())}
-        if all(case.ours[0].key[1] in kept for case in cases):
+        pace, records = self._old.get(f"{test} {slug}", (math.inf, []))
+        kept = {record.key[1]: record for record in records}
+        if pace <= _SLOWEST * _pace() and all(case.ours[0].key[1] in kept for case in cases):
             tried = [replace(case, theirs=[kept[case.ours[0].key[1]]]) for case in cases]
             if all(_is_borne_out(case) and judge(case).verdict == "ok" for case in tried):
                 for case, cleared in zip(cases, tried, strict=True):
@@ -70,7 +71,7 @@ class KeptScreen:
         if now() - self._probed > 1:
             self._is_quiet, self._probed = load_factor() < _QUIET, now()
         if self._is_quiet:
-            self._new[f"{test} {slug}"] = [case.theirs[0] for case in cases]
+            self._new[f"{test} {slug}"] = _pace(), [case.theirs[0] for case in cases]
 
     def save(self) -> None:
         if self._new:
@@ -88,6 +89,11 @@ def _is_borne_out(case: Evidence) -> bool:
     before, after = (side.processes[0].quiet(HOST_WORK) for side in (old, new))
     whole = after if new.target else new.processes[0].quiet("host_time")
     return is_same and before <= after + _MARGIN * whole + old.floor.get("host_time", 0)
+
+
+def _pace() -> float:
+    """The time of some fixed work on the host."""
+    return min(timeit.repeat("sum(range(10_000))", timer=now, number=1))
 
 
 def _surroundings() -> list[object]:

@@ -38,10 +38,12 @@ class BodyRun:
         gc.callbacks.append(self._time_collection)
         self._cpu, self._begin = cpu_ns(), now_ns()
 
-    def _time_collection(self, phase: str, info: object) -> None:
-        """A collection costs by all that the process holds, and falls in whichever test runs."""
+    def _time_collection(self, phase: str, info: Mapping[str, int]) -> None:
+        """A full collection that Python starts costs by all that the process holds, and falls in
+        whichever test runs. Any other is the test's own work."""
         if phase == "start":
-            self._pause_began = now_ns()
+            is_due = gc.get_count()[0] > gc.get_threshold()[0]
+            self._pause_began = now_ns() if is_due and info["generation"] == 2 else 0
         elif self._pause_began:
             self._paused += now_ns() - self._pause_began
 

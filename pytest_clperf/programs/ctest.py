@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from pytest_clperf.capture.native.running import ProgramRun
 from pytest_clperf.config.ids import Renamer
@@ -29,6 +29,11 @@ _FIXTURES = (_SETS_UP, _CLEANS_UP, _REQUIRES)
 
 @dataclass(frozen=True, kw_only=True)
 class CTestSuite(Programs):
+    why_empty: ClassVar[str] = (
+        "CTest lists no test. Check the build folder, the arguments after --, and that the top "
+        "CMakeLists.txt calls enable_testing(). A build with several configurations needs one "
+        "named, as in: -- -C Release"
+    )
     build: str
     selection: Sequence[str] = ()
     """Arguments for ctest."""

@@ -54,11 +54,7 @@ def gate_programs(
         if not devices.devices:
             raise SettingError(devices.why_none)
         if not runner.tests:
-            raise SettingError(
-                "CTest lists no test. Check the build folder, the arguments after --, and that "
-                "the top CMakeLists.txt calls enable_testing(). A build with several "
-                "configurations needs one named, as in: -- -C Release"
-            )
+            raise SettingError(suite.why_empty)
         # The other side makes the same selection, and a saved run may have made another.
         left_out = suite.every_name() if options.baseline else []
         inventory.tests = dict.fromkeys(left_out, False) | dict.fromkeys(runner.tests, True)

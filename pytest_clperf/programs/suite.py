@@ -103,6 +103,7 @@ def _is_this_python(program: str) -> bool:
 @dataclass(frozen=True)
 class Programs:
     is_reusable: ClassVar[bool] = True
+    why_empty: ClassVar[str] = "there is no program to run"
     given: Given
     root: str
     programs: Sequence[ProgramTest] = ()
@@ -125,6 +126,9 @@ class Programs:
 
     def for_target(self, target: str) -> Programs:
         return replace(self, given=Given({**self.given.flags, "target": target}, self.given.ini))
+
+    def inputs(self) -> object:
+        return replace(self, given=Given())
 
     def serve(self, parent: Parent, scratch: str) -> None:
         def run(job: Job) -> Done:

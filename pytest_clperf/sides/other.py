@@ -103,7 +103,7 @@ def open_side(
             environment=environment,
             python=python or ours.python,
         )
-        stack.callback((pool := Pool(spec, IDLE_MEMORY)).close)
+        stack.callback((pool := Pool(spec, IDLE_MEMORY, may_fork=True)).close)
         is_upgrade = bool(python or options.against_env)
         yield OtherSide(other, pool, isolation, old_files, is_upgrade, packages)
 

@@ -10,13 +10,14 @@ import contextlib
 import importlib
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
-from multiprocessing import Pipe, reduction
+from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -41,15 +42,24 @@ class Template:
         for name in self.suite.preloaded:
             importlib.import_module(name)
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that none is left as a zombie
-        while scratch := parent.receive():
-            handle, leash = (reduction.recv_handle(parent.connection) for _ in range(2))
+        requests = _socket_of(parent.connection)
+        parent.connection.close()
+        while (request := socket.recv_fds(requests, 4096, 2))[0]:
+            scratch, (handle, leash) = os.fsdecode(request[0]), request[1]
             if not os.fork():
-                parent.connection.close()
+                requests.close()
                 _fork_under_a_watcher(handle, leash)
                 _ForksParent(handle, Path(scratch)).obey(scratch)
                 return
             os.close(handle)
             os.close(leash)
+
+
+def _socket_of(connection: Connection) -> socket.socket:
+    """It blocks, whatever default timeout the tests have set."""
+    made = socket.socket(fileno=os.dup(connection.fileno()))
+    made.setblocking(True)
+    return made
 
 
 def _fork_under_a_watcher(handle: int, leash: int) -> None:
@@ -107,10 +117,9 @@ class Fork:
     def __init__(self, template: Connection, handle: int, scratch: Path) -> None:
         self.returncode: int | None = None
         self._leash, theirs = Pipe()
-        with theirs, contextlib.suppress(OSError):  # a dead template's workers end at once
-            template.send(str(scratch))
-            for sent in (handle, theirs.fileno()):
-                reduction.send_handle(template, sent, 0)
+        # The workers of a template that has died end at once.
+        with theirs, _socket_of(template) as requests, contextlib.suppress(OSError):
+            socket.send_fds(requests, [bytes(scratch)], [handle, theirs.fileno()])
 
     def wait(self, timeout: float) -> None:
         if self.returncode is None and not self._leash.poll(timeout):

@@ -30,14 +30,15 @@ def _cores() -> int:
 class Pool:
     """Workers by number. Each serves many tests, and gives one measurement evidence only once."""
 
-    def __init__(self, spec: WorkerSpec, most_memory: float) -> None:
+    def __init__(self, spec: WorkerSpec, most_memory: float, may_fork: bool) -> None:
+        """Forks share one order of sets, which is fair only if they take turns with other forks."""
         self.most_idle, self.timeout = 8, 600.0
         """The longest that collecting the tests may take."""
         self.is_reusable = spec.suite.is_reusable
         self._spec, self._most_memory = spec, most_memory
         self._workers: dict[int, Worker] = {}
         self._templates: list[Worker] = []
-        self._may_fork, self._forks = True, 0
+        self._may_fork, self._forks = may_fork, 0
         self._cannot_start: WorkerError | None = None
 
     def start(self, numbers: Iterable[int]) -> None:
@@ -55,9 +56,10 @@ class Pool:
         if sys.platform == "linux" and self._may_fork and isinstance(suite, PytestSuite):
             from pytest_clperf.workers.forking import Fork, Template
 
-            if self._forks >= _FORKS_OF_A_TEMPLATE * len(self._templates):
+            generation, place = divmod(self._forks, _FORKS_OF_A_TEMPLATE)
+            if not place:
                 # With a seed of its own, each side would keep its own order of sets in every pair.
-                seed = {"PYTHONHASHSEED": str(_FIRST_HASH_SEED + len(self._templates))}
+                seed = {"PYTHONHASHSEED": str(_FIRST_HASH_SEED + generation)}
                 seeded = replace(spec, environment={**seed, **spec.environment})
                 self._templates.append(Worker(seeded.spawn, Template(suite, spec.environment)))
             self._forks += 1
@@ -79,6 +81,7 @@ class Pool:
             self._cannot_start = WorkerError(f"it did not start: {error}")
         if self._cannot_start:
             raise self._cannot_start
+        self._stop_templates(keeping=1)
         return self._workers[self._place(number)]
 
     def tests(self) -> dict[str, Test]:
@@ -113,8 +116,11 @@ class Pool:
     def close(self) -> None:
         self._stop(list(self._workers))
         self._forks = 0
-        while self._templates:
-            self._templates.pop().stop(at_once=True)
+        self._stop_templates(keeping=0)
+
+    def _stop_templates(self, keeping: int) -> None:
+        while len(self._templates) > keeping:
+            self._templates.pop(0).stop(at_once=True)
 
     def _stop(self, numbers: list[int]) -> None:
         with contextlib.ExitStack() as stack:

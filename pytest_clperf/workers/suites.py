@@ -11,6 +11,15 @@ from typing import ClassVar, NamedTuple, Protocol
 
 from pytest_clperf.workers.serving import Parent
 
+_OUTPUT = (
+    "--cl-keep=",
+    "--cl-report=",
+    "--cl-target=",
+    "--benchmark-json=",
+    "--junitxml=",
+    "--randomly-seed=",
+)
+
 
 class Move(NamedTuple):
     """From this side to another."""
@@ -36,6 +45,9 @@ class Suite(Protocol):
 
     def for_target(self, target: str) -> Suite:
         """The same, whichever target the other side's settings name."""
+
+    def inputs(self) -> object:
+        """What decides, beside a commit's files, how its tests run."""
 
     def serve(self, parent: Parent, scratch: str) -> None:
         """In the fresh process: find the tests, and run them for the parent."""
@@ -87,6 +99,9 @@ class PytestSuite:
         end = (*self.arguments, "--").index("--")
         arguments = *self.arguments[:end], f"--cl-target={target}", *self.arguments[end:]
         return replace(self, arguments=arguments)
+
+    def inputs(self) -> object:
+        return [word for word in self.arguments if not word.startswith(_OUTPUT)]
 
     def set_import_path(self) -> None:
         sys.path[:] = dict.fromkeys([*self.import_path, *(sys.path * self.keeps_import_path)])

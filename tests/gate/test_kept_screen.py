@@ -16,11 +16,13 @@ def case(digest="a", host=1e-3, theirs=()):
 
 @pytest.fixture
 def is_cleared(monkeypatch, tmp_path):
-    def is_cleared(now, then=None, load=1.0, commit="1", **variables):
+    def is_cleared(now, then=None, load=1.0, pace=1.0, commit="1", **variables):
+        monkeypatch.setattr(kept_screen, "_pace", lambda: pace)
         monkeypatch.setattr(kept_screen, "load_factor", lambda: load)
         first = KeptScreen("1", {"GITHUB_RUN_ID": "1"})
         first.keep("test", None, [then or case(theirs=case().ours)])
         first.save()
+        monkeypatch.setattr(kept_screen, "_pace", lambda: 1.0)
         KeptScreen(commit, variables).clear("test", None, [now])
         return bool(now.theirs)
 
@@ -37,8 +39,10 @@ def test_other_work_or_another_host_time_does(is_cleared, now):
     assert not is_cleared(now)
 
 
-@pytest.mark.parametrize("change", [{"commit": "2"}, {"POCL_DEVICES": "basic"}, {"load": 2.0}])
-def test_so_does_another_commit_or_environment_or_a_reading_under_load(is_cleared, change):
+@pytest.mark.parametrize(
+    "change", [{"commit": "2"}, {"POCL_DEVICES": "basic"}, {"load": 2.0}, {"pace": 1.3}]
+)
+def test_so_does_another_commit_or_environment_or_a_reading_on_a_slow_host(is_cleared, change):
     assert not is_cleared(case(), **change)
 
 

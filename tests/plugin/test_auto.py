@@ -1,5 +1,8 @@
 """Tests as they are: --cl-auto, and unittest classes."""
 
+import csv
+import sys
+
 import pytest
 
 from harness import SAVE, SLOW, SPIN, WIDE
@@ -141,21 +144,34 @@ def test_a_pair_runs_a_whole_test_on_one_draw_and_each_pair_on_another(suite):
     assert len(by_draw) >= 4 and {len(processes) for processes in by_draw} == {2}
 
 
-def test_a_garbage_collection_is_no_part_of_a_tests_time(suite):
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="it collects in increments")
+def test_a_full_collection_is_part_of_a_tests_time_only_if_it_asks_for_one(suite):
     suite.tests(
         """
-        import gc
+        import gc, weakref
         from library import solve
 
         class Slow:
             def __init__(self): self.me = self
             def __del__(self): time.sleep(2)
 
-        def test_k():
-            solve(), Slow(), gc.collect()
+        def test_asks():
+            solve(), Slow()
+            gc.collect()
+
+        def test_is_interrupted():
+            solve()
+            slow = Slow()
+            gc.collect()
+            gone, kept = weakref.ref(slow), []
+            del slow
+            while gone():
+                kept.append([])
         """
     )
-    suite.run("--cl-auto", "--cl-max-host-time=2s").expect(0, "1 measured")
+    suite.run("--cl-auto", "--cl-report=times.csv").expect(0, "2 measured")
+    rows = csv.DictReader((suite.path / "times.csv").read_text("utf-8-sig").splitlines())
+    assert [float(row["host_time"]) > 2 for row in rows] == [True, False]
 
 
 def test_a_kernel_that_is_small_only_in_the_first_run_is_compared(suite):

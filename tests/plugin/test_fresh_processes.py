@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import ONE_TEST
+from harness import ONE_TEST, SLOW, WIDE
 
 THREE = ("--benchmark-autosave", "--cl-processes=3")
 
@@ -90,7 +90,9 @@ def test_a_skipped_subtest_is_no_outcome_and_a_failed_one_is(project):
 @pytest.mark.parametrize(
     "setting", ["", "os.environ['SEEN_BY_NUMPY'] = '1'", "sys.path.insert(0, '.vendored')"]
 )
-def test_libraries_are_imported_ahead_only_if_the_project_sets_nothing_up_for_them(project, setting):
+def test_libraries_are_imported_ahead_only_if_the_project_sets_nothing_up_for_them(
+    project, setting
+):
     (project.path / ".vendored").mkdir()
     (project.path / ".vendored/numpy").symlink_to(Path(np.__file__).parent)
     conftest = project.path / "conftest.py"
@@ -105,14 +107,15 @@ def test_libraries_are_imported_ahead_only_if_the_project_sets_nothing_up_for_th
 
         def test_k(cl_timer, spin):
             cl_timer.measure(spin, rounds=3)
-            with open("seen.log", "a") as log:
+            with open({str(project.path / "seen.log")!r}, "a") as log:
                 print(WAS_LOADED, DRAW, os.environ.get("PYTHONHASHSEED"), file=log)
     """)
-    project.run(*THREE).expect(0)
+    project.commit()
+    project.work(SLOW).run("--cl-against=HEAD", WIDE).expect(1, "1 slower")
     lines = (project.path / "seen.log").read_text().splitlines()
     was_loaded, draws, seeds = zip(*map(str.split, lines), strict=True)
-    assert was_loaded == ("False", *[str(not setting)] * 2)
-    assert (len(set(draws)), len(set(seeds))) == (3, 1)
+    assert {*was_loaded[1:]} == {str(not setting)} and len({*seeds}) == 1
+    assert len({*draws}) >= 7  # this process, and three pairs
 
 
 def is_running(pid):
@@ -124,16 +127,17 @@ def is_running(pid):
 
 @pytest.mark.skipif(not Path("/proc/self").exists(), reason="needs /proc")
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGHUP])
-def test_it_does_not_outlive_its_parent(project, stop):
-    project.tests("""
+@pytest.mark.parametrize("flags", [THREE, ["--cl-against=HEAD"]], ids=["spawned", "forked"])
+def test_it_does_not_outlive_its_parent(project, stop, flags):
+    project.tests(f"""
         def test_k(cl_timer, spin):
             cl_timer.measure(spin, rounds=3)
             if os.environ["CLPERF_HELD_LOCKS"] == "all":
                 Path("writing").write_text(str(os.getpid()))
-                Path("writing").rename("pid")
+                Path("writing").rename({str(project.path / "pid")!r})
                 time.sleep(600)
-    """)
-    with project.start(*THREE) as parent:
+    """).commit()
+    with project.start(*flags) as parent:
         while not (project.path / "pid").exists():
             assert parent.poll() is None, parent.stdout.read()
             time.sleep(0.05)

@@ -106,3 +106,10 @@ def test_the_command_lists_each_with_how_well_it_is_checked(capsys):
     assert "Untested" in rows["mi210"]["checked"]
     assert main(["targets"]) == 0
     assert "h100 (or nvidia)" in capsys.readouterr().out
+
+
+def test_a_target_that_was_not_calibrated_has_a_wider_error_and_so_has_one_like_it(tmp_path):
+    for name in bundled():
+        (path := tmp_path / f"like{name}.toml").write_text(f'like = "{name}"')
+        expected = 1 if name in ("h100", "h200") else 2
+        assert {find_target(given).error_factor for given in (name, str(path))} == {expected}

@@ -75,6 +75,10 @@ def _read(path: Path) -> str:
         raise _invalid(path, f"line {line} is not UTF-8") from None
 
 
+_OWN = ("name", "matches", "checked")
+"""These are not taken from the target that a file is like."""
+
+
 def _invalid(path: Path, why: str) -> SettingError:
     return SettingError(
         f"The target file {path} is not valid: {why}. Compare it with {FOLDER / 'h100.toml'}."
@@ -92,7 +96,7 @@ def tables(path: Path, text: str | None = None) -> dict[str, Any]:
     like = own.pop("like")
     if not isinstance(like, str) or like not in bundled():
         raise _invalid(path, f"`like` must be one of {', '.join(bundled())}")
-    merged = {key: table for key, table in tables(bundled()[like]).items() if type(table) is dict}
+    merged = {key: value for key, value in tables(bundled()[like]).items() if key not in _OWN}
     for key, value in own.items():
         merged[key] = merged.get(key, {}) | value if isinstance(value, dict) else value
     return merged
