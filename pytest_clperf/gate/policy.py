@@ -56,9 +56,14 @@ def _next(evidence: Evidence, judged: Record, saving: Saving | None) -> tuple[Ne
     if found and not is_noisy and len(evidence.ours) < _MOST_DRAWS.get(found.code, 0):
         return "draw", 1
     if found and evidence.in_turns:
+        # The other side ran first, and may have filled a cache for both.
+        is_first_look = judged.first_run and len(evidence.theirs) == 1
+        if is_first_look and in_doubt and (found.change or 0) < 0:
+            return "look", 1
         most = _MOST_PAIRS.get(found.code, paired.LOOKS[-1])
         if pairs < (most if in_doubt else least if is_noisy and found.verdict == "slower" else 0):
-            return "pair", max(least - pairs, 1) if looks_slower(judged) else 1
+            is_likely = looks_slower(judged) and not judged.first_run
+            return "pair", max(least - pairs, 1) if is_likely else 1
     if (more := _to_decide(evidence, judged, in_doubt and not evidence.in_turns)) > 0:
         return "process", more
     more = _to_save(evidence, judged, saving) if saving else 0

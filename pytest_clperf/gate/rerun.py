@@ -164,7 +164,8 @@ class Rerun:
         if side.name and not found and own.name is None:
             found = next((record for record in done.records if record.name is None), None)
         if side.name and not found:
-            return case.close(reason("absent", baseline=side.name))
+            works_once = need == "look" and records
+            return case.close(None if works_once else reason("absent", baseline=side.name))
         if not found or not (
             side.name or (found.method, found.unnamed) == (own.method, own.unnamed)
         ):

@@ -152,7 +152,8 @@ def _compare(evidence: Evidence, old: Record | None, new: Record) -> Judgement:
         return reason("unlike", why=obstacle).judgement(baseline=origin)
     rule: Statistics
     if evidence.in_turns:
-        pairs = evidence.pairs or [paired.unpaired(old.processes[0], new.processes[0])]
+        looked = old.processes[-1 if old.first_run else 0]
+        pairs = evidence.pairs or [paired.unpaired(looked, new.processes[0])]
         rule, is_confirmed = partial(paired.compare_pairs, pairs), len(pairs) >= paired.LOOKS[0]
         speedup = 1.0
         if comparable.same_work(evidence.theirs[0], evidence.ours[0]):  # pairs take no digest

@@ -52,7 +52,8 @@ class Parent:
                 for finder in sys.meta_path:  # the other side's guard would look only at exit
                     if type(finder).__module__ == "sitecustomize":
                         getattr(finder, "check_imports", int)()
-                release_free_memory()
+                if not request.first_run:  # which finds the heap as the parent's tests find it
+                    release_free_memory()
                 self.connection.send(replace(done, memory=resident_bytes()))
             elif request == "list tests":
                 self.connection.send(Idle(tests()))

@@ -80,6 +80,20 @@ def test_the_screen_of_a_whole_test_hides_no_slowdown_on_the_host(first, later, 
     assert (found.verdict, len(ours.asked)) == (verdict, pairs)
 
 
+@pytest.mark.parametrize(
+    ("ours", "again", "verdict", "pairs"),
+    [(100, 100, "ok", 0), (200, 100, "slower", 3), (100, None, "inconclusive", 0)],
+)
+def test_a_first_run_that_filled_a_cache_for_both_sides_is_made_again(ours, again, verdict, pairs):
+    def run(host, **fields):
+        return taking(1, "a", host=host * 1e-3, subject="test", **fields)
+
+    looks = iter([run(900, first_run=True), again and run(again, first_run=True)])
+    theirs = FakePool(lambda _, job: (next(looks) or Done("passed")) if job.first_run else run(100))
+    found = against(run(ours, first_run=True), pool := FakePool.of(run(ours)), theirs)
+    assert (found.verdict, len(pool.asked)) == (verdict, pairs)
+
+
 def test_one_disturbed_reading_of_identical_work_costs_one_pair():
     ours, theirs = FakePool.of(taking(1)), FakePool.of(taking(1, "a"))
     found = against(taking(2, "a"), ours, theirs).comparison
