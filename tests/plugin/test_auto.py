@@ -148,25 +148,25 @@ def test_a_pair_runs_a_whole_test_on_one_draw_and_each_pair_on_another(suite):
 def test_a_full_collection_is_part_of_a_tests_time_only_if_it_asks_for_one(suite):
     suite.tests(
         """
-        import gc, weakref
+        import gc
         from library import solve
 
         class Slow:
-            def __init__(self): self.me = self
-            def __del__(self): time.sleep(2)
+            def __init__(self, gone): self.me, self.gone = self, gone
+            def __del__(self): self.gone.append(time.sleep(2))
 
         def test_asks():
-            solve(), Slow()
+            solve(), Slow([])
             gc.collect()
 
         def test_is_interrupted():
             solve()
-            slow = Slow()
-            gc.collect()
-            gone, kept = weakref.ref(slow), []
+            slow, kept = Slow(gone := []), []
+            gc.collect()  # it is then among the oldest objects
             del slow
-            while gone():
+            while not gone:
                 kept.append([])
+                assert len(kept) < 10**7
         """
     )
     suite.run("--cl-auto", "--cl-report=times.csv").expect(0, "2 measured")
