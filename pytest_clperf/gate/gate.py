@@ -126,6 +126,7 @@ class Gate:
         may_fork = bool(side) and not self._conductor.saving
         self._pools = [Pool(spec, sides.IDLE_MEMORY * (1 if side else 2), may_fork)]
         self._pools += [side.pool] if side else []
+        self._stack.callback(self.stop_workers)
         for pool in self._pools:
             pool.timeout = timeout
         if side:
@@ -143,7 +144,6 @@ class Gate:
                 self._kept = KeptScreen(what, spec.environment)
                 self._stack.callback(self._kept.save)
             self.warnings += sides.pin_warnings(side.checkout, options)
-        self._stack.callback(self.stop_workers)
         saved = baseline.sources if baseline else {}
         if baseline and (gone := {t: s for t, s in saved.items() if self.inventory.is_removed(t)}):
             moved: dict[str, str] = {}

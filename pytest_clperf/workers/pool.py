@@ -16,7 +16,7 @@ from pytest_clperf.workers.suites import PytestSuite
 from pytest_clperf.workers.worker import Worker, WorkerError, WorkerSpec
 
 _FORKS_OF_A_TEMPLATE = 8
-"""They share the addresses of their libraries, which can bias a time by a percent or so."""
+"""They share the addresses of their libraries, and whatever bias those give to a time."""
 _FIRST_HASH_SEED = secrets.randbelow(2**31)
 
 
