@@ -64,7 +64,9 @@ def turn(suite: Suite, results: Path) -> dict[str, Any]:
             seconds = time.monotonic() - began
         if done.returncode > bool(flags):
             sys.exit((done.stdout + done.stderr).decode())
-        verdicts = [test.get("verdict", "measured") for test in common.verdicts(folder / "junit.xml")]
+        verdicts = [
+            test.get("verdict", "measured") for test in common.verdicts(folder / "junit.xml")
+        ]
         return {"seconds": seconds, "verdicts": verdicts}
 
     with tempfile.TemporaryDirectory() as scratch:

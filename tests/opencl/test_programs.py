@@ -1,3 +1,5 @@
+import os
+import re
 import tempfile
 import warnings
 from pathlib import Path
@@ -186,6 +188,18 @@ def test_only_files_that_a_macro_could_name_are_read(cl_timer, tmp_path):
     read, source = [], '#define H "v.h"\n#include H' + PUT
     programs.build(cl_timer.context, cl_timer.device, source, [f"-I{tmp_path}"], read.append)
     assert read == [tmp_path / "v.h"]
+
+
+def test_sources_leave_the_cache_after_a_month_without_use(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources.platformdirs, "user_cache_path", lambda _: tmp_path)
+    monkeypatch.setattr(sources, "_PLAIN_PATH", re.compile(".*"))
+    (folder := tmp_path / "sources").mkdir()
+    (folder / "headers").mkdir()
+    for name in ("old.recipe", "new.recipe"):
+        (folder / name).touch()
+    for name in ("headers", "old.recipe"):
+        os.utime(folder / name, (0, 0))
+    assert [file.name for file in sources.cache_folder.__wrapped__().iterdir()] == ["new.recipe"]
 
 
 def test_a_cache_folder_with_a_space_is_not_used(cl_timer, build, tmp_path, monkeypatch):
