@@ -22,6 +22,7 @@ import msgspec
 from pytest_clperf.capture.standin import starting
 from pytest_clperf.judge import comparable
 from pytest_clperf.judge.evidence import Evidence, judge
+from pytest_clperf.judge.regression import LEAST_HOST_LIMIT
 from pytest_clperf.model.metrics import HOST_WORK
 from pytest_clperf.model.records import Record
 from pytest_clperf.opencl.clock import load_factor, now
@@ -35,8 +36,8 @@ _OF_ONE_JOB = re.compile(
 _QUIET = 1.1
 """The most `load_factor` at which a reading is kept. One that load has inflated could hide a
 slowdown."""
-_MARGIN = 0.125
-"""The share of our call by which the other side's may be longer: half of the host's least limit."""
+_MARGIN = LEAST_HOST_LIMIT / 2
+"""The share of our call by which the other side's may be longer."""
 _SLOWEST = 1.15
 """How much slower than now the processor may have been, for the same reason."""
 _Screens = dict[str, tuple[float, list[Record]]]
@@ -58,7 +59,7 @@ class KeptScreen:
         """Give the cases the other side's kept records, if those clear them all."""
         pace, records = self._old.get(f"{test} {slug}", (math.inf, []))
         kept = {record.key[1]: record for record in records}
-        if pace <= _SLOWEST * _pace() and all(case.ours[0].key[1] in kept for case in cases):
+        if all(case.ours[0].key[1] in kept for case in cases) and pace <= _SLOWEST * _pace():
             tried = [replace(case, theirs=[kept[case.ours[0].key[1]]]) for case in cases]
             if all(_is_borne_out(case) and judge(case).verdict == "ok" for case in tried):
                 for case, cleared in zip(cases, tried, strict=True):
@@ -86,7 +87,8 @@ def _is_borne_out(case: Evidence) -> bool:
         return False
     old, new = case.theirs[0], case.ours[0]
     is_same = (comparable.same_launches if new.target else comparable.same_work)(old, new)
-    before, after = (side.processes[0].quiet(HOST_WORK) for side in (old, new))
+    metric = HOST_WORK if all(HOST_WORK in side.metrics for side in (old, new)) else "host_time"
+    before, after = (side.processes[0].quiet(metric) for side in (old, new))
     whole = after if new.target else new.processes[0].quiet("host_time")
     return is_same and before <= after + _MARGIN * whole + old.floor.get("host_time", 0)
 

@@ -51,5 +51,18 @@ def test_a_reading_is_kept_though_its_device_was_slow_for_the_same_work(is_clear
     assert is_cleared(Evidence([slow], "main", in_turns=True), then=case(theirs=[slow]))
 
 
+def test_where_only_some_kernels_are_timed_the_whole_call_must_be_borne_out(is_cleared):
+    def reading(time):
+        record = made_up.call(1e-3, host=time, work_digest="a", settings={"kernels": "k"})
+        del record.metrics["outside_commands"], record.processes[0].levels["outside_commands"]
+        return record
+
+    def after(first_push):
+        then = Evidence([reading(first_push)], "main", in_turns=True, theirs=[reading(3e-3)])
+        return is_cleared(Evidence([reading(3e-3)], "main", in_turns=True), then=then)
+
+    assert (after(first_push=1e-3), after(first_push=3e-3)) == (False, True)
+
+
 def test_a_reading_that_ours_did_not_bear_out_is_not_kept(is_cleared):
     assert not is_cleared(case(host=3e-3), then=case(theirs=case(host=3e-3).ours))
